@@ -1,0 +1,1 @@
+//! Builds the libraries and C programs for the tests.

@@ -1,0 +1,1 @@
+//! Tidemark, a conservative garbage collector.
