@@ -1,1 +1,25 @@
-//! Builds the libraries and C programs for the tests.
+//! Builds C programs against the libraries and runs them, for the tests of every package.
+//!
+//! ```ignore
+//! use tidemark_testkit::{Build, Link, Run, repository, scratch};
+//!
+//! let program = Build::new(repository().join("examples/list.c")).link(Link::Shared).program(&scratch("list"));
+//! let outcome = Run::built(program).env("TIDEMARK_VERIFY", "1").succeed();
+//! assert_eq!(outcome.stdout, "done\n");
+//! ```
+//!
+//! Whatever goes wrong here is a failed test, so the functions panic with the cause.
+//!
+//! | Variable | Effect |
+//! |---|---|
+//! | `CC`, `CXX`, `CC_<target>` | The compilers, as the `cc` crate reads them |
+//! | `CARGO_TARGET_<TARGET>_RUNNER` | Runs the programs that were built for the target, under `qemu-aarch64` say |
+//! | `TESTKIT_LIBRARIES` | A directory of libraries to test in place of those that Cargo just built |
+
+mod build;
+mod places;
+mod run;
+
+pub use build::{Build, Link};
+pub use places::{libgc_dir, library_dir, malloc_library, repository, scratch};
+pub use run::{Outcome, Run, emulated, installed};
