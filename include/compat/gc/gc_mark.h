@@ -1,0 +1,129 @@
+/* For language runtimes: kinds of object with layouts of their own, and roots that the runtime finds. */
+#ifndef GC_MARK_H
+#define GC_MARK_H
+
+#include "gc.h"
+
+GC_BEGIN_DECLARATIONS
+
+/* ---- Descriptors ----
+ * A descriptor says where an object's pointers are. Its low two bits choose the form. */
+
+#define GC_DS_TAG_BITS 2
+#define GC_DS_TAGS 3
+/* The descriptor is the number of bytes to scan. */
+#define GC_DS_LENGTH 0
+/* Each bit stands for a word that may be a pointer, the top bit for the first word. */
+#define GC_DS_BITMAP 1
+/* A mark procedure finds them. */
+#define GC_DS_PROC 2
+/* The rest is an offset. If it is not negative, the real descriptor lies at that offset in the object.
+ * Otherwise it lies -offset - GC_INDIR_PER_OBJ_BIAS bytes into what the first word points to. */
+#define GC_DS_PER_OBJECT 3
+#define GC_INDIR_PER_OBJ_BIAS 16
+
+#define GC_LOG_MAX_MARK_PROCS 6
+#define GC_MAX_MARK_PROCS 64
+/* GC_new_proc gives no index below this, so that compilers can fix those. */
+#define GC_RESERVED_MARK_PROCS 8
+#define GC_GCJ_RESERVED_MARK_PROC_INDEX 0
+#define GC_MAKE_PROC(index, env) (((GC_word)(env) * GC_MAX_MARK_PROCS + (index)) << GC_DS_TAG_BITS | GC_DS_PROC)
+
+/* ---- Mark procedures ----
+ * One is called with the other threads stopped, perhaps on several marker threads at once, and perhaps
+ * for an object that is still all zero. It passes each pointer to GC_MARK_AND_PUSH, and returns what
+ * the last such call returned. `top` and `limit` are opaque. */
+
+#if !defined(GC_BUILD) && !defined(NOT_GCBUILD)
+struct GC_ms_entry {
+    void *opaque;
+};
+#else
+struct GC_ms_entry;
+#endif
+typedef struct GC_ms_entry *(*GC_mark_proc)(GC_word *object, struct GC_ms_entry *top, struct GC_ms_entry *limit,
+                                            GC_word env);
+#define GC_PROC_BYTES 100
+
+/* Takes any word as `pointer`. `slot` is where that was found, and is not used. */
+GC_API struct GC_ms_entry *GC_mark_and_push(void *pointer, struct GC_ms_entry *top, struct GC_ms_entry *limit,
+                                            void **slot);
+/* Every object lies between these two. */
+GC_API void *GC_least_plausible_heap_addr, *GC_greatest_plausible_heap_addr;
+#define GC_MARK_AND_PUSH(pointer, top, limit, slot) \
+    ((GC_word)(pointer) < (GC_word)GC_least_plausible_heap_addr || \
+             (GC_word)(pointer) > (GC_word)GC_greatest_plausible_heap_addr \
+         ? (top) \
+         : GC_mark_and_push(pointer, top, limit, slot))
+
+/* Returns the index for GC_MAKE_PROC. Here and below, the _inner form is for holders of the lock. */
+GC_API unsigned GC_new_proc(GC_mark_proc procedure);
+GC_API unsigned GC_new_proc_inner(GC_mark_proc procedure);
+
+/* ---- Kinds ----
+ * 0 is atomic, 1 normal, 2 uncollectable and 3 atomic uncollectable. */
+
+/* The first argument for GC_new_kind. */
+GC_API void **GC_new_free_list(void);
+GC_API void **GC_new_free_list_inner(void);
+/* With `add_size`, each object's size is added to `descriptor`. With `zeroed`, new objects are zeroed. */
+GC_API unsigned GC_new_kind(void **free_list, GC_word descriptor, int add_size, int zeroed);
+GC_API unsigned GC_new_kind_inner(void **free_list, GC_word descriptor, int add_size, int zeroed);
+
+GC_ALLOCATOR void *GC_generic_malloc(size_t bytes, int kind);
+GC_ALLOCATOR void *GC_generic_malloc_ignore_off_page(size_t bytes, int kind);
+GC_ALLOCATOR void *GC_generic_malloc_uncollectable(size_t bytes, int kind);
+/* Takes any kind that GC_get_kind_and_size gives, except those of typed and gcj objects. */
+GC_ALLOCATOR void *GC_generic_or_special_malloc(size_t bytes, int kind);
+GC_ALLOCATOR void *GC_debug_generic_or_special_malloc(size_t bytes, int kind, GC_EXTRA_PARAMS);
+#define GC_GENERIC_OR_SPECIAL_MALLOC(bytes, kind) GC_CHECKED_ALLOC2(generic_or_special_malloc, bytes, kind)
+/* `bytes` may be NULL. */
+GC_API int GC_get_kind_and_size(const void *object, size_t *bytes);
+
+/* Names an object's type for reports, in a string of at most GC_TYPE_DESCR_LEN bytes. */
+typedef void (*GC_describe_type_fn)(void *object, char *name);
+#define GC_TYPE_DESCR_LEN 40
+GC_API void GC_register_describe_type_fn(int kind, GC_describe_type_fn describe);
+
+/* The checking allocator's header, which mark procedures have to step over. */
+GC_API GC_ATTR_CONST size_t GC_get_debug_header_size(void);
+GC_API size_t GC_debug_header_size;
+#define GC_USR_PTR_FROM_BASE(base) ((void *)((char *)(base) + GC_get_debug_header_size()))
+
+/* ---- Hooks ---- */
+
+/* Runs under the lock as a collection starts, on the thread that collects. It must not allocate. */
+typedef void (*GC_start_callback_proc)(void);
+GC_API void GC_set_start_callback(GC_start_callback_proc);
+GC_API GC_start_callback_proc GC_get_start_callback(void);
+
+/* Runs once per collection, with the other threads stopped. It should call the procedure it replaced. */
+typedef void (*GC_push_other_roots_proc)(void);
+GC_API void GC_set_push_other_roots(GC_push_other_roots_proc);
+GC_API GC_push_other_roots_proc GC_get_push_other_roots(void);
+
+/* That procedure names its roots with these. The eager form is for stacks: it has read the range when
+ * it returns, and any pointer into an object counts. */
+GC_API void GC_push_all(void *low, void *high);
+GC_API void GC_push_all_eager(void *low, void *high);
+GC_API void GC_push_conditional(void *low, void *high, int even_if_unchanged);
+GC_API void GC_push_finalizer_structures(void);
+
+/* ---- Marks ----
+ * The caller holds the lock. Setting a mark keeps the object, but not what it points to. */
+
+GC_API int GC_is_marked(const void *object);
+GC_API void GC_set_mark_bit(const void *object);
+GC_API void GC_clear_mark_bit(const void *object);
+/* Visits the objects that the last collection kept. */
+typedef void (*GC_reachable_object_proc)(void *object, size_t bytes, void *data);
+GC_API void GC_enumerate_reachable_objects_inner(GC_reachable_object_proc visit, void *data);
+
+/* Whether `address` is in static data that the collector found by itself. */
+GC_API int GC_is_tmp_root(void *address);
+/* Zeroes some dead stack below the caller, and returns `result`. */
+GC_API void *GC_clear_stack(void *result);
+
+GC_END_DECLARATIONS
+
+#endif

@@ -1,0 +1,42 @@
+/* Sends a file's malloc and free to the checking allocator. In find-leak mode (GC_FIND_LEAK=1, or
+ * GC_set_find_leak), each collection and the program's exit then report what was lost, with file and line. */
+#ifndef GC_LEAK_DETECTOR_H
+#define GC_LEAK_DETECTOR_H
+
+#ifndef GC_DEBUG
+#  define GC_DEBUG
+#endif
+#include "gc.h"
+
+/* The real declarations have to be seen before the names become macros. */
+#ifndef GC_DONT_INCLUDE_STDLIB
+#  include <malloc.h>
+#  include <stdlib.h>
+#  include <string.h>
+#endif
+
+#undef malloc
+#undef calloc
+#undef realloc
+#undef free
+#undef strdup
+#undef strndup
+#undef memalign
+#undef posix_memalign
+#undef malloc_usable_size
+
+#define malloc(bytes) GC_MALLOC(bytes)
+#define calloc(count, bytes) GC_MALLOC(GC_array_bytes(count, bytes))
+#define realloc(object, bytes) GC_REALLOC(object, bytes)
+#define free(object) GC_FREE(object)
+#define strdup(text) GC_STRDUP(text)
+#define strndup(text, most) GC_STRNDUP(text, most)
+#define memalign(alignment, bytes) GC_memalign(alignment, bytes)
+#define posix_memalign(result, alignment, bytes) GC_posix_memalign(result, alignment, bytes)
+#define malloc_usable_size(object) GC_size(object)
+
+#ifndef CHECK_LEAKS
+#  define CHECK_LEAKS() GC_gcollect()
+#endif
+
+#endif
