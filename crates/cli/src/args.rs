@@ -1,0 +1,154 @@
+//! The command line. The comments here are the help, the man pages and the completions.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueHint};
+use clap_complete::Shell;
+
+/// The exit status for a report with a finding. It is LeakSanitizer's.
+pub const FINDING: u8 = 23;
+/// How many stacks of each list the text shows.
+pub const TOP: usize = 100;
+
+const STATUSES: &str = "\
+Exit status: the program's own, if it failed; else 125 if the check could not be made, 23 if it found \
+something, and 0 if not.";
+
+/// Run unmodified programs on the Tidemark garbage collector, and find their leaks
+#[derive(Parser)]
+#[command(name = "tidemark", version, disable_help_subcommand = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a program with Tidemark in place of Boehm's libgc
+    Run {
+        #[command(flatten)]
+        program: Program,
+    },
+    /// Run a program with a malloc whose lost blocks are collected
+    ///
+    /// free works as ever. No collector can see a pointer that is XORed, or kept only in a file or a pipe:
+    /// run `tidemark leaks` first, and see that what it reports is really lost.
+    Collect {
+        /// Make free do nothing, which ends double frees and use after free
+        #[arg(long)]
+        ignore_free: bool,
+        #[command(flatten)]
+        program: Program,
+    },
+    /// Run a program, and report the blocks that it lost without freeing
+    #[command(after_help = STATUSES, override_usage = "tidemark leaks [OPTIONS] -- <PROGRAM>...\n       \
+                                                       tidemark leaks [OPTIONS] --pid <PID>")]
+    #[command(mut_arg("words", |words| words.required(false).required_unless_present("pid")))]
+    Leaks {
+        /// Check a process that is already running under `tidemark leaks` or `tidemark check`
+        #[arg(long, short, conflicts_with = "words", value_parser = clap::value_parser!(i32).range(1..))]
+        pid: Option<i32>,
+        #[command(flatten)]
+        options: ReportOptions,
+        #[command(flatten)]
+        program: Program,
+    },
+    /// Like leaks, and also report bad frees, overflows and writes after free
+    #[command(after_help = STATUSES)]
+    Check {
+        /// How much freed memory to hold back, to catch late writes and frees (such as 512K or 64M)
+        #[arg(long, value_name = "SIZE", value_parser = size)]
+        quarantine: Option<u64>,
+        #[command(flatten)]
+        options: ReportOptions,
+        #[command(flatten)]
+        program: Program,
+    },
+    /// Print the completions for a shell
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
+    /// Write the man pages into a directory
+    #[command(hide = true)]
+    Manual { directory: PathBuf },
+    /// Report on the record on standard input, for a program that is linked to the library
+    #[command(hide = true)]
+    Report,
+}
+
+#[derive(Args)]
+pub struct Program {
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    #[arg(value_hint = ValueHint::CommandWithArguments)]
+    pub words: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct ReportOptions {
+    /// Also write the report as JSON (- for standard output)
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Also draw the report as a flame graph in SVG
+    #[arg(long, value_name = "FILE")]
+    pub flamegraph: Option<PathBuf>,
+    /// Write the text to a file instead of standard error
+    #[arg(long, short, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Leave out what the rules in this file match, in LeakSanitizer's format (may be repeated)
+    #[arg(long, short, value_name = "FILE")]
+    pub suppressions: Vec<PathBuf>,
+    /// Also list the memory that is still reachable, by stack
+    #[arg(long)]
+    pub reachable: bool,
+    /// Show the N largest stacks in the text, or all with 0
+    #[arg(long, value_name = "N", default_value_t = TOP)]
+    pub top: usize,
+    /// Look for separate debug files here as well as in /usr/lib/debug (may be repeated)
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub debug_dir: Vec<PathBuf>,
+    /// The exit status when something is found [default: 23]
+    #[arg(long, value_name = "N")]
+    pub exit_code: Option<u8>,
+    /// Print nothing when nothing is found
+    #[arg(long, short)]
+    pub quiet: bool,
+}
+
+fn size(text: &str) -> Result<u64, parse_size::Error> {
+    parse_size::Config::new().with_binary().parse_size(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_take_a_unit() {
+        assert_eq!(size("4096"), Ok(4096));
+        assert_eq!(size("64m"), Ok(64 << 20));
+        for bad in ["", "M", "-1", "99999999999999G"] {
+            assert!(size(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn options_after_the_program_are_the_programs() {
+        let Command::Leaks { options, program, .. } =
+            Cli::parse_from(["tidemark", "leaks", "ls", "-q"]).command
+        else {
+            panic!("another command");
+        };
+        assert!(!options.quiet);
+        assert_eq!(program.words, ["ls", "-q"]);
+    }
+
+    #[test]
+    fn leaks_takes_either_a_program_or_a_process() {
+        assert!(Cli::try_parse_from(["tidemark", "leaks", "--pid", "7"]).is_ok());
+        assert!(Cli::try_parse_from(["tidemark", "leaks", "--pid", "7", "ls"]).is_err());
+        assert!(Cli::try_parse_from(["tidemark", "leaks"]).is_err());
+    }
+}

@@ -1,0 +1,119 @@
+//! Checks a process that is running.
+//!
+//! The request is a queued signal whose value names a socket to answer on. The kernel lets only the owner of
+//! a process, or root, send it one.
+
+use std::time::{Duration, Instant};
+use std::{fs, io, process};
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::poll::PollTimeout;
+use nix::unistd::getuid;
+
+use super::desk::Desk;
+use super::inbox::{Inbox, Senders, secret};
+use super::progress::Progress;
+use super::settings::Settings;
+use crate::args::ReportOptions;
+
+/// glibc's own signal, which no thread can block, and the code that tells a request from its other uses.
+const SIGNAL: i32 = 33;
+const REQUEST: i32 = -0x4c4b;
+/// A request is dropped if it finds its thread inside the allocator, so it is repeated.
+const REPEAT_MS: u8 = 50;
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Reports on process `pid`, and returns the exit status.
+pub fn on_demand(pid: i32, options: &ReportOptions) -> Result<u8> {
+    let settings = Settings::new(options)?;
+    let pid = program_under(pid).unwrap_or(pid);
+    ensure_checked(pid)?;
+    let mut desk = Desk::new(&settings, options)?;
+    let request = secret()? & !1 | u64::from(options.reachable);
+    let mut inbox = Inbox::listen(&format!("tidemark-{request:016x}"), Senders::Process(pid as u32))?;
+
+    let (began, mut progress) = (Instant::now(), Progress::new());
+    let letter = loop {
+        if !inbox.is_receiving() {
+            ensure!(
+                began.elapsed() < PATIENCE,
+                "process {pid} did not answer. It may be stopped, or in another network namespace"
+            );
+            // The process may have become another program, which the signal would kill.
+            ensure_checked(pid)?;
+            send(pid, request).with_context(|| format!("cannot signal process {pid}"))?;
+        }
+        progress.show(format_args!("process {pid} is searching its heap: {} s", began.elapsed().as_secs()));
+        if let Some(letter) = inbox.receive(None, PollTimeout::from(REPEAT_MS))?.pop() {
+            break letter;
+        }
+    };
+    drop(progress);
+    // A server should not wait while its frames are named, and it has no use for the outcome.
+    let bytes = letter.release();
+    let (_, report) = desk.read(&bytes, Some(pid as u32));
+    Ok(desk.finish(report).status(&settings))
+}
+
+/// The child of `pid`, if `pid` is a `tidemark`: a shell's `$!` gives the tool and not the program.
+fn program_under(pid: i32) -> Option<i32> {
+    let name = |pid: &str| fs::read_to_string(format!("/proc/{pid}/comm")).ok();
+    if name(&pid.to_string())? != name("self")? {
+        return None;
+    }
+    let mut processes =
+        fs::read_dir("/proc").ok()?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    processes.find(|&child| status_field(child, "PPid") == Some(pid.to_string()))
+}
+
+/// Fails unless the process has the library, and a handler for the signal.
+fn ensure_checked(pid: i32) -> Result<()> {
+    let maps = match fs::read(format!("/proc/{pid}/maps")) {
+        Ok(maps) => maps,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => bail!("there is no process {pid}"),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            bail!("process {pid} is another user's, or has changed its user; only root may check it")
+        }
+        Err(error) => return Err(error).with_context(|| format!("cannot look at process {pid}")),
+    };
+    let caught =
+        status_field(pid, "SigCgt").and_then(|mask| u64::from_str_radix(&mask, 16).ok()).unwrap_or(0);
+    ensure!(
+        String::from_utf8_lossy(&maps).contains("/libtidemark") && caught >> (SIGNAL - 1) & 1 == 1,
+        "process {pid} was not started under `tidemark leaks` or `tidemark check`, so it has no stacks to report"
+    );
+    Ok(())
+}
+
+fn status_field(pid: i32, name: &str) -> Option<String> {
+    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    status.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned()))
+}
+
+/// The kernel's `siginfo_t`, as a queued signal fills it on 64-bit systems.
+#[repr(C)]
+#[derive(Default)]
+struct QueuedSignal {
+    number: i32,
+    errno: i32,
+    code: i32,
+    padding: i32,
+    pid: u32,
+    uid: u32,
+    value: u64,
+    rest: [u64; 12],
+}
+
+const _: () = assert!(size_of::<QueuedSignal>() == size_of::<libc::siginfo_t>());
+
+fn send(pid: i32, value: u64) -> io::Result<()> {
+    let (sender, uid) = (process::id(), getuid().as_raw());
+    let info =
+        QueuedSignal { number: SIGNAL, code: REQUEST, pid: sender, uid, value, ..QueuedSignal::default() };
+    // SAFETY: `info` has the size and layout of a `siginfo_t`, and the kernel only reads it.
+    match unsafe { libc::syscall(libc::SYS_rt_sigqueueinfo, pid, SIGNAL, &raw const info) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}

@@ -1,0 +1,59 @@
+//! `tidemark`: runs unmodified programs on the collector, and reports their leaks and heap errors.
+//!
+//! `run` and `collect` set up the loader's variables and become the program. `leaks` and `check` stay as its
+//! parent, to receive what its processes find: see [`checking`].
+
+mod args;
+mod checking;
+mod libraries;
+mod program;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{CommandFactory, Parser};
+
+use crate::args::{Cli, Command};
+use crate::program::{Program, Unrunnable};
+
+/// The exit status when `tidemark` itself fails, as for `env` and `timeout`.
+const FAILED: u8 = 125;
+
+fn main() -> ExitCode {
+    ExitCode::from(run(Cli::parse().command).unwrap_or_else(|error| {
+        let _ = writeln!(io::stderr(), "tidemark: {error:#}");
+        error.downcast_ref::<Unrunnable>().map_or(FAILED, Unrunnable::status)
+    }))
+}
+
+fn run(command: Command) -> Result<u8> {
+    match command {
+        Command::Run { program } => Err(Program::with_libgc(&program.words)?.exec()),
+        Command::Collect { ignore_free, program } => {
+            let mode = if ignore_free { "ignore-free" } else { "collect" };
+            Err(Program::with_malloc(&program.words, mode)?.exec())
+        }
+        Command::Leaks { pid: Some(pid), options, .. } => checking::on_demand(pid, &options),
+        Command::Leaks { pid: None, options, program } => {
+            checking::whole_run(Program::with_malloc(&program.words, "leaks")?, &options)
+        }
+        Command::Check { quarantine, options, program } => {
+            let mut program = Program::with_malloc(&program.words, "check")?;
+            program.command.envs(quarantine.map(|bytes| ("TIDEMARK_QUARANTINE", bytes.to_string())));
+            checking::whole_run(program, &options)
+        }
+        Command::Report => checking::linked(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "tidemark", &mut script);
+            io::stdout().write_all(&script).context("cannot write the completions")?;
+            Ok(0)
+        }
+        Command::Manual { directory } => {
+            clap_mangen::generate_to(Cli::command(), &directory)
+                .with_context(|| format!("cannot write man pages into {}", directory.display()))?;
+            Ok(0)
+        }
+    }
+}
