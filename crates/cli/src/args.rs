@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueHint};
-use clap_complete::Shell;
+use tidemark_manual::Shell;
 
 /// The exit status for a report with a finding. It is LeakSanitizer's.
 pub const FINDING: u8 = 23;
@@ -70,9 +70,6 @@ pub enum Command {
         /// The shell
         shell: Shell,
     },
-    /// Write the man pages into a directory
-    #[command(hide = true)]
-    Manual { directory: PathBuf },
     /// Report on the record on standard input, for a program that is linked to the library
     #[command(hide = true)]
     Report,

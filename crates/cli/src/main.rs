@@ -12,7 +12,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 
 use crate::args::{Cli, Command};
 use crate::program::{Program, Unrunnable};
@@ -21,7 +21,7 @@ use crate::program::{Program, Unrunnable};
 const FAILED: u8 = 125;
 
 fn main() -> ExitCode {
-    ExitCode::from(run(Cli::parse().command).unwrap_or_else(|error| {
+    ExitCode::from(run(tidemark_manual::parse::<Cli>().command).unwrap_or_else(|error| {
         let _ = writeln!(io::stderr(), "tidemark: {error:#}");
         error.downcast_ref::<Unrunnable>().map_or(FAILED, Unrunnable::status)
     }))
@@ -45,14 +45,8 @@ fn run(command: Command) -> Result<u8> {
         }
         Command::Report => checking::linked(),
         Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "tidemark", &mut script);
+            let script = tidemark_manual::completions(Cli::command(), shell);
             io::stdout().write_all(&script).context("cannot write the completions")?;
-            Ok(0)
-        }
-        Command::Manual { directory } => {
-            clap_mangen::generate_to(Cli::command(), &directory)
-                .with_context(|| format!("cannot write man pages into {}", directory.display()))?;
             Ok(0)
         }
     }
