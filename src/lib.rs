@@ -1,1 +1,33 @@
-//! Tidemark, a conservative garbage collector.
+//! Tidemark, a fast conservative garbage collector.
+//!
+//! The items at the top level are its Rust interface. C programs use `include/tidemark.h`, or libgc's.
+//!
+//! Inside, each layer uses only those listed after it:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `api`, `abi` | The Rust and C interfaces, which only translate |
+//! | `alloc` | Allocating, resizing and freeing |
+//! | `collect` | The lock, the collection cycle, pacing, finalizers and weak links |
+//! | `mark`, `roots` | Tracing the heap; finding where to start |
+//! | `threads` | Thread records, their caches of free slots, and stopping the world |
+//! | `heap` | Pages, spans, slots and their states |
+//! | `settings`, `sys` | Environment variables; Linux, glibc and the processor |
+
+// The collector may be `malloc`, so it must not use it. `std` is linked only so that exceptions and
+// thread cancellation can unwind through callbacks.
+#![no_std]
+extern crate std;
+
+mod abi;
+mod alloc;
+mod api;
+mod collect;
+mod heap;
+mod mark;
+mod roots;
+mod settings;
+mod sys;
+mod threads;
+
+pub use api::*;

@@ -1,0 +1,57 @@
+//! Steering the collector, and its statistics.
+
+use super::status;
+use crate::alloc::native;
+use crate::api;
+use crate::collect::stats::Stats;
+use core::ffi::c_int;
+
+/// Starts the collector, which any other call also does. May wait for the lock.
+/// Returns 0, or -1 with ENOMEM.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_init() -> c_int {
+    status(native::enter().map(drop))
+}
+
+/// Collects the whole heap, unless collection is disabled.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn gc_collect() {
+    api::collect();
+}
+
+/// Stops all collection until the matching gc_enable; the heap grows instead. Calls nest. May wait for the lock.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_disable() {
+    crate::collect::lock().disabled += 1;
+}
+
+/// Undoes one gc_disable. May wait for the lock.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_enable() {
+    let mut collector = crate::collect::lock();
+    collector.disabled = collector.disabled.saturating_sub(1);
+}
+
+/// Asks for short pauses: automatic collections are then done in slices, where the system can track writes.
+/// May wait for the lock.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_enable_incremental() {
+    let _ = native::enter().map(|mut collector| collector.settings.incremental = true);
+}
+
+/// Makes allocation fail rather than use more than `bytes` for objects; 0 removes the limit.
+/// May wait for the lock.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_set_heap_limit(bytes: usize) {
+    api::set_heap_limit(bytes);
+}
+
+/// Fills in `stats`, whose `size` is sizeof(gc_stats). May wait for the lock.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gc_get_stats(stats: *mut Stats, size: usize) {
+    let present = api::stats();
+    // SAFETY: the caller's structure has `size` bytes.
+    unsafe {
+        stats.cast::<u8>().copy_from_nonoverlapping((&raw const present).cast(), size.min(size_of::<Stats>()))
+    };
+}

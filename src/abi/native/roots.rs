@@ -1,0 +1,50 @@
+//! Telling the collector where else pointers are kept.
+
+use super::status;
+use crate::alloc::native;
+use core::ffi::{c_int, c_void};
+
+/// Scans the memory from `start` up to `end` until gc_remove_roots. It must stay readable until then.
+/// Memory from malloc or mmap is not scanned otherwise.
+///
+/// May wait for the lock. Returns 0, or -1 with ENOMEM.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gc_add_roots(start: *const c_void, end: *const c_void) -> c_int {
+    status(
+        native::enter()
+            .and_then(|mut collector| collector.roots.registered.insert(start as usize..end as usize, 0)),
+    )
+}
+
+/// Removes the root ranges that lie wholly between `start` and `end`. May wait for the lock.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_remove_roots(start: *const c_void, end: *const c_void) {
+    crate::collect::lock().roots.registered.remove_within(start as usize..end as usize);
+}
+
+/// Declares the stack of a fiber or coroutine, so that it is scanned while suspended too. Switching stacks
+/// needs no call.
+///
+/// With NULL for `saved_pointer` all of it is scanned. Otherwise that names a variable, readable until
+/// gc_remove_stack, in which each switch away from the fiber leaves its stack pointer, and only the part in
+/// use is scanned. Registers that a switch saves elsewhere must be in scanned memory.
+///
+/// May wait for the lock. Returns 0, or -1 with ENOMEM.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gc_add_stack(
+    start: *const c_void,
+    end: *const c_void,
+    saved_pointer: *const *mut c_void,
+) -> c_int {
+    let stack = start as usize..end as usize;
+    status(
+        native::enter()
+            .and_then(|mut collector| collector.roots.fibers.insert(stack, saved_pointer as usize)),
+    )
+}
+
+/// Removes the declared stacks that lie wholly between `start` and `end`. May wait for the lock.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_remove_stack(start: *const c_void, end: *const c_void) {
+    crate::collect::lock().roots.fibers.remove_within(start as usize..end as usize);
+}

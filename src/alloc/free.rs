@@ -1,0 +1,78 @@
+//! Explicit frees.
+
+use crate::collect;
+use crate::heap::Object;
+use crate::heap::space::{Page, SPACE};
+use crate::sys::SavedErrno;
+use crate::threads::Thread;
+use core::sync::atomic::Ordering::Relaxed;
+
+/// Why a pointer could not be freed. Nothing was changed.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum BadFree {
+    /// It does not point into the heap. Null is such a pointer.
+    Foreign,
+    /// It is not the start of an object, or that is free already. Not every double free is noticed.
+    Invalid,
+}
+
+/// Frees an object now. Its finalizer, if any, is cancelled.
+///
+/// # Safety
+/// The program must not use the object again.
+#[inline(always)]
+pub unsafe fn free(address: usize) -> Result<(), BadFree> {
+    let page = Object::page_at(address).ok_or(BadFree::Foreign)?;
+    // An offset is a multiple of the size if its product with the reciprocal has no fraction to speak of.
+    // Large objects and free pages have no reciprocal, so they fail this test too.
+    let (offset, reciprocal) =
+        (address - SPACE.address(page.first.load(Relaxed) as usize), page.reciprocal.load(Relaxed));
+    if (offset as u32).wrapping_mul(reciprocal) < reciprocal
+        && page.tag.load(Relaxed) & (Page::FINALIZABLE | Page::LINKED) == 0
+        && let Some(thread) = Thread::current()
+        // SAFETY: the caller's promise.
+        && unsafe { thread.cache.push(page.bin(), page.shape.load(Relaxed), address) }
+    {
+        return Ok(());
+    }
+    // SAFETY: the caller's promise.
+    unsafe { free_slowly(address) }
+}
+
+#[inline(never)]
+unsafe fn free_slowly(address: usize) -> Result<(), BadFree> {
+    let _errno = SavedErrno::save();
+    // A thread for whose record there is no memory can still give some back.
+    let (mut locked, thread) =
+        collect::enter().map_or_else(|_| (collect::lock(), None), |(locked, thread)| (locked, Some(thread)));
+    let collector = &mut *locked;
+    let object = Object::at(address).ok_or(BadFree::Invalid)?;
+    let cache = thread.map(|thread| &thread.cache).filter(|_| !object.is_large());
+    if cache.is_some_and(|cache| cache.is_first(object.bin(), address)) {
+        return Err(BadFree::Invalid);
+    }
+    if object.has_flag(Page::FINALIZABLE) {
+        collector.finalizers.table.remove(address);
+    }
+    if object.has_flag(Page::LINKED) {
+        if object.kind().traits().collected {
+            // A weak link may lead here, and must not come to name another object. The collector frees it.
+            return Ok(());
+        }
+        collector.links.iter_mut().for_each(|links| links.remove_within(object.range()));
+    }
+    // SAFETY: the caller's promise.
+    let push =
+        |cache: &crate::threads::cache::Cache| unsafe { cache.push(object.bin(), object.shape(), address) };
+    match cache {
+        Some(cache) => {
+            if !push(cache) {
+                cache.relieve(object.bin(), &mut collector.heap);
+                push(cache);
+            }
+        }
+        None => collector.heap.free(object),
+    }
+    collector.trim();
+    Ok(())
+}

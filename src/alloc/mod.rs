@@ -1,0 +1,23 @@
+//! Allocating and freeing. The fast paths touch only the calling thread's cache.
+
+mod free;
+pub mod native;
+mod refill;
+mod resize;
+
+pub use free::{BadFree, free};
+pub use refill::{allocate_aligned, allocate_batch, allocate_slowly};
+pub use resize::resize;
+
+use crate::heap::{Bin, Class, Kind};
+use crate::threads::Thread;
+use core::ptr::NonNull;
+
+/// The byte added to a request, so that a pointer just past the object's end still lies in its slot.
+pub const PAD: usize = 1;
+
+/// Takes a slot for `size + pad` bytes from the thread's cache, if there is one. `pad` is 0 or 1.
+#[inline(always)]
+pub fn allocate_cached(kind: Kind, size: usize, pad: usize) -> Option<NonNull<u8>> {
+    Thread::current()?.cache.pop(Bin::new(kind, Class::fitting(size, pad)?))
+}

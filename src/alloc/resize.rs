@@ -1,0 +1,70 @@
+//! Changing an object's size.
+
+use super::{allocate_cached, allocate_slowly, free};
+use crate::collect;
+use crate::heap::class::LARGEST_SMALL;
+use crate::heap::kind::Tracing;
+use crate::heap::space::Page;
+use crate::heap::{GRANULE, Object};
+use crate::sys::SavedErrno;
+use core::ptr::NonNull;
+
+/// Gives an object room for `size + pad` bytes, moving it if need be. It keeps its kind and its finalizer,
+/// and if the kind is cleared, all beyond the old contents is zero. On failure it is left as it was.
+///
+/// # Safety
+/// The program must not use the old address again, unless that is the result or the call fails.
+#[inline]
+pub unsafe fn resize(object: Object, size: usize, pad: usize) -> Option<NonNull<u8>> {
+    let (old, old_size, kind) = (object.start as *mut u8, object.size(), object.kind());
+    let bytes = size.saturating_add(pad);
+    let stays = match object.is_large() {
+        true => bytes >= LARGEST_SMALL && resize_in_place(object, bytes),
+        false => bytes <= old_size && 2 * bytes + GRANULE > old_size,
+    };
+    if stays {
+        if kind.traits().cleared && size < old_size {
+            // SAFETY: the tail is part of the object.
+            unsafe { old.add(size).write_bytes(0, object.size() - size) };
+        }
+        return NonNull::new(old);
+    }
+    let new = allocate_cached(kind, size, pad).or_else(|| allocate_slowly(kind, size, pad))?;
+    // SAFETY: both objects hold that many bytes, and the caller gives up the old one.
+    unsafe {
+        new.as_ptr().copy_from_nonoverlapping(old, size.min(old_size));
+        if object.has_flag(Page::FINALIZABLE) {
+            move_finalizer(object, new)?;
+        }
+        let _ = free(object.start);
+    }
+    Some(new)
+}
+
+#[inline(never)]
+fn resize_in_place(object: Object, bytes: usize) -> bool {
+    let _errno = SavedErrno::save();
+    let traits = object.kind().traits();
+    let resized = collect::enter().ok().filter(|_| matches!(traits.tracing, Tracing::None | Tracing::Words));
+    let added = resized.and_then(|(mut collector, _)| {
+        let growth = bytes.saturating_sub(object.size());
+        let ceiling = if growth > 0 { collector.allowance(growth)? } else { 0 };
+        let added = collector.heap.resize_large(object, bytes, ceiling)?;
+        collector.trim();
+        Some(added)
+    });
+    // SAFETY: the range is part of the object.
+    added
+        .inspect(|added| unsafe {
+            (added.start as *mut u8).write_bytes(0, if traits.cleared { added.len() } else { 0 })
+        })
+        .is_some()
+}
+
+#[cold]
+fn move_finalizer(from: Object, to: NonNull<u8>) -> Option<()> {
+    let mut collector = collect::enter().ok()?.0;
+    let finalizer = collector.finalizers.table.get(from.start);
+    // SAFETY: the finalizer was fit for the object, which has only moved.
+    unsafe { collector.finalizers.set(Object::at(to.as_ptr() as usize)?, finalizer) }.ok().map(drop)
+}

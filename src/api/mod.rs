@@ -1,0 +1,64 @@
+//! The Rust interface.
+
+mod allocator;
+
+pub use crate::collect::stats::{Mode, Stats};
+pub use crate::heap::Kind;
+pub use crate::heap::tracer::{TraceFn, Tracer};
+pub use crate::sys::memory::OutOfMemory;
+pub use allocator::Allocator;
+
+use crate::alloc::{PAD, native};
+use crate::collect::stats::HISTORY;
+use crate::heap::kind::{Tracing, Traits};
+use core::ptr::NonNull;
+
+impl Kind {
+    /// A kind of zeroed object whose pointers `trace` reports. `None` if there are about fifty already.
+    ///
+    /// # Safety
+    /// `trace` must report every pointer that keeps an object alive. It runs while the program is stopped,
+    /// perhaps on several threads, and may see an object that is half written, or zero but for its first word.
+    /// It must read only the object and constant data, and not allocate, lock, panic or use a thread-local.
+    pub unsafe fn with_tracer(trace: TraceFn) -> Option<Self> {
+        Self::define(Traits { tracing: Tracing::Pure(trace), cleared: true, collected: true })
+    }
+
+    /// How many objects of this kind the last collection kept.
+    pub fn live_objects(self) -> usize {
+        HISTORY.objects[self.index()].get()
+    }
+}
+
+/// Allocates `size` bytes, aligned to 16. A pointer to any of them, or just past them, keeps the object.
+#[inline(always)]
+pub fn allocate(kind: Kind, size: usize) -> Result<NonNull<u8>, OutOfMemory> {
+    native::allocate(kind, size, PAD).ok_or(OutOfMemory)
+}
+
+/// Like [`allocate`], but a pointer just past the end does not keep the object, so 16 bytes take only 16.
+#[inline(always)]
+pub fn allocate_exact(kind: Kind, size: usize) -> Result<NonNull<u8>, OutOfMemory> {
+    native::allocate(kind, size, 0).ok_or(OutOfMemory)
+}
+
+/// Collects the whole heap, and runs the finalizers that are then due.
+pub fn collect() {
+    native::start();
+    crate::collect::collect();
+}
+
+/// Makes allocation fail rather than use more than `bytes` for objects. Zero removes the limit.
+pub fn set_heap_limit(bytes: usize) {
+    let _ = native::enter().map(|mut collector| collector.set_heap_limit(bytes));
+}
+
+/// Collects at every so many allocations, to flush out pointers that the collector cannot see. Zero ends that.
+pub fn set_stress(every: usize) {
+    let _ = native::enter().map(|mut collector| collector.set_stress(every));
+}
+
+/// Figures about the heap.
+pub fn stats() -> Stats {
+    native::enter().map(|collector| collector.stats()).unwrap_or_default()
+}

@@ -1,0 +1,186 @@
+//! Finalizers: functions that run once, after their object has become unreachable.
+//!
+//! The object and all that it refers to are kept until then, so a finalizer may also revive it.
+
+use super::links::is_dying;
+use super::table::{Table, Verdict};
+use crate::heap::space::Page;
+use crate::heap::tracer::Tracer;
+use crate::heap::{Heap, Object};
+use crate::mark::{Markers, UNLIMITED};
+use crate::sys::array::Array;
+use crate::sys::memory::OutOfMemory;
+use core::ffi::c_void;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
+/// When a finalizer runs, relative to those of the objects that its object refers to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    /// Before them. An object on a cycle is never finalized.
+    Before,
+    /// The same, but the object's pointers to itself do not count.
+    BeforeIgnoringSelf,
+    /// In any order.
+    Any,
+    /// Before them, and only when not even an object that awaits its finalizer refers to this one.
+    Last,
+}
+
+pub type FinalizeFn = unsafe extern "C-unwind" fn(object: *mut c_void, data: *mut c_void);
+
+#[derive(Clone, Copy)]
+pub struct Finalizer {
+    pub function: FinalizeFn,
+    /// Its second argument, which is a root.
+    pub data: usize,
+    pub order: Order,
+}
+
+/// A finalizer that is due.
+#[derive(Clone, Copy)]
+pub struct Due {
+    object: usize,
+    finalizer: Finalizer,
+}
+
+impl Due {
+    /// Runs it. No lock may be held.
+    pub fn run(self) {
+        // SAFETY: whoever set the finalizer promised that this call is sound.
+        unsafe { (self.finalizer.function)(self.object as *mut c_void, self.finalizer.data as *mut c_void) }
+    }
+}
+
+static ANY_DUE: AtomicBool = AtomicBool::new(false);
+
+/// Whether finalizers are waiting to run. Takes no lock.
+#[inline]
+pub fn any_due() -> bool {
+    ANY_DUE.load(Relaxed)
+}
+
+pub struct Finalizers {
+    pub table: Table<Finalizer>,
+    queue: Array<Due>,
+    /// How much of the queue has been taken.
+    taken: usize,
+    /// Whether any has ever had data in the heap, or the last order; each costs a pass.
+    has_data: bool,
+    has_last: bool,
+}
+
+impl Finalizers {
+    pub const fn new() -> Self {
+        Self { table: Table::new(), queue: Array::new(), taken: 0, has_data: false, has_last: false }
+    }
+
+    /// Sets or removes an object's finalizer. Returns the one that it had.
+    ///
+    /// # Safety
+    /// It must be sound to call the function, on any thread, with the object and the data.
+    #[inline]
+    pub unsafe fn set(
+        &mut self,
+        object: Object,
+        finalizer: Option<Finalizer>,
+    ) -> Result<Option<Finalizer>, OutOfMemory> {
+        let Some(finalizer) = finalizer else { return Ok(self.table.remove(object.start)) };
+        object.set_flag(Page::FINALIZABLE);
+        self.has_data |= Object::page_at(finalizer.data).is_some();
+        self.has_last |= finalizer.order == Order::Last;
+        self.table.insert(object.start, finalizer)
+    }
+
+    /// Takes the next finalizer that is due. The caller's stack then keeps its object.
+    #[inline]
+    pub fn take_due(&mut self) -> Option<Due> {
+        let due = *self.queue.get(self.taken)?;
+        self.taken += 1;
+        if self.taken == self.queue.len() {
+            self.taken = 0;
+            self.queue.clear();
+            ANY_DUE.store(false, Relaxed);
+        }
+        Some(due)
+    }
+
+    /// Makes every finalizer due, whether or not its object is reachable.
+    pub fn make_all_due(&mut self) {
+        self.table.unsettle();
+        self.table.review(|object, finalizer| Self::enqueue(&mut self.queue, Due { object, finalizer }));
+    }
+
+    /// If the queue cannot grow, the finalizer waits for a later collection.
+    fn enqueue(queue: &mut Array<Due>, due: Due) -> Verdict {
+        let verdict = queue.push(due).map_or(Verdict::Settle, |()| Verdict::Remove);
+        ANY_DUE.store(!queue.is_empty(), Relaxed);
+        verdict
+    }
+
+    /// Reports what finalizers keep alive, for `all` of them or for the unsettled ones.
+    pub fn trace(&mut self, tracer: &mut Tracer, all: bool) {
+        self.queue[self.taken..]
+            .iter()
+            .flat_map(|due| [due.object, due.finalizer.data])
+            .for_each(|word| tracer.visit(word));
+        if self.has_data && all {
+            self.table.iter().for_each(|(_, finalizer)| tracer.visit(finalizer.data));
+        } else if self.has_data {
+            self.table.review(|_, finalizer| {
+                tracer.visit(finalizer.data);
+                Verdict::Leave
+            });
+        }
+    }
+
+    /// Settles finalizers whose objects are marked already. See [`Table::review_some`].
+    pub(super) fn settle_some(
+        &mut self,
+        cursor: &mut usize,
+        most: usize,
+        heap: &Heap,
+        markers: &mut Markers,
+    ) -> bool {
+        let mut tracer = markers.tracer();
+        self.table.review_some(cursor, most, |object, finalizer| {
+            tracer.visit(finalizer.data);
+            if is_dying(object, heap.colour) { Verdict::Leave } else { Verdict::Settle }
+        })
+    }
+
+    /// Queues the finalizers of unmarked objects that need not wait for another's, and marks what they need.
+    pub(super) fn find_due(&mut self, heap: &mut Heap, markers: &mut Markers) {
+        let colour = heap.colour;
+        let unmarked = |address| Object::at(address).filter(|object| !object.is_marked(colour));
+        self.table.review(|address, finalizer| {
+            let Some(object) = unmarked(address) else { return Verdict::Settle };
+            if finalizer.order != Order::Any {
+                let ignores_self = finalizer.order == Order::BeforeIgnoringSelf;
+                if ignores_self {
+                    object.mark(colour);
+                }
+                object.trace(&mut markers.tracer());
+                if ignores_self {
+                    object.unmark();
+                }
+            }
+            Verdict::Leave
+        });
+        markers.drain(heap, UNLIMITED);
+
+        self.queue.copy_within(self.taken.., 0);
+        self.queue.truncate(self.queue.len() - core::mem::take(&mut self.taken));
+        for last in [false, true].into_iter().filter(|&last| !last || self.has_last) {
+            self.table.review(|address, finalizer| match unmarked(address) {
+                None => Verdict::Settle,
+                Some(_) if finalizer.order == Order::Last && !last => Verdict::Leave,
+                Some(object) => {
+                    markers.keep(object);
+                    Self::enqueue(&mut self.queue, Due { object: address, finalizer })
+                }
+            });
+            markers.drain(heap, UNLIMITED);
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Weak links: words that are set to zero when their target dies.
+//!
+//! They are cleared with the world stopped, so a thread that loads one gets zero or a live object.
+
+use super::table::{Table, Verdict};
+use crate::heap::Object;
+use crate::heap::space::Page;
+use crate::heap::state::Colour;
+use crate::sys::WORD;
+use crate::sys::memory::OutOfMemory;
+use core::ops::Range;
+
+/// Whether `address` lies in an object that marking has not reached.
+#[inline]
+pub fn is_dying(address: usize, colour: Colour) -> bool {
+    Object::containing(address).is_some_and(|object| !object.is_marked(colour))
+}
+
+/// Each link's address and its target.
+pub struct Links(pub Table<usize>);
+
+impl Links {
+    pub const fn new() -> Self {
+        Self(Table::new())
+    }
+
+    /// Watches a link, or gives it a new target. Returns whether it was watched already.
+    ///
+    /// # Safety
+    /// The link must stay writable until it is cleared or removed, or its object in the heap dies.
+    #[inline]
+    pub unsafe fn insert(&mut self, link: usize, target: usize) -> Result<bool, OutOfMemory> {
+        [link, target]
+            .into_iter()
+            .filter_map(Object::containing)
+            .for_each(|object| object.set_flag(Page::LINKED));
+        Ok(self.0.insert(link, target)?.is_some())
+    }
+
+    /// Stops watching a link. Returns its target.
+    #[inline]
+    pub fn remove(&mut self, link: usize) -> Option<usize> {
+        self.0.remove(link)
+    }
+
+    /// Stops watching the links in memory that is about to be reused.
+    pub fn remove_within(&mut self, range: Range<usize>) {
+        if self.0.len() > 0 {
+            range.step_by(WORD).for_each(|link| _ = self.remove(link));
+        }
+    }
+
+    /// Settles links that marking has already decided. See [`Table::review_some`].
+    pub(super) fn settle_some(&mut self, cursor: &mut usize, most: usize, colour: Colour) -> bool {
+        let verdict = |link, target| {
+            if is_dying(link, colour) || is_dying(target, colour) { Verdict::Leave } else { Verdict::Settle }
+        };
+        self.0.review_some(cursor, most, verdict)
+    }
+
+    /// Clears the links whose target is unmarked. Once marking is `complete`, forgets those that lie in dead objects.
+    pub(super) fn clear_dead(&mut self, colour: Colour, complete: bool) {
+        self.0.review(|link, target| {
+            if is_dying(target, colour) {
+                // SAFETY: `insert` was promised a writable link, and dead objects are not swept yet.
+                unsafe { (link as *mut usize).write_volatile(0) };
+                return Verdict::Remove;
+            }
+            match (is_dying(link, colour), complete) {
+                (false, _) => Verdict::Settle,
+                (true, false) => Verdict::Leave,
+                (true, true) => Verdict::Remove,
+            }
+        });
+    }
+}

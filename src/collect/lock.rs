@@ -1,0 +1,169 @@
+//! The one lock, and the ways in.
+//!
+//! The order of locks is the loader's, then this one. A thread that holds it may take it again, as
+//! callbacks and fork handlers do; it can then allocate, but not collect.
+
+use super::Collector;
+use crate::sys::lock::{Guard, Lock};
+use crate::sys::memory::OutOfMemory;
+use crate::sys::pthread::{self, Descriptor};
+use crate::sys::{SavedErrno, loader};
+use crate::threads::{Context, Scope, Thread};
+use core::ops::{Deref, DerefMut};
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU64};
+
+static COLLECTOR: Lock<Collector> = Lock::new(Collector::new());
+/// The `pthread_t` of the thread that holds the lock, or zero.
+static HOLDER: AtomicU64 = AtomicU64::new(0);
+
+/// The collector, locked.
+pub struct Locked {
+    guard: Guard<'static, Collector>,
+    nested: bool,
+}
+
+impl Deref for Locked {
+    type Target = Collector;
+
+    #[inline]
+    fn deref(&self) -> &Collector {
+        &self.guard
+    }
+}
+
+impl DerefMut for Locked {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Collector {
+        &mut self.guard
+    }
+}
+
+impl Drop for Locked {
+    #[inline]
+    fn drop(&mut self) {
+        if !self.nested {
+            HOLDER.store(0, Relaxed);
+        }
+    }
+}
+
+/// Whether the calling thread holds the lock.
+#[inline]
+pub fn holds_lock() -> bool {
+    HOLDER.load(Relaxed) == Descriptor::current().handle()
+}
+
+/// Takes the lock, without starting the collector or joining the thread.
+#[inline]
+pub fn lock() -> Locked {
+    let me = Descriptor::current().handle();
+    if HOLDER.load(Relaxed) == me {
+        // SAFETY: this thread holds the lock, and is in a callback, where the outer guard is at rest.
+        return Locked { guard: unsafe { COLLECTOR.borrow() }, nested: true };
+    }
+    let guard = COLLECTOR.lock();
+    HOLDER.store(me, Relaxed);
+    Locked { guard, nested: false }
+}
+
+/// Releases the lock after its [`Locked`] was forgotten.
+///
+/// # Safety
+/// The calling thread must have forgotten an outermost guard.
+pub unsafe fn unlock() {
+    HOLDER.store(0, Relaxed);
+    // SAFETY: the caller's promise.
+    unsafe { COLLECTOR.unlock() }
+}
+
+/// Takes the lock, starting the collector and joining the calling thread if that is still to do.
+#[inline]
+pub fn enter() -> Result<(Locked, &'static Thread), OutOfMemory> {
+    match Thread::current() {
+        Some(thread) => Ok((lock(), thread)),
+        None => join(),
+    }
+}
+
+#[cold]
+fn join() -> Result<(Locked, &'static Thread), OutOfMemory> {
+    let _errno = SavedErrno::save();
+    handle_forks();
+    let mut locked = lock();
+    let collector = &mut *locked;
+    collector.start()?;
+    let thread = collector.threads.join(&mut collector.heap)?;
+    Ok((locked, thread))
+}
+
+/// Runs `body` with all that stopping the world needs: the locks, and the calling thread's context.
+pub fn with_context<R>(body: impl FnOnce(&mut Collector, &Context) -> R) -> Result<R, OutOfMemory> {
+    let _errno = SavedErrno::save();
+    let (scope, nested) = enter().map(|(locked, _)| (locked.scope, locked.nested))?;
+    let result = Context::capture(|context| {
+        let (mut body, mut result) = (Some(body), None);
+        let mut run = || {
+            let mut locked = lock();
+            locked.disabled += usize::from(nested);
+            result = body.take().map(|body| body(&mut locked, context));
+            locked.disabled -= usize::from(nested);
+        };
+        // Threads that will not be stopped must be kept from unloading a library.
+        if scope == Scope::Joined && !nested && !pthread::is_single_threaded() {
+            loader::while_locked(&mut run);
+        } else {
+            run();
+        }
+        result.expect("the body runs once")
+    });
+    clear_dead_stack();
+    Ok(result)
+}
+
+/// Wipes the frames that a collection has left, whose addresses would keep garbage alive next time.
+#[inline(never)]
+fn clear_dead_stack() {
+    core::hint::black_box(&mut [0u8; 6 << 10]);
+}
+
+/// Fork handlers run in the reverse order of their registration. Ours should take the lock last, after
+/// those of the program have taken their locks, so it is registered when the library loads.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: extern "C" fn() = handle_forks;
+
+extern "C" fn handle_forks() {
+    static REGISTERED: AtomicBool = AtomicBool::new(false);
+    if !REGISTERED.swap(true, Relaxed) {
+        // SAFETY: the handlers suit their places.
+        unsafe {
+            libc::pthread_atfork(Some(before_fork), Some(after_fork_in_parent), Some(after_fork_in_child))
+        };
+    }
+}
+
+extern "C" fn before_fork() {
+    let mut locked = lock();
+    locked.locked_for_fork = !locked.nested;
+    core::mem::forget(locked);
+}
+
+extern "C" fn after_fork_in_parent() {
+    if core::mem::take(&mut lock().locked_for_fork) {
+        // SAFETY: `before_fork` forgot its guard.
+        unsafe { unlock() }
+    }
+}
+
+extern "C" fn after_fork_in_child() {
+    let _errno = SavedErrno::save();
+    let collector = &mut *lock();
+    collector.threads.keep_only_current(&mut collector.heap);
+    collector.writes.confirm(&mut collector.heap);
+    // A thread that is gone may have held the loader's lock, which a stop of all threads does not need.
+    if !pthread::is_single_threaded() {
+        collector.scope = collector.scope.max(Scope::All);
+    }
+    after_fork_in_parent();
+}

@@ -1,0 +1,193 @@
+//! When to collect, how much of the heap, and how much memory to keep. This is arithmetic on counted
+//! work and never looks at a clock, so a program behaves the same on a busy machine.
+
+#![forbid(unsafe_code)]
+
+use crate::heap::PAGE;
+use crate::heap::pages::REGION;
+use crate::heap::usage::USAGE;
+use crate::settings::Generations;
+
+const MIB: usize = 1 << 20;
+/// Below this size the heap grows without collecting.
+const LEAST_HEAP: usize = 4 * MIB;
+/// The most minor collections in a row, which bounds how long old garbage waits.
+const MOST_MINORS: usize = 24;
+/// Generations are not tried while a full collection takes less work than this.
+const LEAST_WORK_FOR_GENERATIONS: usize = 4 * MIB;
+
+/// How much of the heap a collection covers.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Extent {
+    /// The objects allocated since the last collection.
+    Minor,
+    Full,
+}
+
+/// What a collection found.
+#[derive(Clone, Copy)]
+pub struct Outcome {
+    pub extent: Extent,
+    /// Bytes that survived, those of them that may hold pointers, and bytes of roots.
+    pub live: usize,
+    pub scanned: usize,
+    pub roots: usize,
+    /// Bytes allocated since the collection before.
+    pub allocated: usize,
+    pub work: usize,
+}
+
+/// The minor collections since the last full one.
+#[derive(Clone, Copy)]
+struct Streak {
+    count: usize,
+    work: usize,
+    allocated: usize,
+}
+
+pub struct Pacer {
+    /// The heap grows to this many bytes before it collects, and keeps them.
+    pub least_heap: usize,
+    /// Scales the room for garbage; 100 is the default.
+    pub percent: usize,
+    pub generations: Generations,
+    pub next: Extent,
+    /// Bytes in use after the last collection, and how many more may be before the next.
+    base: usize,
+    budget: usize,
+    /// The last full collection's live bytes, budget and work.
+    full_live: usize,
+    full_budget: usize,
+    pub full_work: usize,
+    streak: Streak,
+    /// How many full collections to wait before generations are tried again, and how many the next time.
+    wait: usize,
+    penalty: usize,
+    /// The bytes worth keeping resident after each of the last few full collections.
+    wanted: [usize; 3],
+}
+
+impl Pacer {
+    pub const fn new() -> Self {
+        Self {
+            least_heap: LEAST_HEAP,
+            percent: 100,
+            generations: Generations::WhereTheyPay,
+            next: Extent::Full,
+            base: 0,
+            budget: MIB,
+            full_live: 0,
+            full_budget: MIB,
+            full_work: 0,
+            streak: Streak { count: 0, work: 0, allocated: 0 },
+            wait: 0,
+            penalty: 2,
+            wanted: [0; 3],
+        }
+    }
+
+    /// Net bytes allocated since the last collection.
+    pub fn allocated(&self) -> usize {
+        USAGE.bytes().saturating_sub(self.base)
+    }
+
+    /// The most pages that may be resident after allocating `bytes` more without a collection.
+    ///
+    /// Memory that is resident anyway is always used first, so the heap collects only when it would grow.
+    pub fn ceiling(&self, bytes: usize) -> usize {
+        if self.allocated().saturating_add(bytes) < self.budget {
+            return usize::MAX;
+        }
+        USAGE.resident_pages.get().next_multiple_of(REGION).max(self.least_heap / PAGE)
+    }
+
+    /// How many bytes can be allocated between two collections.
+    pub fn room(&self) -> usize {
+        self.budget.max(self.least_heap.saturating_sub(self.base))
+    }
+
+    /// Lets the heap grow for a while, because a collection could not be done.
+    pub fn postpone(&mut self) {
+        self.budget = self.allocated() + (USAGE.bytes() / 4).max(MIB);
+    }
+
+    /// Plans the next collection.
+    pub fn plan(&mut self, outcome: Outcome) {
+        self.base = outcome.live;
+        match outcome.extent {
+            Extent::Full => self.plan_after_full(outcome),
+            Extent::Minor => self.plan_after_minor(outcome),
+        }
+        self.next = match self.generations {
+            Generations::Off => Extent::Full,
+            Generations::WhereTheyPay => self.next,
+            Generations::Always if self.streak.count < 7 => Extent::Minor,
+            Generations::Always => Extent::Full,
+        };
+    }
+
+    fn plan_after_full(&mut self, outcome: Outcome) {
+        // Room in proportion to what a collection costs keeps its share of the time constant.
+        let room = (outcome.scanned + outcome.roots) / 2 + outcome.live.saturating_sub(outcome.scanned) / 5;
+        self.budget = (room / 100).saturating_mul(self.percent).max(MIB / 2);
+
+        let streak = core::mem::replace(&mut self.streak, Streak { count: 0, work: 0, allocated: 0 });
+        if streak.count > 0 {
+            let with_minors = rate(streak.work + outcome.work, streak.allocated + outcome.allocated);
+            let room = self.budget.max((USAGE.resident_pages.get() * PAGE).saturating_sub(outcome.live));
+            if with_minors > 0.9 * rate(outcome.work, room) {
+                self.back_off();
+            } else {
+                self.penalty = 2;
+            }
+        }
+        self.wait = self.wait.saturating_sub(1);
+        let promising = self.wait == 0 && outcome.work >= LEAST_WORK_FOR_GENERATIONS;
+        self.next = if promising { Extent::Minor } else { Extent::Full };
+        (self.full_live, self.full_budget, self.full_work) = (outcome.live, self.budget, outcome.work);
+        self.wanted.rotate_right(1);
+        self.wanted[0] = 2 * (outcome.live + self.budget) + 32 * MIB;
+    }
+
+    fn plan_after_minor(&mut self, outcome: Outcome) {
+        self.streak.count += 1;
+        self.streak.work += outcome.work;
+        self.streak.allocated += outcome.allocated;
+        let room = self.full_budget.max((USAGE.resident_pages.get() * PAGE).saturating_sub(self.full_live));
+        let promoted = outcome.live.saturating_sub(self.full_live);
+        self.budget = self.full_budget.saturating_sub(promoted).max(self.full_budget / 4);
+        let too_dear = rate(outcome.work, outcome.allocated) > rate(self.full_work, room);
+        if too_dear || promoted > room / 3 * 2 || self.streak.count >= MOST_MINORS {
+            self.next = Extent::Full;
+        }
+    }
+
+    /// Gives up on generations for longer each time.
+    pub fn back_off(&mut self) {
+        (self.wait, self.penalty, self.next) = (self.penalty + 1, (4 * self.penalty).min(512), Extent::Full);
+    }
+
+    /// Whether generations are not going to be tried soon.
+    pub fn has_backed_off(&self) -> bool {
+        self.wait > 0 && self.generations != Generations::Always
+    }
+
+    /// How many pages to keep resident: enough for the last few collections' needs, or only for the last.
+    pub fn pages_to_keep(&self, promptly: bool) -> usize {
+        let wanted = if promptly { self.wanted[0] } else { self.wanted.into_iter().fold(0, usize::max) };
+        wanted.max(self.least_heap) / PAGE
+    }
+
+    /// How many pages to keep resident when explicit frees have left many unused, if they have.
+    pub fn pages_to_keep_after_frees(&self) -> Option<usize> {
+        let used = USAGE.span_pages.get();
+        let spare = (self.room() / PAGE).max(used / 2).max(32 * MIB / PAGE);
+        let keep = (used + spare).max(self.pages_to_keep(false));
+        (USAGE.resident_pages.get() > keep + spare).then_some(keep)
+    }
+}
+
+/// Work for each byte allocated.
+fn rate(work: usize, allocated: usize) -> f32 {
+    work as f32 / allocated.max(1) as f32
+}

@@ -1,0 +1,127 @@
+//! Size classes: every 16 bytes up to 256, then eight to each doubling, and four from 8 KiB on.
+
+use super::{GRANULE, PAGE};
+
+/// The number of classes, with the one that stands for large objects.
+pub const CLASSES: usize = 64;
+/// The largest slot. A larger object has pages of its own.
+pub const LARGEST_SMALL: usize = 28 << 10;
+/// The most slots in a span.
+pub const MOST_SLOTS: usize = PAGE / GRANULE;
+
+const SIZES: [u16; CLASSES] = {
+    let mut sizes = [0; CLASSES];
+    let (mut class, mut size) = (1, 0usize);
+    while class < CLASSES {
+        size += match size {
+            ..256 => GRANULE,
+            256..8192 => 1 << (size.ilog2() - 3),
+            _ => 1 << (size.ilog2() - 2),
+        };
+        sizes[class] = size as u16;
+        class += 1;
+    }
+    assert!(size == LARGEST_SMALL);
+    sizes
+};
+
+static BY_GRANULES: [u8; LARGEST_SMALL / GRANULE + 1] = {
+    let mut classes = [0; _];
+    let (mut granules, mut class) = (0, 1);
+    while granules <= LARGEST_SMALL / GRANULE {
+        if granules * GRANULE > SIZES[class] as usize {
+            class += 1;
+        }
+        classes[granules] = class as u8;
+        granules += 1;
+    }
+    classes
+};
+
+/// The pages and slots of each class's spans: the fewest pages that waste at most a sixteenth.
+static SPANS: [(u16, u16); CLASSES] = {
+    let mut spans = [(0, 1); CLASSES];
+    let mut class = 1;
+    while class < CLASSES {
+        let (size, mut pages) = (SIZES[class] as usize, 1);
+        while pages * PAGE % size > pages * PAGE / 16 {
+            pages += 1;
+        }
+        assert!(pages <= 8); // which keeps division by a 32-bit reciprocal exact
+        spans[class] = (pages as u16, (pages * PAGE / size) as u16);
+        class += 1;
+    }
+    spans
+};
+
+/// A size of slot.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct Class(pub(super) u8);
+
+impl Class {
+    /// The class of objects that have a span to themselves.
+    pub const LARGE: Self = Self(0);
+
+    /// The smallest class that holds `size` bytes and `pad`, which is 0 or 1, more.
+    #[inline(always)]
+    pub fn fitting(size: usize, pad: usize) -> Option<Self> {
+        (size < LARGEST_SMALL).then(|| Self(BY_GRANULES[(size + (pad & 1)).div_ceil(GRANULE)]))
+    }
+
+    /// The smallest class that holds `bytes`, and all of whose slots are aligned to a power of two.
+    pub fn aligned(bytes: usize, alignment: usize) -> Option<Self> {
+        let smallest = Self::fitting(bytes, 0).filter(|_| alignment <= PAGE)?;
+        (smallest.0..CLASSES as u8).map(Self).find(|class| class.size() & (alignment - 1) == 0)
+    }
+
+    pub fn all_small() -> impl Iterator<Item = Self> {
+        (1..CLASSES as u8).map(Self)
+    }
+
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0.into()
+    }
+
+    #[inline]
+    pub fn size(self) -> usize {
+        SIZES[self.index()].into()
+    }
+
+    pub fn pages(self) -> usize {
+        SPANS[self.index()].0.into()
+    }
+
+    pub fn slots(self) -> usize {
+        SPANS[self.index()].1.into()
+    }
+
+    /// What to multiply an offset by to find its slot in the top half of the product.
+    pub fn reciprocal(self) -> u32 {
+        if self == Self::LARGE { 0 } else { u32::MAX / self.size() as u32 + 1 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_size_gets_the_smallest_class_that_holds_it() {
+        for (size, pad) in (0..LARGEST_SMALL).flat_map(|size| [(size, 0), (size, 1)]) {
+            assert_eq!(
+                Class::fitting(size, pad),
+                Class::all_small().find(|class| class.size() >= size + pad)
+            );
+        }
+    }
+
+    #[test]
+    fn reciprocals_divide_exactly() {
+        for class in Class::all_small() {
+            for offset in 0..class.pages() * PAGE {
+                assert_eq!((offset * class.reciprocal() as usize) >> 32, offset / class.size());
+            }
+        }
+    }
+}

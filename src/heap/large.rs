@@ -1,0 +1,61 @@
+//! Objects that have a span to themselves.
+
+use super::pages::Request;
+use super::sets::Set;
+use super::space::{Page, SPACE};
+use super::usage::USAGE;
+use super::{Bin, Class, GRANULE, Heap, Kind, Object, PAGE, Shortage, state};
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+
+impl Heap {
+    /// Returns the object's address, and the part of it that may not be zero.
+    pub fn allocate_large(
+        &mut self,
+        kind: Kind,
+        bytes: usize,
+        alignment: usize,
+        ceiling: usize,
+    ) -> Result<(usize, Range<usize>), Shortage> {
+        let bytes = bytes.max(1).checked_next_multiple_of(GRANULE).ok_or(Shortage::Exhausted)?;
+        let (count, scanned) = (bytes.div_ceil(PAGE), kind.traits().holds_pointers());
+        let (pages, used) = self.pages.take(&Request { count, alignment, scanned, small: false, ceiling })?;
+        let first = pages.start;
+        self.open_span(pages, Bin::new(kind, Class::LARGE), first as u32, bytes);
+        self.states_of(first)[0][0] = state::NEW;
+        SPACE.span(first).used.store(1, Relaxed);
+        self.pages.sets.insert(Set::Young, first..first + 1);
+        USAGE.take(kind, 1, bytes);
+        let (start, used) = (SPACE.address(first), SPACE.addresses(used));
+        Ok((start, used.start..used.end.min(start + bytes)))
+    }
+
+    /// Changes the size of a large object where it lies, if the pages after it allow.
+    /// Returns the added part that may not be zero.
+    pub fn resize_large(&mut self, object: Object, bytes: usize, ceiling: usize) -> Option<Range<usize>> {
+        let bytes = bytes.checked_next_multiple_of(GRANULE)?;
+        let (first, old_bytes) = (object.first_page(), object.size());
+        let (old_end, end) = (Self::pages_of(first).end, first + bytes.div_ceil(PAGE));
+        let mut used_end = old_end;
+        if end > old_end {
+            let taken =
+                self.pages.sets.first(old_end..end.min(SPACE.page_count()), |group| !group[Set::Free]);
+            if taken.is_some() || object.has_flag(Page::FINALIZABLE | Page::LINKED) {
+                return None;
+            }
+            if end > SPACE.page_count() {
+                self.pages.grow(end - SPACE.page_count()).ok()?;
+            }
+            used_end = self.pages.take_these(old_end..end, ceiling).ok()?.end;
+            self.describe(old_end..end, first, object.bin(), first as u32);
+        } else if end < old_end {
+            self.note_freed(SPACE.addresses(end..old_end));
+            self.pages.give(end..old_end);
+        }
+        object.span().pages.store((end - first) as u32, Relaxed);
+        object.span().bytes.store(bytes, Relaxed);
+        USAGE.take(object.kind(), 0, bytes.saturating_sub(old_bytes));
+        USAGE.give(&USAGE.returned, object.kind(), 0, old_bytes.saturating_sub(bytes));
+        Some(object.start + old_bytes.min(bytes)..SPACE.address(used_end).min(object.start + bytes))
+    }
+}

@@ -1,0 +1,278 @@
+//! The heap: pages, the spans made of them, and the slots in those.
+//!
+//! A *span* is a run of pages that holds slots of one *bin* (a kind and a size class), or one large
+//! object. Threads *claim* a span's free slots for their caches. Spans that have room wait in a ring for
+//! each bin, and an empty span's pages can serve any bin.
+
+pub mod class;
+pub mod granules;
+pub mod kind;
+mod large;
+mod object;
+pub mod pages;
+pub mod sets;
+pub mod space;
+pub mod state;
+mod state_pool;
+mod sweep;
+pub mod tracer;
+pub mod usage;
+
+pub use class::Class;
+pub use kind::{Bin, Kind};
+pub use object::Object;
+pub use pages::Shortage;
+pub use sweep::Disclaimer;
+
+use crate::sys::array::Array;
+use crate::sys::memory::OutOfMemory;
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+use kind::{BINS, KINDS, Tracing};
+use pages::{Pages, Request};
+use sets::Set;
+use space::{Page, SPACE};
+use state::{CHUNK, Colour, Slots};
+use state_pool::StatePool;
+use usage::USAGE;
+
+/// The alignment of every object, and the unit of their sizes.
+pub const GRANULE: usize = 16;
+pub const PAGE_SHIFT: u32 = 14;
+pub const PAGE: usize = 1 << PAGE_SHIFT;
+pub const HUGE_PAGE: usize = 2 << 20;
+
+/// Slots of one span that have been taken for a thread, and that it has yet to link into its cache.
+#[derive(Clone, Copy)]
+pub struct Claim {
+    pub span_start: usize,
+    pub bin: Bin,
+    pub slots: Slots,
+    pub count: usize,
+    /// Whether they are the first slots of a new span, and if so whether its memory is known to be zero.
+    pub consecutive: bool,
+    pub zeroed: bool,
+}
+
+impl Claim {
+    /// Visits the address of each slot in ascending order.
+    #[inline(always)]
+    pub fn for_each(&self, mut visit: impl FnMut(usize)) {
+        let size = self.bin.class().size();
+        self.slots.for_each(|slot| visit(self.span_start + slot * size));
+    }
+}
+
+/// The part of the heap that its lock guards.
+pub struct Heap {
+    pub pages: Pages,
+    /// The state of marked objects.
+    pub colour: Colour,
+    /// Whether there has ever been an object with a tracing function.
+    pub has_tracing_functions: bool,
+    /// While the verifier is on: where pointers may dangle. Explicit frees are added here.
+    pub dangling: Option<granules::Granules>,
+    states: StatePool,
+    /// For each bin, the first page of the first span in its ring, or zero.
+    rings: Array<u32>,
+    disclaimers: [Option<Disclaimer>; KINDS],
+    sweep: sweep::Progress,
+}
+
+impl Heap {
+    pub const fn new() -> Self {
+        Self {
+            pages: Pages::new(),
+            colour: Colour::FIRST,
+            has_tracing_functions: false,
+            dangling: None,
+            states: StatePool::new(),
+            rings: Array::new(),
+            disclaimers: [None; KINDS],
+            sweep: sweep::Progress::new(),
+        }
+    }
+
+    /// Maps the first pages.
+    pub fn start(&mut self) -> Result<(), OutOfMemory> {
+        self.rings.reserve(BINS)?;
+        self.pages.start()?;
+        let end = self.rings.end().wrapping_add(BINS);
+        // SAFETY: the room is reserved, and a new mapping is zeroed.
+        unsafe { self.rings.set_end(end) };
+        Ok(())
+    }
+
+    /// Takes between one and `most` free slots. New pages may raise the resident ones up to `ceiling`.
+    pub fn claim(&mut self, bin: Bin, most: usize, ceiling: usize) -> Result<Claim, Shortage> {
+        let class = bin.class();
+        let claim = |first, slots, count, consecutive, zeroed| Claim {
+            span_start: SPACE.address(first),
+            bin,
+            slots,
+            count,
+            consecutive,
+            zeroed,
+        };
+        let (first, claim) = if let Some(first) = self.span_with_room(bin) {
+            let (slots, count) = Slots::claim(self.states_of(first), class.slots(), most);
+            (first, claim(first, slots, count, false, false))
+        } else {
+            let (first, zeroed) = self.new_small_span(bin, ceiling)?;
+            let count = most.min(class.slots());
+            self.states_of(first).as_flattened_mut()[..count].fill(state::NEW);
+            (first, claim(first, Slots::first(count), count, true, zeroed))
+        };
+        let used = &SPACE.span(first).used;
+        used.store(used.load(Relaxed) + claim.count as u32, Relaxed);
+        self.set_in_ring(first, (used.load(Relaxed) as usize) < class.slots());
+        self.pages.sets.insert(Set::Young, first..first + 1);
+        USAGE.take(bin.kind(), claim.count, claim.count * class.size());
+        Ok(claim)
+    }
+
+    fn span_with_room(&mut self, bin: Bin) -> Option<usize> {
+        loop {
+            let first = Some(self.rings[bin.index()] as usize).filter(|&first| first != 0)?;
+            if !self.pages.sets.contains(Set::Unswept, first) {
+                return Some(first);
+            }
+            self.sweep_span(first);
+        }
+    }
+
+    /// Returns its first page, and whether its memory is zero.
+    fn new_small_span(&mut self, bin: Bin, ceiling: usize) -> Result<(usize, bool), Shortage> {
+        let class = bin.class();
+        let scanned = bin.kind().traits().holds_pointers();
+        let (pages, used) = self.pages.take(&Request {
+            count: class.pages(),
+            alignment: PAGE,
+            scanned,
+            small: true,
+            ceiling,
+        })?;
+        let states =
+            if state_pool::chunks(class) == 1 { Ok(pages.start as u32) } else { self.states.take(class) };
+        let states = states.inspect_err(|_| self.pages.give(pages.clone()))?;
+        self.open_span(pages.clone(), bin, states, class.size());
+        self.states_of(pages.start)[0][0] = state::FREE;
+        Ok((pages.start, used.is_empty()))
+    }
+
+    fn open_span(&mut self, pages: Range<usize>, bin: Bin, states: u32, bytes: usize) {
+        let span = SPACE.span(pages.start);
+        span.bytes.store(bytes, Relaxed);
+        span.notes.store(0, Relaxed);
+        span.pages.store(pages.len() as u32, Relaxed);
+        span.used.store(0, Relaxed);
+        self.describe(pages.clone(), pages.start, bin, states);
+        let traits = bin.kind().traits();
+        self.has_tracing_functions |= matches!(traits.tracing, Tracing::Pure(_) | Tracing::Arbitrary(_));
+        if !traits.collected
+            || matches!(traits.tracing, Tracing::Arbitrary(_))
+            || self.keeps_referents(bin.kind())
+        {
+            self.pages.sets.insert(Set::Rooted, pages.start..pages.start + 1);
+        }
+    }
+
+    /// Makes `pages` part of the span that begins at `first`.
+    fn describe(&mut self, pages: Range<usize>, first: usize, bin: Bin, states: u32) {
+        let (reciprocal, shape) = (bin.class().reciprocal(), Page::shape_of(bin));
+        pages.clone().for_each(|index| SPACE.page(index).set(first, reciprocal, states, shape, bin));
+        if bin.kind().traits().holds_pointers() {
+            self.pages.sets.insert(Set::Scanned, pages);
+        }
+    }
+
+    /// The pages of the span that begins at `first`.
+    pub fn pages_of(first: usize) -> Range<usize> {
+        first..first + SPACE.span(first).pages.load(Relaxed) as usize
+    }
+
+    /// Whether a span is so full that nothing will be allocated from it for now.
+    pub fn is_dense(first: usize) -> bool {
+        SPACE.span(first).next.load(Relaxed) == 0
+    }
+
+    /// The states of the span that begins at `first`.
+    pub fn states_of(&mut self, first: usize) -> &mut [[u8; CHUNK]] {
+        let page = SPACE.page(first);
+        let start = SPACE.chunk_address(page.states.load(Relaxed) as usize);
+        // SAFETY: the span owns that many chunks, and they are written only under the lock.
+        unsafe { core::slice::from_raw_parts_mut(start as *mut _, state_pool::chunks(page.bin().class())) }
+    }
+
+    /// Frees an object that the program has given up.
+    pub fn free(&mut self, object: Object) {
+        self.note_freed(object.range());
+        object.set_free();
+        USAGE.give(&USAGE.returned, object.kind(), 1, object.size());
+        self.set_used(object.first_page(), object.span().used.load(Relaxed) as usize - 1, false);
+    }
+
+    fn note_freed(&mut self, range: Range<usize>) {
+        if let Some(dangling) = &mut self.dangling {
+            dangling.insert_range(range);
+        }
+    }
+
+    /// Records how many slots of a span are in use, and files it accordingly.
+    ///
+    /// A span with very little room is left out of its ring unless memory is `scarce`: a claim from it
+    /// would hardly repay the lock, and would dirty an old page.
+    fn set_used(&mut self, first: usize, used: usize, scarce: bool) {
+        let (page, span) = (SPACE.page(first), SPACE.span(first));
+        let class = page.bin().class();
+        span.used.store(used as u32, Relaxed);
+        let room = class.slots() - used;
+        if used == 0 {
+            self.set_in_ring(first, false);
+            if state_pool::chunks(class) > 1 {
+                self.states.give(class, page.states.load(Relaxed));
+            }
+            self.pages.give(Self::pages_of(first));
+        } else if room > class.slots() / 8 || (scarce && room > 0) {
+            self.set_in_ring(first, true);
+        }
+    }
+
+    /// Adds a span at the back of its bin's ring, or removes it.
+    fn set_in_ring(&mut self, first: usize, wanted: bool) {
+        let (span, id) = (SPACE.span(first), first as u32);
+        let (next, previous) = (span.next.load(Relaxed), span.previous.load(Relaxed));
+        let front = &mut self.rings[SPACE.page(first).bin().index()];
+        let join = |before: u32, after: u32| {
+            SPACE.span(before as usize).next.store(after, Relaxed);
+            SPACE.span(after as usize).previous.store(before, Relaxed);
+        };
+        match (next != 0, wanted) {
+            (false, true) if *front == 0 => {
+                join(id, id);
+                *front = id;
+            }
+            (false, true) => {
+                join(SPACE.span(*front as usize).previous.load(Relaxed), id);
+                join(id, *front);
+            }
+            (true, false) => {
+                join(previous, next);
+                span.next.store(0, Relaxed);
+                if *front == id {
+                    *front = if next == id { 0 } else { next };
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Visits the first page of every span.
+    pub fn for_each_span(&self, mut visit: impl FnMut(usize)) {
+        let mut from = 1;
+        while let Some(first) = self.pages.sets.first(from..SPACE.page_count(), |group| !group[Set::Free]) {
+            visit(first);
+            from = Self::pages_of(first).end;
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! From an address to the object that contains it.
+
+use super::class::MOST_SLOTS;
+use super::kind::{Bin, Kind, Tracing};
+use super::space::{Page, SPACE, Span};
+use super::state::{self, Colour};
+use super::tracer::{Reach, Tracer};
+use super::{PAGE_SHIFT, class::Class};
+use core::ops::Range;
+use core::sync::atomic::AtomicU8;
+use core::sync::atomic::Ordering::Relaxed;
+
+/// A slot that is not free: an object of the program's, or one that waits in a thread's cache.
+#[derive(Clone, Copy)]
+pub struct Object {
+    pub start: usize,
+    /// Its place in its span.
+    pub slot: usize,
+    page: &'static Page,
+    state: &'static AtomicU8,
+}
+
+impl Object {
+    /// Takes no lock. The answer is stable if the caller holds the lock or a pointer to the object.
+    #[inline]
+    pub fn containing(address: usize) -> Option<Self> {
+        let page = Self::page_at(address)?;
+        let span_start = SPACE.address(page.first.load(Relaxed) as usize);
+        let product = address.wrapping_sub(span_start).wrapping_mul(page.reciprocal.load(Relaxed) as usize);
+        // The bound matters only if the page is changing hands at this moment.
+        let slot = (product >> 32).min(MOST_SLOTS);
+        let (shape, state) = (page.shape.load(Relaxed), SPACE.tables().state(page, slot));
+        let start = span_start + slot * usize::from(shape & Page::SIZE);
+        (shape != 0 && state.load(Relaxed) != state::FREE).then_some(Self { start, slot, page, state })
+    }
+
+    /// The object that begins exactly at `address`.
+    #[inline]
+    pub fn at(address: usize) -> Option<Self> {
+        Self::containing(address).filter(|object| object.start == address)
+    }
+
+    /// The page of the heap that contains `address`, free or not.
+    #[inline(always)]
+    pub fn page_at(address: usize) -> Option<&'static Page> {
+        let window = SPACE.window();
+        let offset = address.wrapping_sub(window.base);
+        // SAFETY: the page lies in the window, so it is mapped.
+        (offset < window.len).then(|| unsafe { SPACE.tables().page(offset >> PAGE_SHIFT) })
+    }
+
+    /// The objects of the span that begins at page `first`.
+    pub fn all_in(first: usize) -> impl Iterator<Item = Self> {
+        let page = SPACE.page(first);
+        let (class, span_start) = (page.bin().class(), SPACE.address(first));
+        let slots = (0..class.slots()).map(move |slot| (slot, SPACE.tables().state(page, slot)));
+        slots.filter(|(_, state)| state.load(Relaxed) != state::FREE).map(move |(slot, state)| Self {
+            start: span_start + slot * class.size(),
+            slot,
+            page,
+            state,
+        })
+    }
+
+    #[inline]
+    pub fn bin(self) -> Bin {
+        self.page.bin()
+    }
+
+    #[inline]
+    pub fn kind(self) -> Kind {
+        self.bin().kind()
+    }
+
+    #[inline]
+    pub fn is_large(self) -> bool {
+        self.bin().class() == Class::LARGE
+    }
+
+    /// The bytes that it may use, which are at least those asked for.
+    #[inline]
+    pub fn size(self) -> usize {
+        match self.shape() & Page::SIZE {
+            0 => self.span().bytes.load(Relaxed),
+            size => size.into(),
+        }
+    }
+
+    pub fn range(self) -> Range<usize> {
+        self.start..self.start + self.size()
+    }
+
+    #[inline]
+    pub fn shape(self) -> u16 {
+        self.page.shape.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn first_page(self) -> usize {
+        self.page.first.load(Relaxed) as usize
+    }
+
+    #[inline]
+    pub fn span(self) -> &'static Span {
+        SPACE.span(self.first_page())
+    }
+
+    #[inline]
+    pub fn is_marked(self, colour: Colour) -> bool {
+        self.state.load(Relaxed) == colour.state()
+    }
+
+    /// Marks the object without tracing it. The caller holds the lock, as for all that follows.
+    #[inline]
+    pub fn mark(self, colour: Colour) {
+        self.state.store(colour.state(), Relaxed);
+    }
+
+    #[inline]
+    pub fn unmark(self) {
+        self.state.store(state::NEW, Relaxed);
+    }
+
+    pub(super) fn set_free(self) {
+        self.state.store(state::FREE, Relaxed);
+    }
+
+    /// Whether its span has [`Page::FINALIZABLE`] or [`Page::LINKED`].
+    #[inline]
+    pub fn has_flag(self, flag: u16) -> bool {
+        self.page.tag.load(Relaxed) & flag != 0
+    }
+
+    /// Gives its span a flag, which stays for the span's life.
+    #[inline]
+    pub fn set_flag(self, flag: u16) {
+        if !self.has_flag(flag) {
+            let first = self.first_page();
+            for page in
+                (first..first + self.span().pages.load(Relaxed) as usize).map(|index| SPACE.page(index))
+            {
+                page.tag.store(page.tag.load(Relaxed) | flag, Relaxed);
+            }
+        }
+    }
+
+    /// Reports the pointers in the object. A tracing function needs the world stopped.
+    pub fn trace(self, tracer: &mut Tracer) {
+        match self.kind().traits().tracing {
+            Tracing::None => {}
+            // SAFETY: the heap is readable.
+            Tracing::Words => unsafe { tracer.visit_range(self.range(), Reach::AsInHeap) },
+            Tracing::Pure(trace) | Tracing::Arbitrary(trace) => {
+                tracer.kind = self.kind();
+                // SAFETY: whoever defined the kind promised that the function suits its objects.
+                unsafe { trace(self.start as *const usize, self.size(), tracer) }
+            }
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! The page allocator: first fit by address, which fills old pages first and leaves the top to be released.
+
+use super::sets::{Group, Set, Sets};
+use super::space::SPACE;
+use super::usage::USAGE;
+use super::{HUGE_PAGE, PAGE};
+use crate::sys::memory::{self, OutOfMemory};
+use core::ops::Range;
+
+/// The pages in a huge page.
+pub const REGION: usize = HUGE_PAGE / PAGE;
+/// From this many resident pages on, scanned and pointer-free spans are kept in regions of their own.
+const SEGREGATED_FROM: usize = 8 * REGION;
+/// Runs up to this long have a search hint each; longer ones share one for each power of two.
+const EXACT: usize = 16;
+const HINTS: usize = EXACT + 24;
+
+/// Why pages were refused.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Shortage {
+    /// The request's ceiling would be passed.
+    Ceiling,
+    /// The heap limit would be passed, or the system has no more.
+    Exhausted,
+}
+
+impl From<OutOfMemory> for Shortage {
+    fn from(_: OutOfMemory) -> Self {
+        Self::Exhausted
+    }
+}
+
+/// A request for consecutive pages.
+pub struct Request {
+    pub count: usize,
+    /// A power of two, in bytes.
+    pub alignment: usize,
+    pub scanned: bool,
+    /// Whether the pages are for small objects, of which a false pointer can keep just one.
+    pub small: bool,
+    /// The most pages that may be resident, if the request adds any.
+    pub ceiling: usize,
+}
+
+fn usable(group: &Group) -> u64 {
+    group[Set::Free] & !group[Set::Blacklisted]
+}
+
+fn idle(group: &Group) -> u64 {
+    group[Set::Free] & group[Set::Resident]
+}
+
+/// The hint for runs of `count` pages, and the length of run that it speaks of.
+fn hint_for(count: usize) -> (usize, usize) {
+    if count <= EXACT {
+        (count - 1, count)
+    } else {
+        (EXACT + (count / EXACT).ilog2() as usize - 1, 1 << count.ilog2())
+    }
+}
+
+pub struct Pages {
+    pub sets: Sets,
+    /// The most pages that spans may take.
+    pub limit: usize,
+    /// No usable run of a hint's length starts below it.
+    hints: [u32; HINTS],
+    /// No blacklisted page lies below this one.
+    first_blacklisted: usize,
+    /// Where the last pointer-free and the last scanned small span ended.
+    rovers: [usize; 2],
+}
+
+impl Pages {
+    pub const fn new() -> Self {
+        Self { sets: Sets::new(), limit: usize::MAX, hints: [0; HINTS], first_blacklisted: 0, rovers: [0; 2] }
+    }
+
+    pub fn start(&mut self) -> Result<(), OutOfMemory> {
+        self.sets.cover(REGION)?;
+        SPACE.place(REGION)?;
+        self.sets.insert(Set::Free, 1..REGION);
+        USAGE.resident_pages.set(1);
+        Ok(())
+    }
+
+    /// Maps at least `more` pages, and a good deal more if it can.
+    pub fn grow(&mut self, more: usize) -> Result<(), OutOfMemory> {
+        let old = SPACE.page_count();
+        let sizes = [(old + more.max(old / 4)).next_multiple_of(REGION), (old + more).next_multiple_of(64)];
+        let fits = |&count: &usize| {
+            count <= SPACE.extent().len() / PAGE
+                && self.sets.cover(count).is_ok()
+                && SPACE.extend(count).is_ok()
+        };
+        let count = sizes.into_iter().find(fits).ok_or(OutOfMemory)?;
+        self.set_free(old..count);
+        Ok(())
+    }
+
+    /// Finds pages and takes them. Returns them, and the part that may not be zero.
+    pub fn take(&mut self, request: &Request) -> Result<(Range<usize>, Range<usize>), Shortage> {
+        if request.count > self.limit.saturating_sub(USAGE.span_pages.get()).min(u32::MAX as usize / 16) {
+            return Err(Shortage::Exhausted);
+        }
+        let first = match self.find(request) {
+            Some(first) => first,
+            None if USAGE.resident_pages.get() + request.count > request.ceiling => {
+                return Err(Shortage::Ceiling);
+            }
+            None => {
+                let grown = self
+                    .grow(request.count + request.alignment / PAGE)
+                    .ok()
+                    .and_then(|()| self.find(request));
+                grown
+                    .or_else(|| self.first_fit(0, request, |group| group[Set::Free]))
+                    .ok_or(Shortage::Exhausted)?
+            }
+        };
+        let pages = first..first + request.count;
+        let used = self.take_these(pages.clone(), request.ceiling)?;
+        if request.small {
+            self.rovers[usize::from(request.scanned)] = pages.end;
+        }
+        Ok((pages, used))
+    }
+
+    /// Takes free pages. Returns the part that may not be zero.
+    pub fn take_these(&mut self, pages: Range<usize>, ceiling: usize) -> Result<Range<usize>, Shortage> {
+        let resident = |group: &Group| group[Set::Resident];
+        let fresh = pages.len() - self.sets.count(pages.clone(), resident);
+        if USAGE.span_pages.get() + pages.len() > self.limit {
+            return Err(Shortage::Exhausted);
+        }
+        if fresh > 0 && USAGE.resident_pages.get() + fresh > ceiling {
+            return Err(Shortage::Ceiling);
+        }
+        let used = match (self.sets.first(pages.clone(), resident), self.sets.last(pages.clone(), resident)) {
+            (Some(first), Some(last)) => first..last + 1,
+            _ => pages.start..pages.start,
+        };
+        [Set::Free, Set::Blacklisted, Set::Unswept]
+            .into_iter()
+            .for_each(|set| self.sets.remove(set, pages.clone()));
+        self.sets.insert(Set::Resident, pages.clone());
+        USAGE.span_pages.add(pages.len());
+        USAGE.resident_pages.add(fresh);
+        USAGE.peak_pages.set(USAGE.peak_pages.get().max(USAGE.resident_pages.get()));
+        Ok(used)
+    }
+
+    fn find(&mut self, request: &Request) -> Option<usize> {
+        let end = SPACE.page_count();
+        if request.small && !request.scanned && request.count == 1 {
+            let found =
+                self.sets.first(self.first_blacklisted..end, |group| group[Set::Blacklisted] & idle(group));
+            self.first_blacklisted = found.unwrap_or(end);
+            if found.is_some() {
+                return found;
+            }
+        }
+        let (hint, length) = hint_for(request.count);
+        let shortest = Request { count: length, alignment: PAGE, ..*request };
+        let lowest = self.first_fit(self.hints[hint] as usize, &shortest, usable);
+        self.hints[hint] = lowest.unwrap_or(end) as u32;
+        let first = self.first_fit(lowest?, request, usable)?;
+        if !request.small || USAGE.resident_pages.get() < SEGREGATED_FROM {
+            return Some(first);
+        }
+        // Write tracking works on runs of scanned pages, and splits each huge page that one ends in.
+        let (own, other) =
+            (self.rovers[usize::from(request.scanned)], self.rovers[usize::from(!request.scanned)]);
+        let next_to_own = self.sets.run(own..own.next_multiple_of(REGION).min(end), request.count, usable);
+        match next_to_own.filter(|run| run.len() == request.count) {
+            Some(run) => Some(run.start),
+            None if first >= other && first < other.next_multiple_of(REGION) => {
+                self.first_fit(other.next_multiple_of(REGION), request, usable)
+            }
+            None => Some(first),
+        }
+    }
+
+    fn first_fit(&self, mut from: usize, request: &Request, wanted: impl Fn(&Group) -> u64) -> Option<usize> {
+        let end = SPACE.page_count();
+        loop {
+            let first = self.sets.first(from..end, &wanted)?;
+            let gap = (SPACE.address(first).wrapping_neg() & (request.alignment - 1)) / PAGE;
+            let pages = Some(first + gap..first + gap + request.count).filter(|pages| pages.end <= end)?;
+            match self.sets.first(pages.clone(), |group| !wanted(group)) {
+                Some(obstacle) => from = obstacle + 1,
+                None => return Some(pages.start),
+            }
+        }
+    }
+
+    /// Takes back the pages of a span.
+    pub fn give(&mut self, pages: Range<usize>) {
+        pages.clone().for_each(|index| SPACE.vacate(SPACE.page(index), index));
+        [Set::Young, Set::Rooted, Set::Scanned, Set::Unswept]
+            .into_iter()
+            .for_each(|set| self.sets.remove(set, pages.clone()));
+        USAGE.span_pages.subtract(pages.len());
+        self.set_free(pages);
+    }
+
+    fn set_free(&mut self, pages: Range<usize>) {
+        const FAR: usize = 2 * EXACT;
+        self.sets.insert(Set::Free, pages.clone());
+        // The run that these pages are now part of; as good as endless if it reaches far.
+        let unusable = |group: &Group| !usable(group);
+        let start =
+            self.sets.last(pages.start.saturating_sub(FAR)..pages.start, unusable).map(|page| page + 1);
+        let end = self.sets.first(pages.end..SPACE.page_count().min(pages.end + FAR), unusable);
+        let longest = start.zip(end).map_or(HINTS - 1, |(start, end)| hint_for(end - start).0);
+        for (index, hint) in self.hints[..=longest].iter_mut().enumerate() {
+            let length = if index < EXACT { index + 1 } else { (2 * EXACT) << (index - EXACT) };
+            *hint = (*hint).min(start.unwrap_or(pages.start.saturating_sub(length)) as u32);
+        }
+    }
+
+    /// Records whether a false pointer names a free page.
+    pub fn set_blacklisted(&mut self, page: usize, named: bool) {
+        if named {
+            self.sets.insert(Set::Blacklisted, page..page + 1);
+            self.first_blacklisted = self.first_blacklisted.min(page);
+        } else if self.sets.contains(Set::Blacklisted, page) {
+            self.sets.remove(Set::Blacklisted, page..page + 1);
+            self.set_free(page..page + 1);
+        }
+    }
+
+    /// Gives free pages back to the system, from the top down, until at most `keep` pages are resident.
+    pub fn release_beyond(&mut self, keep: usize) {
+        let unit = memory::system_page().div_ceil(PAGE);
+        let mut end = SPACE.page_count();
+        while let surplus @ 1.. = USAGE.resident_pages.get().saturating_sub(keep)
+            && let Some(last) = self.sets.last(0..end, idle)
+        {
+            let floor = (last + 1).saturating_sub(surplus);
+            end = self.sets.last(floor..last, |group| !idle(group)).map_or(floor, |page| page + 1);
+            let pages = end.next_multiple_of(unit)..(last + 1) / unit * unit;
+            // SAFETY: the pages are free.
+            if !pages.is_empty() && unsafe { memory::release(SPACE.addresses(pages.clone())) } {
+                USAGE.resident_pages.subtract(pages.len());
+                self.sets.remove(Set::Resident, pages.clone());
+                self.sets.remove(Set::Watched, pages);
+            }
+        }
+    }
+}

@@ -1,0 +1,273 @@
+//! The heap's addresses, and the tables beside it that turn an address into an object.
+//!
+//! Nothing is reserved: the heap starts far from where the kernel puts other mappings, and it and its
+//! tables are mapped in steps as it grows. So `ulimit -v` counts only what is in use. Mapped parts stay
+//! mapped, which lets any thread look up any address without a lock.
+
+use super::class::{Class, MOST_SLOTS};
+use super::kind::{Bin, Tracing};
+use super::state::{self, CHUNK};
+use super::{HUGE_PAGE, PAGE, PAGE_SHIFT};
+use crate::sys::arch::Window;
+use crate::sys::memory::{self, OutOfMemory};
+use core::ops::Range;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicUsize};
+
+/// The largest heap. Page and state indices have 32 bits.
+const MOST_BYTES: usize = 512 << 30;
+/// The unit in which tables are mapped, a multiple of any system's page.
+const TABLE_STEP: usize = 64 << 10;
+
+/// What a marker or `free` needs to know about a page, in one line of the cache.
+#[repr(C, align(16))]
+pub struct Page {
+    /// The first page of its span.
+    pub(crate) first: AtomicU32,
+    /// See [`Class::reciprocal`].
+    pub(crate) reciprocal: AtomicU32,
+    /// Where the span's states are, in chunks. A free page has one of its own, for the blacklist.
+    pub(crate) states: AtomicU32,
+    /// The size of a small slot, with the flags below in its low bits; zero for a free page.
+    pub(crate) shape: AtomicU16,
+    /// The span's bin, with the flags further below in its high bits.
+    pub(crate) tag: AtomicU16,
+}
+
+impl Page {
+    /// Objects are traced by scanning their whole slot.
+    pub const PLAIN: u16 = 1;
+    /// Objects are large or have a tracing function.
+    pub const SPECIAL: u16 = 2;
+    pub const LARGE: u16 = 4;
+    pub const CLEARED: u16 = 8;
+    pub const SIZE: u16 = !15;
+
+    /// An object of the span may have a finalizer.
+    pub const FINALIZABLE: u16 = 1 << 14;
+    /// An object of the span may hold a weak link or be the target of one.
+    pub const LINKED: u16 = 1 << 15;
+
+    pub(super) fn shape_of(bin: Bin) -> u16 {
+        let (traits, large) = (bin.kind().traits(), bin.class() == Class::LARGE);
+        let tracing = match traits.tracing {
+            Tracing::None => 0,
+            Tracing::Words if !large => Self::PLAIN,
+            _ => Self::SPECIAL,
+        };
+        bin.class().size() as u16
+            | tracing
+            | (u16::from(large) * Self::LARGE)
+            | (u16::from(traits.cleared) * Self::CLEARED)
+    }
+
+    #[inline(always)]
+    pub fn bin(&self) -> Bin {
+        Bin(self.tag.load(Relaxed) % super::kind::BINS as u16)
+    }
+
+    pub(super) fn set(&self, first: usize, reciprocal: u32, states: u32, shape: u16, bin: Bin) {
+        self.first.store(first as u32, Relaxed);
+        self.reciprocal.store(reciprocal, Relaxed);
+        self.states.store(states, Relaxed);
+        self.shape.store(shape, Relaxed);
+        self.tag.store(bin.0, Relaxed);
+    }
+}
+
+/// The rest of what is known about a span, kept at its first page. Written only under the heap's lock.
+#[repr(C)]
+pub struct Span {
+    /// The size of a slot, or of the large object.
+    pub(crate) bytes: AtomicUsize,
+    /// Free for the use of whoever owns the span's kind; zero in a new span.
+    pub(crate) notes: AtomicUsize,
+    pub(super) pages: AtomicU32,
+    /// Slots that are not free.
+    pub(super) used: AtomicU32,
+    /// Neighbours in the ring of its bin's spans that have room; zero if it is not in the ring.
+    pub(super) next: AtomicU32,
+    pub(super) previous: AtomicU32,
+}
+
+/// Where everything is. Page 0 is never used, so the addresses held here keep no object alive.
+#[repr(C, align(64))]
+pub struct Space {
+    base: AtomicUsize,
+    len: AtomicUsize,
+    mask: AtomicUsize,
+    pages: AtomicUsize,
+    states: AtomicUsize,
+    spans: AtomicUsize,
+    capacity: AtomicUsize,
+}
+
+pub static SPACE: Space = Space {
+    base: AtomicUsize::new(0),
+    len: AtomicUsize::new(0),
+    mask: AtomicUsize::new(usize::MAX),
+    pages: AtomicUsize::new(0),
+    states: AtomicUsize::new(0),
+    spans: AtomicUsize::new(0),
+    capacity: AtomicUsize::new(0),
+};
+
+/// The tables' addresses, copied out for a hot loop.
+#[derive(Clone, Copy)]
+pub struct Tables {
+    pages: usize,
+    states: usize,
+}
+
+impl Tables {
+    /// # Safety
+    /// The page must be mapped.
+    #[inline(always)]
+    pub unsafe fn page(self, index: usize) -> &'static Page {
+        // SAFETY: the table covers every mapped page, for good.
+        unsafe { &*(self.pages as *const Page).add(index) }
+    }
+
+    /// The state of a slot, up to [`MOST_SLOTS`], of the span that `page` belongs to.
+    #[inline(always)]
+    pub fn state(self, page: &Page, slot: usize) -> &'static AtomicU8 {
+        debug_assert!(slot <= MOST_SLOTS);
+        // SAFETY: both areas of states are mapped that far beyond their last chunk, for good.
+        unsafe { &*((self.states + page.states.load(Relaxed) as usize * CHUNK + slot) as *const AtomicU8) }
+    }
+}
+
+impl Space {
+    #[inline(always)]
+    pub fn window(&self) -> Window {
+        Window { len: self.len.load(Acquire), base: self.base.load(Relaxed), mask: self.mask.load(Relaxed) }
+    }
+
+    #[inline(always)]
+    pub fn tables(&self) -> Tables {
+        Tables { pages: self.pages.load(Relaxed), states: self.states.load(Relaxed) }
+    }
+
+    /// Makes words count as pointers whatever their top 16 bits hold.
+    pub fn ignore_tags(&self) {
+        self.mask.store(usize::MAX >> 16, Relaxed);
+    }
+
+    /// The number of mapped pages.
+    #[inline]
+    pub fn page_count(&self) -> usize {
+        self.len.load(Acquire) >> PAGE_SHIFT
+    }
+
+    /// The mapped part of the heap.
+    pub fn mapped(&self) -> Range<usize> {
+        self.addresses(0..self.page_count())
+    }
+
+    /// All that the heap and its tables may ever occupy.
+    pub fn extent(&self) -> Range<usize> {
+        self.address(0)..self.address(0) + 2 * self.capacity.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn address(&self, page: usize) -> usize {
+        self.base.load(Relaxed) + (page << PAGE_SHIFT)
+    }
+
+    pub fn addresses(&self, pages: Range<usize>) -> Range<usize> {
+        self.address(pages.start)..self.address(pages.end)
+    }
+
+    /// The pages that a range of the heap's addresses touches.
+    pub fn pages_of(&self, range: Range<usize>) -> Range<usize> {
+        (range.start - self.address(0)) / PAGE..(range.end - self.address(0)).div_ceil(PAGE)
+    }
+
+    #[inline]
+    pub fn page(&self, index: usize) -> &'static Page {
+        assert!(index < self.page_count());
+        // SAFETY: the page is mapped.
+        unsafe { self.tables().page(index) }
+    }
+
+    #[inline]
+    pub fn span(&self, first: usize) -> &'static Span {
+        assert!(first < self.page_count());
+        // SAFETY: the table covers every mapped page, for good.
+        unsafe { &*(self.spans.load(Relaxed) as *const Span).add(first) }
+    }
+
+    /// Chooses the heap's addresses and maps its first pages.
+    pub(super) fn place(&self, pages: usize) -> Result<(), OutOfMemory> {
+        let top = crate::sys::pthread::main_stack_top().next_power_of_two();
+        let capacity = MOST_BYTES.min(top / 16);
+        // SAFETY: the kernel leaves sixteen random bytes at this address.
+        let random: [u8; 16] = unsafe { memory::peek(libc::getauxval(libc::AT_RANDOM) as usize) };
+        // Few other words look like these addresses. Their high bytes are not text, and their low halves
+        // are not the small integers that overwrite half of an old pointer.
+        let shift = (0xa0 << 32 | 0x9000_0000) % capacity + usize::from(random[15]) * HUGE_PAGE;
+        [top / 32 * 7, top / 8 * 3, top / 32 * 3]
+            .into_iter()
+            .find_map(|start| {
+                let base = start + shift;
+                self.capacity.store(capacity, Relaxed);
+                self.base.store(base, Relaxed);
+                self.pages.store(base + capacity + capacity / 16, Relaxed);
+                self.spans.store(base + capacity + capacity / 8, Relaxed);
+                self.states.store(base + capacity + capacity / 4, Relaxed);
+                self.extend(pages).ok()
+            })
+            .ok_or(OutOfMemory)
+    }
+
+    /// Maps the heap and its tables up to `count` pages, a multiple of 64. The new pages are free.
+    pub(super) fn extend(&self, count: usize) -> Result<(), OutOfMemory> {
+        let old = self.page_count();
+        if count > self.capacity.load(Relaxed) / PAGE {
+            return Err(OutOfMemory);
+        }
+        let table = |start: &AtomicUsize, entry: usize| {
+            let end = |pages: usize| {
+                if pages == 0 { 0 } else { (pages * entry + MOST_SLOTS + 1).next_multiple_of(TABLE_STEP) }
+            };
+            start.load(Relaxed) + end(old)..start.load(Relaxed) + end(count)
+        };
+        let heap = self.addresses(old..count);
+        let parts = [
+            heap.clone(),
+            table(&self.pages, size_of::<Page>()),
+            table(&self.spans, size_of::<Span>()),
+            table(&self.states, CHUNK),
+        ];
+        if let Some(failed) =
+            parts.iter().position(|part| !part.is_empty() && memory::map_at(part.clone()).is_err())
+        {
+            // SAFETY: these were mapped just now, and nothing knows of them.
+            parts[..failed].iter().for_each(|part| unsafe { memory::unmap(part.start, part.len()) });
+            return Err(OutOfMemory);
+        }
+        // A small program should not pay for a whole huge page.
+        if heap.end > self.address(0) + HUGE_PAGE {
+            memory::prefer_huge_pages(heap.start.max(self.address(0) + HUGE_PAGE)..heap.end);
+        }
+        // SAFETY: the table now covers these pages.
+        (old..count).for_each(|index| self.vacate(unsafe { self.tables().page(index) }, index));
+        self.len.store(count << PAGE_SHIFT, Release);
+        Ok(())
+    }
+
+    /// Describes a page as free. Its state is new, so that a false pointer to it leaves a mark.
+    pub(super) fn vacate(&self, page: &Page, index: usize) {
+        page.set(index, 0, index as u32, 0, Bin(0));
+        self.tables().state(page, 0).store(state::NEW, Relaxed);
+    }
+
+    /// The index of the first chunk of states that is not a page's own.
+    pub(super) fn first_shared_chunk(&self) -> usize {
+        (self.capacity.load(Relaxed) / PAGE * CHUNK + TABLE_STEP) / CHUNK
+    }
+
+    pub(super) fn chunk_address(&self, chunk: usize) -> usize {
+        self.states.load(Relaxed) + chunk * CHUNK
+    }
+}

@@ -1,0 +1,122 @@
+//! Slot states: one byte for each slot, beside the heap.
+//!
+//! A slot is free, new (allocated since the last collection), or has one of two colours. A full
+//! collection switches to the other colour, which unmarks everything at no cost. A minor collection keeps
+//! the colour, so only new objects count as unmarked. Sweeping frees whatever lacks the colour.
+
+use super::class::MOST_SLOTS;
+
+pub const FREE: u8 = 0;
+pub const NEW: u8 = 1;
+const COLOURS: u8 = 2 | 4;
+
+/// States are handled this many at a time, and every span's are padded to a multiple with `FREE`.
+pub const CHUNK: usize = 16;
+
+/// The state that means "marked".
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Colour(u8);
+
+impl Colour {
+    pub const FIRST: Self = Self(2);
+
+    pub fn other(self) -> Self {
+        Self(self.0 ^ COLOURS)
+    }
+
+    #[inline(always)]
+    pub fn state(self) -> u8 {
+        self.0
+    }
+
+    /// The bits of which an allocated, unmarked slot has one.
+    #[inline(always)]
+    pub fn unmarked(self) -> u8 {
+        NEW | self.other().0
+    }
+}
+
+/// Frees the slots that lack the colour, and counts the others.
+pub fn sweep(states: &mut [[u8; CHUNK]], colour: Colour) -> usize {
+    let mut kept = [0u8; CHUNK];
+    for chunk in states {
+        for (state, kept) in chunk.iter_mut().zip(&mut kept) {
+            let marked = *state == colour.0;
+            *state = if marked { colour.0 } else { FREE };
+            *kept += u8::from(marked);
+        }
+    }
+    kept.iter().map(|&count| usize::from(count)).sum()
+}
+
+/// A set of one span's slots.
+#[derive(Clone, Copy)]
+pub struct Slots([u64; MOST_SLOTS / 64]);
+
+impl Slots {
+    pub const NONE: Self = Self([0; _]);
+
+    /// The slots below `count`.
+    pub fn first(count: usize) -> Self {
+        Self(core::array::from_fn(|word| {
+            u64::MAX.checked_shr(64 - count.saturating_sub(word * 64).min(64) as u32).unwrap_or(0)
+        }))
+    }
+
+    /// Makes up to `most` of the first `count` slots new, where they are free. Returns them and their number.
+    pub fn claim(states: &mut [[u8; CHUNK]], count: usize, most: usize) -> (Self, usize) {
+        const LOW_BITS: u64 = u64::from_le_bytes([1; 8]);
+        let (mut slots, mut claimed) = (Self::NONE, 0);
+        let groups = states.as_flattened_mut().as_chunks_mut::<8>().0;
+        for (index, group) in groups[..count.div_ceil(8)].iter_mut().enumerate() {
+            let word = u64::from_le_bytes(*group);
+            let within = LOW_BITS >> (8 * (8 - (count - 8 * index).min(8)));
+            let mut free = !(word | word >> 1 | word >> 2) & within;
+            let mut found = (free.wrapping_mul(LOW_BITS) >> 56) as usize;
+            while claimed + found > most {
+                free &= !(1 << free.ilog2());
+                found -= 1;
+            }
+            *group = (word | free).to_le_bytes();
+            // The product gathers the low bit of each byte into its top byte.
+            slots.0[index / 8] |= (free.wrapping_mul(0x0102_0408_1020_4080) >> 56) << (index % 8 * 8);
+            claimed += found;
+        }
+        (slots, claimed)
+    }
+
+    /// Visits the slots in ascending order.
+    #[inline(always)]
+    pub fn for_each(&self, mut visit: impl FnMut(usize)) {
+        for (index, mut word) in self.0.into_iter().enumerate() {
+            while word != 0 {
+                visit(index * 64 + word.trailing_zeros() as usize);
+                word &= word - 1;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::vec::Vec;
+
+    #[test]
+    fn claiming_takes_the_first_free_slots_and_no_others() {
+        let pattern = |slot: usize| [FREE, 2, FREE, FREE, NEW, 4, FREE][slot * slot % 7];
+        for (count, most) in [(1, 9), (17, 1), (17, 99), (341, 100), (1024, 1024)] {
+            let mut states = [[FREE; CHUNK]; MOST_SLOTS / CHUNK];
+            (0..count).for_each(|slot| states.as_flattened_mut()[slot] = pattern(slot));
+            let expected: Vec<_> = (0..count).filter(|&slot| pattern(slot) == FREE).take(most).collect();
+            let (slots, claimed) = Slots::claim(&mut states, count, most);
+            let mut found = Vec::new();
+            slots.for_each(|slot| found.push(slot));
+            assert_eq!((&found, claimed), (&expected, expected.len()));
+            for (slot, &state) in states.as_flattened().iter().enumerate() {
+                let before = if slot < count { pattern(slot) } else { FREE };
+                assert_eq!(state, if expected.contains(&slot) { NEW } else { before });
+            }
+        }
+    }
+}

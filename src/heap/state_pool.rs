@@ -1,0 +1,57 @@
+//! Room for the states of spans that have too many slots for their first page's own chunk.
+//!
+//! Each span gets just as many bytes as it has slots, so the states of a large heap still fit a cache.
+
+use super::class::{CLASSES, Class, MOST_SLOTS};
+use super::space::SPACE;
+use super::state::CHUNK;
+use crate::sys::memory::{self, OutOfMemory};
+
+const STEP: usize = (64 << 10) / CHUNK;
+
+/// How many chunks a span's states take. An address in the waste at its end names one slot more.
+pub fn chunks(class: Class) -> usize {
+    let waste = class != Class::LARGE && class.slots() * class.size() < class.pages() * super::PAGE;
+    (class.slots() + usize::from(waste)).div_ceil(CHUNK)
+}
+
+pub struct StatePool {
+    /// Chunks handed out so far, and chunks mapped.
+    used: usize,
+    mapped: usize,
+    /// For each class, the first array that is not in use. Each holds the index of the next.
+    spare: [u32; CLASSES],
+}
+
+impl StatePool {
+    pub const fn new() -> Self {
+        Self { used: 0, mapped: 0, spare: [0; CLASSES] }
+    }
+
+    /// Returns the first chunk of an array of free states.
+    pub fn take(&mut self, class: Class) -> Result<u32, OutOfMemory> {
+        let spare = &mut self.spare[class.index()];
+        if *spare != 0 {
+            // SAFETY: a spare array is mapped, and ours alone.
+            let next = unsafe { (SPACE.chunk_address(*spare as usize) as *mut u32).replace(0) };
+            return Ok(core::mem::replace(spare, next));
+        }
+        let first = SPACE.first_shared_chunk();
+        let index =
+            u32::try_from(first + self.used + chunks(class)).map_err(|_| OutOfMemory)? - chunks(class) as u32;
+        if self.used + chunks(class) + MOST_SLOTS / CHUNK >= self.mapped {
+            let mapped = self.mapped + (self.mapped / 8 + 1).next_multiple_of(STEP);
+            memory::map_at(SPACE.chunk_address(first + self.mapped)..SPACE.chunk_address(first + mapped))?;
+            self.mapped = mapped;
+        }
+        self.used += chunks(class);
+        Ok(index)
+    }
+
+    /// Takes back an array whose states are all free.
+    pub fn give(&mut self, class: Class, index: u32) {
+        let next = core::mem::replace(&mut self.spare[class.index()], index);
+        // SAFETY: the array is mapped, and no span uses it any more.
+        unsafe { (SPACE.chunk_address(index as usize) as *mut u32).write(next) };
+    }
+}

@@ -1,0 +1,108 @@
+//! Sweeping: freeing what marking did not reach. It reads states and never touches an object.
+
+use super::sets::Set;
+use super::space::SPACE;
+use super::usage::USAGE;
+use super::{Heap, Kind, Object, state};
+use core::ffi::c_void;
+use core::sync::atomic::Ordering::Relaxed;
+
+/// Has the last word on each dead object of a kind.
+#[derive(Clone, Copy)]
+pub struct Disclaimer {
+    /// Runs under the lock, with the world running. A non-zero result keeps the object until next time.
+    pub reclaim: unsafe extern "C" fn(object: *mut c_void) -> i32,
+    /// Whether what an object refers to is kept even when the object is dead.
+    pub keeps_referents: bool,
+}
+
+pub(super) struct Progress {
+    /// No page below this one is unswept.
+    next: usize,
+    /// Whether every free slot must be offered again.
+    scarce: bool,
+    /// How many more resident pages may be blacklisted, so that the list cannot inflate the heap.
+    blacklist_room: usize,
+}
+
+impl Progress {
+    pub const fn new() -> Self {
+        Self { next: 0, scarce: false, blacklist_room: 0 }
+    }
+}
+
+impl Heap {
+    pub fn set_disclaimer(&mut self, kind: Kind, disclaimer: Option<Disclaimer>) {
+        self.disclaimers[kind.index()] = disclaimer;
+        let mut from = 1;
+        while let Some(first) = self.pages.sets.first(from..SPACE.page_count(), |group| !group[Set::Free]) {
+            if SPACE.page(first).bin().kind() == kind {
+                self.pages.sets.insert(Set::Rooted, first..first + 1);
+            }
+            from = Self::pages_of(first).end;
+        }
+    }
+
+    pub fn keeps_referents(&self, kind: Kind) -> bool {
+        self.disclaimers[kind.index()].is_some_and(|disclaimer| disclaimer.keeps_referents)
+    }
+
+    /// Starts a sweep of everything, or of the spans that hold new objects.
+    pub fn start_sweep(&mut self, full: bool, scarce: bool) {
+        let sets = &mut self.pages.sets;
+        sets.assign(Set::Unswept, |group| if full { u64::MAX } else { group[Set::Young] });
+        sets.assign(Set::Young, |_| 0);
+        self.sweep = Progress { next: 1, scarce, blacklist_room: 64 + USAGE.span_pages.get() / 8 };
+    }
+
+    /// Sweeps up to `most` spans, and returns whether that was all.
+    /// While the world is `stopped`, spans that have a disclaimer are left for later.
+    pub fn sweep(&mut self, most: usize, stopped: bool) -> bool {
+        let (mut from, mut skipped) = (self.sweep.next, false);
+        for _ in 0..most {
+            let Some(page) = self.pages.sets.first(from..SPACE.page_count(), |group| group[Set::Unswept])
+            else {
+                return !skipped;
+            };
+            from = page + 1;
+            if self.pages.sets.contains(Set::Free, page) {
+                self.sweep_free_page(page);
+            } else if stopped && self.disclaimers[SPACE.page(page).bin().kind().index()].is_some() {
+                (from, skipped) = (Self::pages_of(page).end, true);
+            } else {
+                self.sweep_span(page);
+            }
+            if !skipped {
+                self.sweep.next = from;
+            }
+        }
+        false
+    }
+
+    fn sweep_free_page(&mut self, page: usize) {
+        let state = SPACE.tables().state(SPACE.page(page), 0);
+        let cost = usize::from(self.pages.sets.contains(Set::Resident, page));
+        let named = state.load(Relaxed) == self.colour.state() && self.sweep.blacklist_room >= cost;
+        self.sweep.blacklist_room -= if named { cost } else { 0 };
+        state.store(state::NEW, Relaxed);
+        self.pages.set_blacklisted(page, named);
+        self.pages.sets.remove(Set::Unswept, page..page + 1);
+    }
+
+    pub(super) fn sweep_span(&mut self, first: usize) {
+        let (kind, span, colour) = (SPACE.page(first).bin().kind(), SPACE.span(first), self.colour);
+        if let Some(disclaimer) = self.disclaimers[kind.index()] {
+            for object in Object::all_in(first).filter(|object| !object.is_marked(colour)) {
+                // SAFETY: whoever set the disclaimer promised that it suits the kind's objects.
+                if unsafe { (disclaimer.reclaim)(object.start as *mut c_void) } != 0 {
+                    object.mark(colour);
+                }
+            }
+        }
+        let kept = state::sweep(self.states_of(first), colour);
+        let freed = span.used.load(Relaxed) as usize - kept;
+        USAGE.give(&USAGE.reclaimed, kind, freed, freed * span.bytes.load(Relaxed));
+        self.pages.sets.remove(Set::Unswept, Self::pages_of(first));
+        self.set_used(first, kept, self.sweep.scarce);
+    }
+}

@@ -1,0 +1,197 @@
+//! Marking on several processors.
+//!
+//! Each marker works on its own stack. While another is idle it moves its oldest entries, which lead to
+//! the most work, to a shared pool. Marking is over when all are idle and the pool is empty. Helpers are
+//! started only once a collection has proved long enough, and end with it.
+
+use super::marker::{Entry, Marker};
+use crate::sys::array::Array;
+use crate::sys::helper::Helper;
+use crate::sys::lock::{self, Lock};
+use core::ffi::c_void;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU32};
+
+/// The most markers, the collecting thread included.
+pub const MOST_MARKERS: usize = 16;
+/// How much work a marker does between looks at the pool.
+const QUANTUM: usize = 64 << 10;
+/// How much work justifies each further helper.
+const WORK_PER_HELPER: usize = 1 << 20;
+
+struct Pool {
+    entries: Array<Entry>,
+    /// Markers that have entries of their own.
+    busy: usize,
+}
+
+/// What the markers share.
+#[repr(align(128))]
+struct Exchange {
+    pool: Lock<Pool>,
+    /// Whether a marker is waiting for entries.
+    hungry: AtomicBool,
+    /// Changes whenever the pool is filled or marking ends.
+    news: AtomicU32,
+    sleepers: AtomicU32,
+}
+
+static EXCHANGE: Exchange = Exchange {
+    pool: Lock::new(Pool { entries: Array::new(), busy: 0 }),
+    hungry: AtomicBool::new(false),
+    news: AtomicU32::new(0),
+    sleepers: AtomicU32::new(0),
+};
+
+impl Exchange {
+    fn announce(&self) {
+        self.news.fetch_add(1, SeqCst);
+        if self.sleepers.load(SeqCst) > 0 {
+            lock::wake(&self.news, i32::MAX);
+        }
+    }
+
+    fn share(&self, marker: &mut Marker) {
+        let (len, count) = (marker.stack.len(), (marker.stack.len() / 2).min(2048));
+        if count > 0 && self.pool.lock().entries.extend_from_slice(&marker.stack[..count]).is_ok() {
+            marker.stack.copy_within(len - count.., 0);
+            marker.stack.truncate(len - count);
+            self.hungry.store(false, Relaxed);
+            self.announce();
+        }
+    }
+
+    /// Waits for entries. Returns false when marking is over.
+    fn refill(&self, marker: &mut Marker, mut was_busy: bool) -> bool {
+        loop {
+            let mut pool = self.pool.lock();
+            pool.busy -= usize::from(was_busy);
+            if !pool.entries.is_empty() {
+                let rest = pool.entries.len().saturating_sub(1024);
+                pool.entries[rest..].iter().for_each(|&entry| marker.push(entry));
+                pool.entries.truncate(rest);
+                pool.busy += 1;
+                return true;
+            }
+            if pool.busy == 0 {
+                drop(pool);
+                self.announce();
+                return false;
+            }
+            let news = self.news.load(Acquire);
+            self.hungry.store(true, Relaxed);
+            drop(pool);
+            was_busy = false;
+            if !lock::spin_until(|| self.news.load(Acquire) != news) {
+                self.sleepers.fetch_add(1, SeqCst);
+                lock::wait(&self.news, news, None);
+                self.sleepers.fetch_sub(1, SeqCst);
+            }
+        }
+    }
+
+    /// Marks until nothing is left anywhere, calling `between` after each quantum.
+    fn work(&self, marker: &mut Marker, mut busy: bool, mut between: impl FnMut(&Marker)) {
+        loop {
+            while !marker.run(QUANTUM) {
+                between(marker);
+                if self.hungry.load(Relaxed) {
+                    self.share(marker);
+                }
+            }
+            if !self.refill(marker, core::mem::replace(&mut busy, true)) {
+                return;
+            }
+        }
+    }
+}
+
+struct Hand {
+    marker: Marker,
+    thread: Helper,
+    /// Set by the helper when it is done with its marker.
+    finished: AtomicBool,
+}
+
+extern "C" fn help(hand: *mut c_void) -> i32 {
+    let hand = hand.cast::<Hand>();
+    // SAFETY: the crew leaves the marker to this thread until `finished` is set.
+    unsafe {
+        EXCHANGE.work(&mut (*hand).marker, false, |_| {});
+        (*hand).finished.store(true, Release);
+    }
+    0
+}
+
+/// The helpers. It must not move while any runs.
+pub struct Crew {
+    hands: [Hand; MOST_MARKERS - 1],
+    /// How many markers may run; zero for one for each processor.
+    pub limit: usize,
+}
+
+impl Crew {
+    pub const fn new() -> Self {
+        Self {
+            hands: [const {
+                Hand { marker: Marker::new(), thread: Helper::new(), finished: AtomicBool::new(false) }
+            }; _],
+            limit: 0,
+        }
+    }
+
+    pub fn markers(&self) -> usize {
+        if self.limit == 0 {
+            crate::sys::limits::processors().min(MOST_MARKERS / 2)
+        } else {
+            self.limit.min(MOST_MARKERS)
+        }
+    }
+
+    /// Empties `leader`'s stack, with as many helpers as the work turns out to justify.
+    /// Entries that only the leader may trace end up on its stack again.
+    pub fn drain(&mut self, leader: &mut Marker) {
+        let began = leader.work;
+        let (mut started, mut most) = (0, None);
+        EXCHANGE.pool.lock().busy = 1;
+        EXCHANGE.hungry.store(false, Relaxed);
+        EXCHANGE.work(leader, true, |leader| {
+            let worthwhile =
+                leader.work - began >= (WORK_PER_HELPER << started) / 4 && leader.stack.len() >= 4;
+            if worthwhile && started < *most.get_or_insert_with(|| self.markers() - 1) {
+                match self.hands[started].start(leader) {
+                    true => started += 1,
+                    false => most = Some(started),
+                }
+            }
+        });
+        self.hands[..started].iter_mut().for_each(|hand| hand.hand_in(leader));
+    }
+
+    /// Waits until every helper has left the process.
+    pub fn dismiss(&mut self) {
+        self.hands.iter_mut().for_each(|hand| hand.thread.join());
+    }
+}
+
+impl Hand {
+    fn start(&mut self, leader: &Marker) -> bool {
+        self.thread.join();
+        (self.marker.colour, self.marker.is_helper) = (leader.colour, true);
+        self.finished.store(false, Relaxed);
+        let hand = (&raw mut *self).cast();
+        // SAFETY: the crew stays in place, and marking uses no thread-local.
+        self.marker.start().is_ok() && unsafe { self.thread.start(help, hand) }
+    }
+
+    fn hand_in(&mut self, leader: &mut Marker) {
+        if !lock::spin_until(|| self.finished.load(Acquire)) {
+            self.thread.join();
+        }
+        leader.work += core::mem::take(&mut self.marker.work);
+        leader.overflowed |= core::mem::take(&mut self.marker.overflowed);
+        self.marker.deferred.iter().for_each(|&entry| leader.push(entry));
+        self.marker.deferred.clear();
+        self.marker.shrink();
+    }
+}

@@ -1,0 +1,146 @@
+//! Marking: everything reachable from what is reported here gets the heap's colour.
+
+mod crew;
+pub mod interior;
+mod marker;
+
+pub use crew::MOST_MARKERS;
+pub use marker::LOOKUP_WORK;
+
+use crate::heap::sets::Set;
+use crate::heap::space::{Page, SPACE};
+use crate::heap::state::Colour;
+use crate::heap::tracer::Tracer;
+use crate::heap::{Class, Heap, Object};
+use crate::sys::memory::OutOfMemory;
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+use crew::Crew;
+use marker::{Entry, Marker};
+
+/// A budget of work that never runs out. Only such marking is parallel.
+pub const UNLIMITED: usize = usize::MAX;
+
+/// The collecting thread's marker and its helpers.
+pub struct Markers {
+    leader: Marker,
+    pub crew: Crew,
+    /// The last large object with a tracing function that was pushed again.
+    last_rescanned: usize,
+}
+
+impl Markers {
+    pub const fn new() -> Self {
+        Self { leader: Marker::new(), crew: Crew::new(), last_rescanned: 0 }
+    }
+
+    /// Takes the memory with which marking can finish, however little is left by then.
+    pub fn start(&mut self) -> Result<(), OutOfMemory> {
+        self.leader.start()
+    }
+
+    /// Prepares for a collection.
+    pub fn begin(&mut self, colour: Colour) {
+        (self.leader.colour, self.leader.work) = (colour, 0);
+    }
+
+    /// Ends a collection.
+    pub fn end(&mut self) {
+        self.leader.shrink();
+    }
+
+    /// The work done since [`Markers::begin`], in bytes scanned or their equivalent.
+    pub fn work(&self) -> usize {
+        self.leader.work
+    }
+
+    /// Counts work that was done on marking's behalf.
+    pub fn charge(&mut self, work: usize) {
+        self.leader.work += work;
+    }
+
+    /// Marks what is reported to it, and remembers to trace that.
+    pub fn tracer(&mut self) -> Tracer<'_> {
+        Tracer::new(&mut self.leader)
+    }
+
+    /// Marks an object and remembers to trace it, even if it was marked before.
+    pub fn keep(&mut self, object: Object) {
+        object.mark(self.leader.colour);
+        if object.shape() & (Page::PLAIN | Page::SPECIAL) != 0 {
+            self.leader.push(Entry::new(object.start, object.shape()));
+        }
+    }
+
+    /// Traces for about `budget`. Returns whether everything reachable is now marked.
+    pub fn drain(&mut self, heap: &mut Heap, budget: usize) -> bool {
+        if budget != UNLIMITED && !self.leader.run(budget) {
+            return false;
+        }
+        self.last_rescanned = 0;
+        self.finish_stack();
+        // Objects that found no room on the stack are marked but not traced. Tracing every marked object
+        // again finds them, and each pass marks more.
+        while core::mem::take(&mut self.leader.overflowed) {
+            let mut from = 1;
+            while let Some(page) =
+                heap.pages.sets.first(from..SPACE.page_count(), |group| group[Set::Scanned])
+            {
+                self.rescan(heap, SPACE.addresses(page..page + 1));
+                self.leader.run(UNLIMITED);
+                from = page + 1;
+            }
+            self.last_rescanned = 0;
+        }
+        true
+    }
+
+    fn finish_stack(&mut self) {
+        while !self.leader.stack.is_empty() {
+            self.crew.drain(&mut self.leader);
+        }
+    }
+
+    /// Starts a pass of [`Markers::rescan`] over ascending addresses.
+    pub fn begin_rescan(&mut self) {
+        self.last_rescanned = 0;
+    }
+
+    /// Remembers to trace the marked objects in a range of scanned pages again.
+    pub fn rescan(&mut self, heap: &mut Heap, range: Range<usize>) {
+        let mut from = range.start;
+        while from < range.end {
+            let first = SPACE.page(SPACE.pages_of(from..from).start).first.load(Relaxed) as usize;
+            let span = SPACE.addresses(Heap::pages_of(first));
+            self.rescan_span(heap, first, from..range.end.min(span.end));
+            from = span.end;
+        }
+    }
+
+    fn rescan_span(&mut self, heap: &mut Heap, first: usize, range: Range<usize>) {
+        let (page, span_start) = (SPACE.page(first), SPACE.address(first));
+        let (class, size) = (page.bin().class(), SPACE.span(first).bytes.load(Relaxed));
+        let by_function = !matches!(page.bin().kind().traits().tracing, crate::heap::kind::Tracing::Words);
+        let end = (range.end - span_start).div_ceil(size).min(class.slots());
+        let states = &heap.states_of(first).as_flattened()[..end];
+        let marked = self.leader.colour.state();
+        let mut slot = (range.start - span_start) / size;
+        self.leader.work += 2 * LOOKUP_WORK + end.saturating_sub(slot);
+        while let Some(skipped) = states.get(slot..).and_then(|rest| memchr::memchr(marked, rest)) {
+            slot += skipped;
+            let run = if by_function {
+                1
+            } else {
+                states[slot..].iter().take_while(|&&state| state == marked).count()
+            };
+            let (start, end) = (span_start + slot * size, span_start + (slot + run) * size);
+            if !by_function {
+                let part = start.max(range.start)..end.min(range.end);
+                self.leader.push_range(part);
+            } else if class != Class::LARGE || core::mem::replace(&mut self.last_rescanned, start) != start {
+                self.leader.push(Entry::new(start, Page::SPECIAL));
+            }
+            slot += run;
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Finding the roots: the memory outside the heap in which the program may keep pointers.
+
+mod ranges;
+mod stacks;
+
+use crate::heap::tracer::Reach;
+use crate::sys::arch::RED_ZONE;
+use crate::sys::array::Array;
+use crate::sys::loader::{self, Module};
+use crate::sys::memory::{self, OutOfMemory};
+use crate::sys::pthread::{self, Descriptor};
+use crate::threads::{Scope, World};
+use core::ops::Range;
+use ranges::Ranges;
+
+/// What a root is. The number is the kernel's id for its thread.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Source {
+    Registers(i32),
+    Stack(i32),
+    /// Thread-locals, pthread keys, and the thread's argument and result.
+    ThreadLocals(i32),
+    /// A module's data or bss.
+    Data,
+    /// A range that the program registered.
+    Registered,
+    /// A declared stack.
+    Fiber,
+}
+
+impl Source {
+    pub fn reach(self) -> Reach {
+        if matches!(self, Self::Data | Self::Registered) { Reach::AsInHeap } else { Reach::Interior }
+    }
+}
+
+/// Takes readable ranges.
+pub type Visitor<'a> = dyn FnMut(Source, Range<usize>) + 'a;
+
+/// The program's say in what is scanned. It is asked with the world stopped.
+pub trait Policy {
+    /// Whether a segment of a module is a root.
+    fn scans_data(&self, _module: &Module, _segment: Range<usize>) -> bool {
+        true
+    }
+
+    /// The stack pointer to use for a thread instead of its real one.
+    fn correct_stack_pointer(&self, stack_pointer: usize, _thread: libc::pthread_t) -> usize {
+        stack_pointer
+    }
+}
+
+/// What the program has said about roots, and what has been learned.
+pub struct Roots {
+    pub registered: Ranges,
+    /// Declared stacks, each noted with the address of its saved stack pointer, or zero.
+    pub fibers: Ranges,
+    /// The start and end of each part of the data and the registered ranges to leave out, sorted.
+    excluded: Array<(usize, usize)>,
+    /// The id and size of each library's thread-locals.
+    module_locals: Array<(usize, usize)>,
+    /// The lowest address known to be on the main thread's stack.
+    main_stack_floor: usize,
+}
+
+impl Roots {
+    pub const fn new() -> Self {
+        Self {
+            registered: Ranges::new(),
+            fibers: Ranges::new(),
+            excluded: Array::new(),
+            module_locals: Array::new(),
+            main_stack_floor: usize::MAX,
+        }
+    }
+
+    /// Takes the memory that a collection will need when none is left.
+    pub fn start(&mut self) -> Result<(), OutOfMemory> {
+        self.module_locals.reserve(1)
+    }
+
+    /// Stops scanning a part of the static data.
+    pub fn exclude(&mut self, range: Range<usize>) -> Result<(), OutOfMemory> {
+        let place = self.excluded.partition_point(|&(start, _)| start < range.start);
+        self.excluded.push((range.start, range.end))?;
+        self.excluded[place..].rotate_right(1);
+        Ok(())
+    }
+
+    pub fn clear_exclusions(&mut self) {
+        self.excluded.clear();
+    }
+
+    fn visit_included(excluded: &[(usize, usize)], source: Source, range: Range<usize>, visit: &mut Visitor) {
+        let mut from = range.start;
+        for &(start, end) in excluded.iter().take_while(|&&(start, _)| start < range.end) {
+            if from < start {
+                visit(source, from..start);
+            }
+            from = from.max(end);
+        }
+        if from < range.end {
+            visit(source, from..range.end);
+        }
+    }
+
+    /// Visits every root. `None` means that some could not be found, so nothing may be freed.
+    pub fn for_each(&mut self, world: &World, policy: &dyn Policy, visit: &mut Visitor) -> Option<()> {
+        self.module_locals.clear();
+        let mut complete = true;
+        let module = |module: &Module| {
+            for segment in module.data().filter(|segment| policy.scans_data(module, segment.clone())) {
+                memory::for_each_readable(segment, |part| {
+                    Self::visit_included(&self.excluded, Source::Data, part, visit)
+                });
+            }
+            if module.id != 0 && module.locals_size() > 0 {
+                complete &= self.module_locals.push((module.id, module.locals_size())).is_ok();
+            }
+        };
+        // SAFETY: whoever stops fewer than all threads holds the loader's lock.
+        unsafe { loader::for_each_module(module) }?;
+        complete.then_some(())?;
+
+        self.registered
+            .iter()
+            .for_each(|(range, _)| Self::visit_included(&self.excluded, Source::Registered, range, visit));
+        for (fiber, saved_at) in self.fibers.iter() {
+            // SAFETY: whoever declared the stack promised that the variable stays readable.
+            let saved = if saved_at == 0 { 0 } else { unsafe { memory::peek::<usize>(saved_at) } };
+            let start = if fiber.contains(&saved) { fiber.start.max(saved - RED_ZONE) } else { fiber.start };
+            memory::for_each_readable(start..fiber.end, |part| visit(Source::Fiber, part));
+        }
+        for (member, context) in world.members() {
+            self.visit_stacks(member, context, policy, visit)?;
+            self.visit_locals(context.descriptor, &mut |range| visit(Source::ThreadLocals(member.id), range));
+        }
+        if world.scope > Scope::Joined && !pthread::is_single_threaded() {
+            // A thread that has not started holds its argument, and one that has ended its result.
+            pthread::for_each_descriptor(|descriptor| {
+                // SAFETY: a listed descriptor is mapped.
+                if !world.contains(unsafe { descriptor.thread_id() }) {
+                    visit(Source::ThreadLocals(0), descriptor.range());
+                }
+            })?;
+        }
+        Some(())
+    }
+
+    fn visit_locals(&self, descriptor: Descriptor, visit: &mut dyn FnMut(Range<usize>)) {
+        let fixed = descriptor.static_locals();
+        visit(fixed.clone());
+        // SAFETY: the thread stands still, so its descriptor is mapped.
+        unsafe {
+            descriptor.for_each_key_block(&mut *visit);
+            for &(id, size) in self.module_locals.iter() {
+                if let Some(start) = descriptor.module_locals(id).filter(|start| !fixed.contains(start)) {
+                    memory::for_each_readable(start..start.saturating_add(size), &mut *visit);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! A thread's stacks.
+//!
+//! Usually it runs on its own, which is scanned from the stack pointer up. If it runs on a signal stack or
+//! a fiber, that is scanned from the stack pointer up and its own stack whole, since nothing tells where
+//! it left off there.
+
+use super::{Policy, Roots, Source, Visitor};
+use crate::heap::Object;
+use crate::sys::{memory, procfs, pthread};
+use crate::threads::{Context, Member};
+use core::ops::Range;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+impl Roots {
+    pub(super) fn visit_stacks(
+        &mut self,
+        member: &Member,
+        context: &Context,
+        policy: &dyn Policy,
+        visit: &mut Visitor,
+    ) -> Option<()> {
+        let mut visit_frames = |source: Source, range: Range<usize>| {
+            visit(source, range.clone());
+            if let Some(fake) = context.fake_stack {
+                // SAFETY: only readable ranges come here.
+                let frames = unsafe { memory::words(range) }.filter_map(|word| fake.frame_containing(word));
+                frames.for_each(|frame| visit(Source::Stack(member.id), frame));
+            }
+        };
+        visit_frames(Source::Registers(member.id), context.registers.clone());
+        let mut scan =
+            |range| memory::for_each_readable(range, |part| visit_frames(Source::Stack(member.id), part));
+
+        let pointer = policy.correct_stack_pointer(context.stack_pointer, context.descriptor.handle());
+        // SAFETY: the thread stands still, so its descriptor is mapped.
+        let created = unsafe { context.descriptor.stack() };
+        let own = created.clone().unwrap_or_else(|| self.main_stack_reaching(pointer));
+        let declared = member.thread.map_or(0, |thread| thread.declared_stack_top.load(Relaxed));
+        let declared = Some(declared)
+            .filter(|&top| top != 0 && !(own.start..=own.end + memory::system_page()).contains(&top));
+
+        if context.signal_stack.contains(&pointer) {
+            scan(pointer..context.signal_stack.end);
+            if let Some(top) = declared.filter(|&top| !memory::is_mapped(top - 1..own.end)) {
+                scan(procfs::mapping_containing(top - 1)?.start..top);
+            }
+            // The handler may have interrupted a fiber, whose saved stack pointer is then out of date.
+            self.fibers.iter().filter(|&(_, saved_at)| saved_at != 0).for_each(|(fiber, _)| scan(fiber));
+        } else if let Some(fiber) = self.fibers.containing(pointer) {
+            scan(pointer..fiber.end);
+        } else if own.contains(&pointer) {
+            if !holds_a_context(pointer..own.end) {
+                scan(pointer..own.end);
+                return Some(());
+            }
+        } else if let Some(top) = declared.filter(|&top| pointer < top && memory::is_mapped(pointer..top)) {
+            // A program that declares its fibers one at a time reports the suspended ones itself.
+            scan(pointer..top);
+            return Some(());
+        } else {
+            let block = Object::containing(pointer)
+                .map(Object::range)
+                .or_else(|| self.registered.containing(pointer));
+            scan(pointer..block.or_else(|| procfs::mapping_containing(pointer))?.end);
+        }
+        scan(created.unwrap_or_else(|| self.whole_main_stack()));
+        Some(())
+    }
+
+    /// The known part of the main stack, extended down to `pointer` if that is on it.
+    /// The kernel keeps a gap below the stack, so what is mapped all the way up is part of it.
+    fn main_stack_reaching(&mut self, pointer: usize) -> Range<usize> {
+        let top = pthread::main_stack_top();
+        self.main_stack_floor = self.main_stack_floor.min(top);
+        if pointer < self.main_stack_floor && memory::is_mapped(pointer..top) {
+            self.main_stack_floor = pointer & !(memory::system_page() - 1);
+        }
+        self.main_stack_floor..top
+    }
+
+    fn whole_main_stack(&mut self) -> Range<usize> {
+        let mut stack = self.main_stack_reaching(usize::MAX);
+        for step in (memory::system_page().ilog2()..40).rev() {
+            stack = self.main_stack_reaching(stack.start.saturating_sub(1 << step));
+        }
+        stack
+    }
+}
+
+/// Whether a fiber's stack is a local array among these frames, in which case live frames may lie below.
+fn holds_a_context(frames: Range<usize>) -> bool {
+    static MARK: AtomicUsize = AtomicUsize::new(0);
+    if MARK.load(Relaxed) == 0 {
+        MARK.store(pthread::context_entry_mark(), Relaxed);
+    }
+    let mut found = false;
+    memory::for_each_readable(frames, |part| {
+        // SAFETY: the part is readable.
+        found |= unsafe { memory::words(part) }.any(|word| word == MARK.load(Relaxed))
+    });
+    found
+}

@@ -1,0 +1,179 @@
+//! AArch64.
+
+use super::{Filter, Window};
+use core::arch::aarch64::*;
+use core::arch::{asm, naked_asm};
+
+/// How far below the stack pointer a function may keep data.
+pub const RED_ZONE: usize = 0;
+/// Whether static thread-locals lie below the thread's descriptor, or above it.
+pub const TLS_BELOW_DESCRIPTOR: bool = false;
+/// The registers that a call preserves: x19 to x30, and d8 to d15, which compilers spill pointers to.
+pub type SavedRegisters = [usize; 20];
+
+/// The address of a symbol that may not exist, or zero.
+macro_rules! weak_symbol {
+    ($name:literal) => {{
+        let address: usize;
+        // SAFETY: this only reads the symbol's entry in the global offset table.
+        #[allow(unused_unsafe)]
+        unsafe {
+            core::arch::asm!(
+                concat!(".weak ", $name),
+                concat!("adrp {0}, :got:", $name),
+                concat!("ldr {0}, [{0}, :got_lo12:", $name, "]"),
+                out(reg) address,
+                options(pure, nomem, nostack, preserves_flags),
+            )
+        };
+        address
+    }};
+}
+pub(crate) use weak_symbol;
+
+#[inline(always)]
+fn thread_word_address() -> *mut usize {
+    let address;
+    // SAFETY: this only computes an address.
+    unsafe {
+        asm!(
+            "mrs {0}, tpidr_el0",
+            "adrp {1}, :gottprel:tidemark_thread",
+            "ldr {1}, [{1}, :gottprel_lo12:tidemark_thread]",
+            "add {0}, {0}, {1}",
+            out(reg) address,
+            out(reg) _,
+            options(pure, readonly, nostack, preserves_flags),
+        )
+    };
+    address
+}
+
+/// Reads this thread's word.
+#[inline(always)]
+pub fn thread_word() -> usize {
+    // SAFETY: the loader gives every thread the variable.
+    unsafe { *thread_word_address() }
+}
+
+/// Writes this thread's word.
+pub fn set_thread_word(word: usize) {
+    // SAFETY: as in `thread_word`.
+    unsafe { *thread_word_address() = word }
+}
+
+/// Stores the preserved registers and returns the stack pointer.
+#[inline(always)]
+pub fn save_registers(registers: &mut SavedRegisters) -> usize {
+    let stack_pointer;
+    // SAFETY: the ten stores fill `registers`.
+    unsafe {
+        asm!(
+            "stp x19, x20, [x0]", "stp x21, x22, [x0, 16]", "stp x23, x24, [x0, 32]",
+            "stp x25, x26, [x0, 48]", "stp x27, x28, [x0, 64]", "stp x29, x30, [x0, 80]",
+            "stp d8, d9, [x0, 96]", "stp d10, d11, [x0, 112]",
+            "stp d12, d13, [x0, 128]", "stp d14, d15, [x0, 144]",
+            "mov x0, sp",
+            inout("x0") registers.as_mut_ptr() as usize => stack_pointer,
+            options(nostack, preserves_flags),
+        )
+    };
+    stack_pointer
+}
+
+/// The stack pointer of the code that a signal interrupted.
+pub fn interrupted_stack_pointer(context: &libc::ucontext_t) -> usize {
+    context.uc_mcontext.sp as usize
+}
+
+/// Where the function that a context is about to enter will return to.
+///
+/// # Safety
+/// The context's stack must be readable.
+pub unsafe fn return_address(context: &libc::ucontext_t) -> usize {
+    context.uc_mcontext.regs[30] as usize
+}
+
+/// Where a signal handler returns to. Unwinders recognise these two instructions.
+#[unsafe(naked)]
+pub extern "C" fn signal_return() {
+    naked_asm!("mov x8, {}", "svc 0", const libc::SYS_rt_sigreturn)
+}
+
+/// Starts loading the cache line at `address`, which need not be mapped.
+#[inline(always)]
+pub fn prefetch(address: usize) {
+    // SAFETY: a prefetch never faults.
+    unsafe { asm!("prfm pldl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags)) }
+}
+
+/// Whether [`VectorFilter`] and [`with_vectors`] may be used. NEON is always there.
+pub fn has_vectors() -> bool {
+    true
+}
+
+/// Runs `body`.
+///
+/// # Safety
+/// [`has_vectors`] must be true.
+#[inline(never)]
+pub unsafe fn with_vectors<R>(body: impl FnOnce() -> R) -> R {
+    body()
+}
+
+/// Two words at a time with NEON.
+#[derive(Clone, Copy)]
+pub struct VectorFilter {
+    mask: uint64x2_t,
+    base: uint64x2_t,
+    len: uint64x2_t,
+}
+
+impl VectorFilter {
+    /// The offsets of the two words at `at`, and all ones for each that lies in the window.
+    #[inline(always)]
+    unsafe fn test(self, at: usize) -> (uint64x2_t, uint64x2_t) {
+        // SAFETY: the caller promises that the words are readable.
+        unsafe {
+            let offsets = vsubq_u64(vandq_u64(vld1q_u64(at as *const u64), self.mask), self.base);
+            (offsets, vcltq_u64(offsets, self.len))
+        }
+    }
+}
+
+impl Filter for VectorFilter {
+    #[inline(always)]
+    unsafe fn new(window: Window) -> Self {
+        // SAFETY: NEON is always there.
+        let [mask, base, len] =
+            [window.mask, window.base, window.len].map(|x| unsafe { vdupq_n_u64(x as u64) });
+        Self { mask, base, len }
+    }
+
+    #[inline(always)]
+    unsafe fn keep(self, from: usize, bytes: usize, mut out: *mut usize) -> *mut usize {
+        let (mut at, end) = (from, from + bytes);
+        // SAFETY: every load lies in the caller's range, and the caller leaves room in `out`.
+        unsafe {
+            while at < end {
+                let stop = end.min(at + 64);
+                // Long ranges are mostly numbers and zeros: pass over eight such words with one test.
+                if stop - at == 64 {
+                    let [a, b, c, d] = [0, 16, 32, 48].map(|step| self.test(at + step).1);
+                    if vmaxvq_u32(vreinterpretq_u32_u64(vorrq_u64(vorrq_u64(a, b), vorrq_u64(c, d)))) == 0 {
+                        at = stop;
+                    }
+                }
+                while at < stop {
+                    let (offsets, inside) = self.test(at);
+                    out.write(vgetq_lane_u64::<0>(offsets) as usize);
+                    out = out.add(vgetq_lane_u64::<0>(inside) as usize & 1);
+                    out.write(vgetq_lane_u64::<1>(offsets) as usize);
+                    out = out.add(vgetq_lane_u64::<1>(inside) as usize & 1);
+                    at += 16;
+                }
+            }
+        }
+        out
+    }
+}

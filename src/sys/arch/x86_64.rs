@@ -1,0 +1,216 @@
+//! x86-64.
+
+use super::{Filter, Window};
+use core::arch::x86_64::*;
+use core::arch::{asm, naked_asm};
+
+/// How far below the stack pointer a function may keep data.
+pub const RED_ZONE: usize = 128;
+/// Whether static thread-locals lie below the thread's descriptor, or above it.
+pub const TLS_BELOW_DESCRIPTOR: bool = true;
+/// The registers that a call preserves.
+pub type SavedRegisters = [usize; 6];
+
+/// The address of a symbol that may not exist, or zero.
+macro_rules! weak_symbol {
+    ($name:literal) => {{
+        let address: usize;
+        // SAFETY: this only reads the symbol's entry in the global offset table.
+        #[allow(unused_unsafe)]
+        unsafe {
+            core::arch::asm!(
+                concat!(".weak ", $name),
+                concat!("mov {}, qword ptr [rip + ", $name, "@GOTPCREL]"),
+                out(reg) address,
+                options(pure, nomem, nostack, preserves_flags),
+            )
+        };
+        address
+    }};
+}
+pub(crate) use weak_symbol;
+
+/// Reads this thread's word.
+#[inline(always)]
+pub fn thread_word() -> usize {
+    let word;
+    // SAFETY: the loader gives every thread the variable at this offset.
+    unsafe {
+        asm!(
+            "mov {0}, qword ptr [rip + tidemark_thread@GOTTPOFF]",
+            "mov {0}, qword ptr fs:[{0}]",
+            out(reg) word,
+            options(pure, readonly, nostack, preserves_flags),
+        )
+    };
+    word
+}
+
+/// Writes this thread's word.
+pub fn set_thread_word(word: usize) {
+    // SAFETY: as in `thread_word`.
+    unsafe {
+        asm!(
+            "mov {0}, qword ptr [rip + tidemark_thread@GOTTPOFF]",
+            "mov qword ptr fs:[{0}], {1}",
+            out(reg) _,
+            in(reg) word,
+            options(nostack, preserves_flags),
+        )
+    };
+}
+
+/// Stores the preserved registers and returns the stack pointer.
+#[inline(always)]
+pub fn save_registers(registers: &mut SavedRegisters) -> usize {
+    let stack_pointer;
+    // SAFETY: the six stores fill `registers`.
+    unsafe {
+        asm!(
+            "mov [rax], rbx", "mov [rax + 8], rbp", "mov [rax + 16], r12",
+            "mov [rax + 24], r13", "mov [rax + 32], r14", "mov [rax + 40], r15",
+            "mov rax, rsp",
+            inout("rax") registers.as_mut_ptr() as usize => stack_pointer,
+            options(nostack, preserves_flags),
+        )
+    };
+    stack_pointer
+}
+
+/// The stack pointer of the code that a signal interrupted.
+pub fn interrupted_stack_pointer(context: &libc::ucontext_t) -> usize {
+    context.uc_mcontext.gregs[libc::REG_RSP as usize] as usize
+}
+
+/// Where the function that a context is about to enter will return to.
+///
+/// # Safety
+/// The context's stack must be readable.
+pub unsafe fn return_address(context: &libc::ucontext_t) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe { crate::sys::memory::peek(interrupted_stack_pointer(context)) }
+}
+
+/// Where a signal handler returns to. Unwinders recognise these two instructions.
+#[unsafe(naked)]
+pub extern "C" fn signal_return() {
+    naked_asm!(".byte 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0", "syscall") // mov rax, SYS_rt_sigreturn
+}
+
+/// Starts loading the cache line at `address`, which need not be mapped.
+#[inline(always)]
+pub fn prefetch(address: usize) {
+    // SAFETY: a prefetch never faults.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address as *const i8) }
+}
+
+/// Whether [`VectorFilter`] and [`with_vectors`] may be used.
+pub fn has_vectors() -> bool {
+    std::is_x86_feature_detected!("avx2")
+        && std::is_x86_feature_detected!("bmi2")
+        && std::is_x86_feature_detected!("popcnt")
+}
+
+/// Runs `body`, which should be `#[inline(always)]`, compiled for the vector instructions.
+///
+/// # Safety
+/// [`has_vectors`] must be true.
+#[target_feature(enable = "avx2,bmi2,popcnt")]
+pub unsafe fn with_vectors<R>(body: impl FnOnce() -> R) -> R {
+    body()
+}
+
+/// For each set of lanes, the permutation that moves them to the front.
+static PACK: [__m256i; 16] = {
+    let mut table = [[0u32; 8]; 16];
+    let mut lanes = 0;
+    while lanes < 16 {
+        let (mut lane, mut kept) = (0, 0);
+        while lane < 4 {
+            if lanes >> lane & 1 == 1 {
+                table[lanes][kept] = 2 * lane;
+                table[lanes][kept + 1] = 2 * lane + 1;
+                kept += 2;
+            }
+            lane += 1;
+        }
+        lanes += 1;
+    }
+    // SAFETY: any 32 bytes are a vector.
+    unsafe { core::mem::transmute(table) }
+};
+
+/// Four words at a time with AVX2.
+#[derive(Clone, Copy)]
+pub struct VectorFilter {
+    mask: __m256i,
+    base: __m256i,
+    len: __m256i,
+}
+
+impl VectorFilter {
+    /// The words' offsets, and a sign bit for each that lies in the window.
+    #[inline(always)]
+    unsafe fn test(self, words: __m256i) -> (__m256i, __m256d) {
+        // SAFETY: a filter exists only where AVX2 does.
+        unsafe {
+            let offsets = _mm256_sub_epi64(_mm256_and_si256(words, self.mask), self.base);
+            let inside = _mm256_andnot_si256(offsets, _mm256_sub_epi64(offsets, self.len));
+            (offsets, _mm256_castsi256_pd(inside))
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn append(self, words: __m256i, out: *mut usize) -> *mut usize {
+        // SAFETY: as in `test`; the lane mask is below 16, and the caller leaves room in `out`.
+        unsafe {
+            let (offsets, inside) = self.test(words);
+            let lanes = _mm256_movemask_pd(inside) as usize;
+            _mm256_storeu_si256(out.cast(), _mm256_permutevar8x32_epi32(offsets, *PACK.get_unchecked(lanes)));
+            out.add(lanes.count_ones() as usize)
+        }
+    }
+}
+
+impl Filter for VectorFilter {
+    #[inline(always)]
+    unsafe fn new(window: Window) -> Self {
+        // SAFETY: the caller promises AVX2.
+        unsafe {
+            Self {
+                mask: _mm256_set1_epi64x(window.mask as i64),
+                base: _mm256_set1_epi64x(window.base as i64),
+                len: _mm256_set1_epi64x(window.len as i64),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn keep(self, from: usize, bytes: usize, mut out: *mut usize) -> *mut usize {
+        let (mut at, end) = (from, from + bytes);
+        // SAFETY: every load lies in the caller's range, and the caller leaves room in `out`.
+        unsafe {
+            let load = |at: usize| (at as *const __m256i).read_unaligned();
+            // Long ranges are mostly numbers and zeros: pass over sixteen such words with one test.
+            while end - at >= 128 {
+                let (a, b, c, d) = (load(at), load(at + 32), load(at + 64), load(at + 96));
+                let any = _mm256_or_pd(
+                    _mm256_or_pd(self.test(a).1, self.test(b).1),
+                    _mm256_or_pd(self.test(c).1, self.test(d).1),
+                );
+                if _mm256_movemask_pd(any) != 0 {
+                    out = self.append(d, self.append(c, self.append(b, self.append(a, out))));
+                }
+                at += 128;
+            }
+            while end - at >= 32 {
+                out = self.append(load(at), out);
+                at += 32;
+            }
+            if at < end {
+                out = self.append(_mm256_zextsi128_si256(_mm_loadu_si128(at as *const __m128i)), out);
+            }
+        }
+        out
+    }
+}

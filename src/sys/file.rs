@@ -1,0 +1,93 @@
+//! Descriptors, through raw system calls, because glibc's wrappers are cancellation points.
+
+use core::ffi::CStr;
+
+/// An open descriptor, closed when dropped.
+pub struct File(i32);
+
+impl File {
+    /// Opens `path` for reading.
+    pub fn open(path: &CStr) -> Option<Self> {
+        let flags = libc::O_RDONLY | libc::O_CLOEXEC;
+        // SAFETY: `path` is a C string.
+        Self::adopt(unsafe { libc::syscall(libc::SYS_openat, libc::AT_FDCWD, path.as_ptr(), flags) })
+    }
+
+    /// Takes over the result of a system call that opens a descriptor.
+    pub fn adopt(result: libc::c_long) -> Option<Self> {
+        (result >= 0).then(|| Self(result as i32))
+    }
+
+    pub fn descriptor(&self) -> i32 {
+        self.0
+    }
+
+    /// Reads into `buffer`. An empty result is the end of the file, and `None` an error.
+    pub fn read<'a>(&self, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+        // SAFETY: the buffer is writable.
+        let count = unsafe { libc::syscall(libc::SYS_read, self.0, buffer.as_mut_ptr(), buffer.len()) };
+        buffer.get(..usize::try_from(count).ok()?)
+    }
+
+    /// Visits each line, cut to 256 bytes. `None` means that the file could not be read to its end.
+    pub fn for_each_line(&self, mut visit: impl FnMut(&[u8])) -> Option<()> {
+        let (mut buffer, mut line, mut len) = ([0; 1024], [0; 256], 0);
+        loop {
+            let bytes = self.read(&mut buffer)?;
+            if bytes.is_empty() {
+                return Some(());
+            }
+            for &byte in bytes {
+                if byte == b'\n' {
+                    visit(&line[..core::mem::take(&mut len)]);
+                } else if len < line.len() {
+                    line[len] = byte;
+                    len += 1;
+                }
+            }
+        }
+    }
+
+    /// Visits the name of each entry of a directory.
+    pub fn for_each_entry(&self, mut visit: impl FnMut(&[u8])) -> Option<()> {
+        let mut buffer = [0u8; 1024];
+        loop {
+            // SAFETY: the buffer is writable.
+            let count =
+                unsafe { libc::syscall(libc::SYS_getdents64, self.0, buffer.as_mut_ptr(), buffer.len()) };
+            let mut entries = buffer.get(..usize::try_from(count).ok()?)?;
+            if entries.is_empty() {
+                return Some(());
+            }
+            while !entries.is_empty() {
+                // An entry is its inode, its offset, its length, its type and its name.
+                let len = usize::from(u16::from_ne_bytes([entries[16], entries[17]]));
+                visit(CStr::from_bytes_until_nul(&entries[19..len]).ok()?.to_bytes());
+                entries = &entries[len..];
+            }
+        }
+    }
+
+    /// The device and inode, which tell whether a descriptor still names the same file.
+    pub fn identity(&self) -> Option<(u64, u64)> {
+        // SAFETY: zeros are a valid `stat`, and it is writable.
+        unsafe {
+            let mut status: libc::stat = core::mem::zeroed();
+            (libc::fstat(self.0, &mut status) == 0).then_some((status.st_dev, status.st_ino))
+        }
+    }
+
+    /// Moves to a high number if one is free, out of the way of programs that count on low ones.
+    pub fn out_of_the_way(self) -> Self {
+        // SAFETY: duplicating a descriptor that we own disturbs nothing.
+        Self::adopt(unsafe { libc::syscall(libc::SYS_fcntl, self.0, libc::F_DUPFD_CLOEXEC, 900) })
+            .unwrap_or(self)
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is ours.
+        unsafe { libc::syscall(libc::SYS_close, self.0) };
+    }
+}

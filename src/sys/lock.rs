@@ -1,0 +1,131 @@
+//! Futexes, and a lock built on one that a forked child can release.
+
+use core::cell::UnsafeCell;
+use core::ops::{Deref, DerefMut};
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// Sleeps while `word` holds `value`, for at most `nanoseconds` if given. May return early.
+pub fn wait(word: &AtomicU32, value: u32, nanoseconds: Option<u64>) {
+    let _errno = super::SavedErrno::save();
+    let limit = nanoseconds.map(|ns| libc::timespec {
+        tv_sec: (ns / 1_000_000_000) as i64,
+        tv_nsec: (ns % 1_000_000_000) as i64,
+    });
+    let limit = limit.as_ref().map_or(core::ptr::null(), core::ptr::from_ref);
+    // SAFETY: both addresses are valid for the call.
+    unsafe {
+        libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG, value, limit)
+    };
+}
+
+/// Wakes up to `count` threads that wait on `word`.
+pub fn wake(word: &AtomicU32, count: i32) {
+    // SAFETY: the address is only a key.
+    unsafe { libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG, count) };
+}
+
+/// Spins for a few tens of microseconds at most. Returns whether `done` became true.
+pub fn spin_until(mut done: impl FnMut() -> bool) -> bool {
+    (0..1000).any(|_| {
+        core::hint::spin_loop();
+        done()
+    })
+}
+
+const OPEN: u32 = 0;
+const HELD: u32 = 1;
+const CONTENDED: u32 = 2;
+
+/// A mutex. Unlike `std`'s, it can be taken and released in different calls.
+pub struct Lock<T> {
+    state: AtomicU32,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: the value is reached only by the thread that holds the lock.
+unsafe impl<T: Send> Sync for Lock<T> {}
+
+impl<T> Lock<T> {
+    pub const fn new(value: T) -> Self {
+        Self { state: AtomicU32::new(OPEN), value: UnsafeCell::new(value) }
+    }
+
+    #[inline]
+    pub fn try_lock(&self) -> Option<Guard<'_, T>> {
+        self.state
+            .compare_exchange(OPEN, HELD, Acquire, Relaxed)
+            .ok()
+            .map(|_| Guard { lock: self, owned: true })
+    }
+
+    #[inline]
+    pub fn lock(&self) -> Guard<'_, T> {
+        self.try_lock().unwrap_or_else(|| self.contend())
+    }
+
+    #[cold]
+    fn contend(&self) -> Guard<'_, T> {
+        let take = || {
+            self.state.load(Relaxed) == OPEN
+                && self.state.compare_exchange(OPEN, HELD, Acquire, Relaxed).is_ok()
+        };
+        if !spin_until(take) {
+            while self.state.swap(CONTENDED, Acquire) != OPEN {
+                wait(&self.state, CONTENDED, None);
+            }
+        }
+        Guard { lock: self, owned: true }
+    }
+
+    /// Releases a lock whose guard was forgotten.
+    ///
+    /// # Safety
+    /// The caller must hold the lock, and use no guard afterwards.
+    #[inline]
+    pub unsafe fn unlock(&self) {
+        if self.state.swap(OPEN, Release) == CONTENDED {
+            wake(&self.state, 1);
+        }
+    }
+
+    /// A guard that leaves the lock held when dropped.
+    ///
+    /// # Safety
+    /// The caller must hold the lock, and not be using the value through another guard.
+    pub unsafe fn borrow(&self) -> Guard<'_, T> {
+        Guard { lock: self, owned: false }
+    }
+}
+
+/// Access to a locked value.
+pub struct Guard<'a, T> {
+    lock: &'a Lock<T>,
+    owned: bool,
+}
+
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: the lock is held.
+        unsafe { &*self.lock.value.get() }
+    }
+}
+
+impl<T> DerefMut for Guard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: the lock is held.
+        unsafe { &mut *self.lock.value.get() }
+    }
+}
+
+impl<T> Drop for Guard<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.owned {
+            // SAFETY: this guard holds the lock and ends here.
+            unsafe { self.lock.unlock() }
+        }
+    }
+}

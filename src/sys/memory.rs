@@ -1,0 +1,158 @@
+//! Mapping, releasing and probing memory.
+
+use core::ffi::c_void;
+use core::ops::Range;
+use core::ptr::{NonNull, null_mut};
+
+const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
+const ANONYMOUS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+const MADV_COLLAPSE: i32 = 25;
+
+/// The system, or the heap limit, allows no more memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OutOfMemory;
+
+impl core::fmt::Display for OutOfMemory {
+    fn fmt(&self, out: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        out.write_str("out of memory")
+    }
+}
+
+impl core::error::Error for OutOfMemory {}
+
+/// The size of the system's pages, which are not the heap's.
+pub fn system_page() -> usize {
+    // SAFETY: the call only reads a variable.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+fn mapped(result: *mut c_void) -> Result<NonNull<u8>, OutOfMemory> {
+    NonNull::new(result.cast()).filter(|_| result != libc::MAP_FAILED).ok_or(OutOfMemory)
+}
+
+/// Maps zeroed memory anywhere.
+pub fn map(bytes: usize) -> Result<NonNull<u8>, OutOfMemory> {
+    // SAFETY: a new anonymous mapping disturbs nothing.
+    mapped(unsafe { libc::mmap(null_mut(), bytes, READ_WRITE, ANONYMOUS, -1, 0) })
+}
+
+/// Maps zeroed memory at exactly these addresses, if they are vacant.
+pub fn map_at(range: Range<usize>) -> Result<(), OutOfMemory> {
+    let flags = ANONYMOUS | libc::MAP_FIXED_NOREPLACE;
+    // SAFETY: the flag keeps existing mappings in place.
+    let start =
+        mapped(unsafe { libc::mmap(range.start as *mut c_void, range.len(), READ_WRITE, flags, -1, 0) })?;
+    if start.as_ptr() as usize == range.start {
+        return Ok(());
+    }
+    // SAFETY: old kernels and emulators take the address as a hint; nothing uses what they gave instead.
+    unsafe { unmap(start.as_ptr() as usize, range.len()) };
+    Err(OutOfMemory)
+}
+
+/// Resizes a mapping, which may move.
+///
+/// # Safety
+/// The mapping must come from [`map`], and nothing may refer into it.
+pub unsafe fn remap(start: NonNull<u8>, old: usize, new: usize) -> Result<NonNull<u8>, OutOfMemory> {
+    // SAFETY: the caller's promise.
+    mapped(unsafe { libc::mremap(start.as_ptr().cast(), old, new, libc::MREMAP_MAYMOVE) })
+}
+
+/// Removes a mapping.
+///
+/// # Safety
+/// Nothing may use it again.
+pub unsafe fn unmap(start: usize, bytes: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { libc::munmap(start as *mut c_void, bytes) };
+}
+
+/// # Safety
+/// If the advice discards contents, nothing may need them.
+unsafe fn advise(range: Range<usize>, advice: i32) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { libc::madvise(range.start as *mut c_void, range.len(), advice) == 0 }
+}
+
+/// Gives whole system pages back but keeps their addresses. On success they read as zeros.
+///
+/// # Safety
+/// Nothing may need their contents.
+pub unsafe fn release(range: Range<usize>) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { advise(range, libc::MADV_DONTNEED) }
+}
+
+/// Asks for huge pages, which the system is free to refuse.
+pub fn prefer_huge_pages(range: Range<usize>) {
+    // SAFETY: contents are kept.
+    unsafe { advise(range, libc::MADV_HUGEPAGE) };
+}
+
+/// Asks that huge pages which were split be joined again.
+pub fn rejoin_huge_pages(range: Range<usize>) {
+    // SAFETY: contents are kept.
+    unsafe { advise(range, MADV_COLLAPSE) };
+}
+
+/// Whether every page of the range is mapped, readable or not.
+pub fn is_mapped(range: Range<usize>) -> bool {
+    let start = range.start & !(system_page() - 1);
+    // SAFETY: with this flag Linux only checks the range.
+    unsafe { libc::syscall(libc::SYS_msync, start, range.end - start, libc::MS_ASYNC) == 0 }
+}
+
+/// Whether the word at `address` can be read.
+pub fn is_readable(address: usize) -> bool {
+    let word = address & !(super::WORD - 1);
+    // SAFETY: the kernel reads the new mask before it refuses the invalid operation, so nothing changes.
+    word != 0
+        && unsafe { libc::syscall(libc::SYS_rt_sigprocmask, -1, word, 0, 8) } == -1
+        && super::errno() != libc::EFAULT
+}
+
+/// Visits the parts of `range` that can be read.
+pub fn for_each_readable(range: Range<usize>, mut visit: impl FnMut(Range<usize>)) {
+    let page = system_page();
+    let first = range.start & !(page - 1);
+    // SAFETY: contents are kept. The call fails if any page is absent or protected.
+    if range.len() > 2 * page && unsafe { advise(first..range.end, libc::MADV_POPULATE_READ) } {
+        return visit(range);
+    }
+    let mut start = range.start;
+    for at in (first..range.end).step_by(page).filter(|&at| !is_readable(at)) {
+        if start < at {
+            visit(start..at);
+        }
+        start = at + page;
+    }
+    if start < range.end {
+        visit(start..range.end);
+    }
+}
+
+/// The aligned words of `range`.
+///
+/// # Safety
+/// The range must stay readable while the iterator is used.
+pub unsafe fn words(range: Range<usize>) -> impl Iterator<Item = usize> {
+    let aligned = range.start.next_multiple_of(super::WORD)..range.end & !(super::WORD - 1);
+    // SAFETY: the caller's promise. The read is volatile because the memory is not Rust's.
+    aligned.step_by(super::WORD).map(|at| unsafe { (at as *const usize).read_volatile() })
+}
+
+/// Reads a value of the program's or glibc's.
+///
+/// # Safety
+/// `address` must be readable and aligned for `T`, and any bits must be a valid `T`.
+pub unsafe fn peek<T>(address: usize) -> T {
+    // SAFETY: the caller's promise.
+    unsafe { (address as *const T).read_volatile() }
+}
+
+/// The addresses that a value occupies.
+pub fn range_of<T: ?Sized>(value: &T) -> Range<usize> {
+    let start = core::ptr::from_ref(value).cast::<u8>() as usize;
+    start..start + size_of_val(value)
+}

@@ -1,0 +1,85 @@
+//! Everything that knows Linux, glibc or the processor.
+//!
+//! Nothing here calls `malloc` or is a cancellation point, so all of it may run inside `malloc`,
+//! under the heap's lock and with the world stopped.
+
+pub mod arch;
+pub mod array;
+pub mod file;
+pub mod helper;
+pub mod limits;
+pub mod loader;
+pub mod lock;
+pub mod memory;
+pub mod print;
+pub mod procfs;
+pub mod pthread;
+pub mod sanitizer;
+pub mod signal;
+pub mod write_watch;
+
+/// The size of a pointer, and the alignment at which one is recognised.
+pub const WORD: usize = size_of::<usize>();
+
+/// Nanoseconds on a clock that never goes back.
+pub fn now() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is writable.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// The calling thread's `errno`.
+pub fn errno() -> i32 {
+    // SAFETY: glibc returns the address of this thread's variable.
+    unsafe { *libc::__errno_location() }
+}
+
+/// Sets the calling thread's `errno`.
+pub fn set_errno(value: i32) {
+    // SAFETY: as in `errno`.
+    unsafe { *libc::__errno_location() = value }
+}
+
+/// Puts `errno` back when dropped, so that the program never sees what our system calls did to it.
+pub struct SavedErrno(i32);
+
+impl SavedErrno {
+    pub fn save() -> Self {
+        Self(errno())
+    }
+}
+
+impl Drop for SavedErrno {
+    fn drop(&mut self) {
+        set_errno(self.0);
+    }
+}
+
+/// The kernel's number for the calling thread.
+pub fn thread_id() -> i32 {
+    // SAFETY: the call takes no argument.
+    unsafe { libc::syscall(libc::SYS_gettid) as i32 }
+}
+
+/// The kernel's number for this process.
+pub fn process_id() -> i32 {
+    // SAFETY: the call takes no argument.
+    unsafe { libc::getpid() }
+}
+
+/// Lets another thread have the processor.
+pub fn yield_now() {
+    // SAFETY: the call takes no argument.
+    unsafe { libc::sched_yield() };
+}
+
+/// An environment variable's bytes. Privileged programs ignore their environment.
+pub fn variable(name: &core::ffi::CStr) -> Option<&'static [u8]> {
+    // SAFETY: `name` is a C string, and so is a non-null result. glibc never frees the strings it sets.
+    unsafe {
+        let value = libc::getenv(name.as_ptr());
+        (!value.is_null() && libc::getauxval(libc::AT_SECURE) == 0)
+            .then(|| core::ffi::CStr::from_ptr(value).to_bytes())
+    }
+}

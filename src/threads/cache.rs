@@ -1,0 +1,315 @@
+//! A thread's free slots: one list for each bin, linked through the slots' first words.
+//!
+//! Only the owner changes its lists, without a lock, and it can be stopped at any instruction. So a slot
+//! is always in a list, in the pending claim, or in one of the owner's registers, and a collection marks
+//! the first two without scanning them. To the heap, cached slots are in use.
+
+use crate::heap::kind::{BINS, KINDS};
+use crate::heap::space::Page;
+use crate::heap::usage::Counter;
+use crate::heap::{Bin, Claim, Class, GRANULE, Heap, Kind, Object, PAGE};
+use crate::sys::WORD;
+use core::cell::UnsafeCell;
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
+
+/// The unit of a list's count of frees, which shares a word with its room so that one addition serves both.
+const FREED: usize = 1 << 16;
+
+#[repr(C, align(16))]
+struct List {
+    head: AtomicUsize,
+    /// How many more slots it may hold, plus `FREED` for each one that the program freed into it.
+    tally: Counter,
+}
+
+impl List {
+    #[inline(always)]
+    fn room(&self) -> usize {
+        self.tally.get() % FREED
+    }
+}
+
+/// How many slots a thread takes at a time.
+pub fn batch(class: Class) -> usize {
+    (PAGE / class.size()).max(1)
+}
+
+/// How many slots a list may hold before some go back to their spans.
+fn capacity(class: Class) -> usize {
+    2 * batch(class) + 2
+}
+
+/// Zeroes a slot. A call to `memset` would cost more than a few stores do.
+///
+/// # Safety
+/// The slot must be the caller's.
+#[inline(always)]
+unsafe fn clear(slot: usize, size: usize) {
+    // SAFETY: the caller's promise. Every slot is a whole number of aligned granules.
+    unsafe {
+        let zero = |offset: usize| ((slot + offset) as *mut [u8; GRANULE]).write([0; GRANULE]);
+        match size {
+            ..=32 => [0, size - 16].into_iter().for_each(zero),
+            33..=64 => [0, 16, size - 32, size - 16].into_iter().for_each(zero),
+            65..=128 => {
+                [0, 16, 32, 48, size - 64, size - 48, size - 32, size - 16].into_iter().for_each(zero)
+            }
+            _ => (slot as *mut u8).write_bytes(0, size),
+        }
+    }
+}
+
+/// All zeros is an empty cache.
+#[repr(C)]
+pub struct Cache {
+    lists: [List; BINS],
+    /// The kinds whose lists have been given their room.
+    kinds: AtomicUsize,
+    /// Objects that entered the lists from the heap or bypassed them, less those that went back unused.
+    supplied: Counter,
+    /// Bytes that went back to the heap.
+    unused: Counter,
+    claiming: AtomicBool,
+    claim: UnsafeCell<Claim>,
+}
+
+const _: () = assert!(KINDS <= usize::BITS as usize);
+
+impl Cache {
+    /// Takes a slot. Only the owner may call this, or any method that changes the cache.
+    #[inline(always)]
+    pub fn pop(&self, bin: Bin) -> Option<NonNull<u8>> {
+        let list = &self.lists[bin.index()];
+        let slot = NonNull::new(list.head.load(Relaxed) as *mut usize)?;
+        // SAFETY: a listed slot is ours, and its first word is the link.
+        unsafe {
+            list.head.store(slot.read(), Relaxed);
+            list.tally.add(1);
+            compiler_fence(SeqCst);
+            slot.write(0);
+        }
+        Some(slot.cast())
+    }
+
+    /// Takes back a slot whose page has this `shape`, unless its list is full.
+    ///
+    /// # Safety
+    /// The program must have given up the slot, which must be of this bin.
+    #[inline(always)]
+    pub unsafe fn push(&self, bin: Bin, shape: u16, slot: usize) -> bool {
+        let list = &self.lists[bin.index()];
+        let head = list.head.load(Relaxed);
+        if list.room() == 0 || head == slot {
+            return false;
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            if shape & Page::CLEARED != 0 {
+                clear(slot, usize::from(shape & Page::SIZE));
+            }
+            (slot as *mut usize).write(head);
+        }
+        compiler_fence(SeqCst);
+        list.head.store(slot, Relaxed);
+        list.tally.add(FREED - 1);
+        true
+    }
+
+    /// Whether `slot` is the one that was freed last.
+    pub fn is_first(&self, bin: Bin, slot: usize) -> bool {
+        self.lists[bin.index()].head.load(Relaxed) == slot
+    }
+
+    /// Moves a whole list to `destination`, which holds it before the cache lets go.
+    ///
+    /// # Safety
+    /// `destination` must be writable.
+    #[inline]
+    pub unsafe fn hand_over(&self, bin: Bin, destination: *mut usize) -> bool {
+        let list = &self.lists[bin.index()];
+        let head = list.head.load(Relaxed);
+        if head != 0 {
+            // SAFETY: the caller's promise.
+            unsafe { destination.write_volatile(head) };
+            compiler_fence(SeqCst);
+            list.head.store(0, Relaxed);
+            list.tally.add(capacity(bin.class()) - list.room());
+        }
+        head != 0
+    }
+
+    /// Gives the lists of a kind their room, at its first use.
+    pub fn open(&self, kind: Kind) {
+        let kinds = self.kinds.load(Relaxed);
+        if kinds >> kind.index() & 1 == 0 {
+            Class::all_small()
+                .for_each(|class| self.lists[Bin::new(kind, class).index()].tally.set(capacity(class)));
+            self.kinds.store(kinds | 1 << kind.index(), Relaxed);
+        }
+    }
+
+    /// Counts an object that was allocated without the lists.
+    pub fn count_bypass(&self) {
+        self.supplied.add(1);
+    }
+
+    /// Records a claim for an empty list. The caller holds the lock, and calls [`Cache::link_claim`] after it.
+    pub fn hold(&self, claim: Claim) {
+        self.open(claim.bin.kind());
+        // SAFETY: others read the claim only under the lock.
+        unsafe { *self.claim.get() = claim };
+        self.claiming.store(true, Relaxed);
+    }
+
+    /// Zeroes the claimed slots if their kind wants it, and makes them the bin's list.
+    pub fn link_claim(&self) {
+        // SAFETY: only the owner writes the claim.
+        let claim = unsafe { &*self.claim.get() };
+        let (size, cleared) = (claim.bin.class().size(), claim.bin.kind().traits().cleared && !claim.zeroed);
+        let mut head = 0usize;
+        let mut link = &raw mut head;
+        let mut append = |slot: usize| {
+            // SAFETY: `link` is `head` or the first word of the slot before, and claimed slots are ours.
+            unsafe { link.write(slot) };
+            link = slot as *mut usize;
+        };
+        // SAFETY: as above.
+        unsafe {
+            if claim.consecutive {
+                if cleared {
+                    (claim.span_start as *mut u8).write_bytes(0, claim.count * size);
+                }
+                (0..claim.count).for_each(|slot| append(claim.span_start + slot * size));
+            } else if cleared {
+                claim.for_each(|slot| {
+                    clear(slot, size);
+                    append(slot);
+                });
+            } else {
+                claim.for_each(&mut append);
+            }
+            link.write(0);
+        }
+        let list = &self.lists[claim.bin.index()];
+        compiler_fence(SeqCst);
+        list.head.store(head, Relaxed);
+        list.tally.subtract(claim.count);
+        self.supplied.add(claim.count);
+        compiler_fence(SeqCst);
+        self.claiming.store(false, Relaxed);
+    }
+
+    fn bins(&self) -> impl Iterator<Item = Bin> {
+        let kinds = self.kinds.load(Relaxed);
+        let kinds = (0..KINDS).filter(move |index| kinds >> index & 1 == 1).map(Kind::from_index);
+        kinds.flat_map(|kind| Class::all_small().map(move |class| Bin::new(kind, class)))
+    }
+
+    /// The slots of a list. A write after `free` may have damaged a link; the walk then ends there.
+    fn walk(&self, bin: Bin) -> impl Iterator<Item = Object> {
+        let slot_at = move |address: usize| Object::at(address).filter(|object| object.bin() == bin);
+        let head = slot_at(self.lists[bin.index()].head.load(Relaxed));
+        // SAFETY: the heap is readable.
+        let slots = core::iter::successors(head, move |slot| {
+            slot_at(unsafe { crate::sys::memory::peek(slot.start) })
+        });
+        slots.take(2 * PAGE / WORD)
+    }
+
+    /// Visits every cached slot. The owner must be the caller, or stopped.
+    pub fn for_each_slot(&self, mut visit: impl FnMut(Object)) {
+        self.bins().flat_map(|bin| self.walk(bin)).for_each(&mut visit);
+        if self.claiming.load(Relaxed) {
+            // SAFETY: the owner writes the claim only under the lock.
+            unsafe { &*self.claim.get() }.for_each(|slot| Object::at(slot).into_iter().for_each(&mut visit));
+        }
+    }
+
+    /// Gives slots of a bin back to their spans until its list is at most half full.
+    pub fn relieve(&self, bin: Bin, heap: &mut Heap) {
+        self.open(bin.kind());
+        self.give_back(bin, (capacity(bin.class()) / 2).saturating_sub(self.lists[bin.index()].room()), heap);
+    }
+
+    fn give_back(&self, bin: Bin, most: usize, heap: &mut Heap) {
+        let list = &self.lists[bin.index()];
+        for _ in 0..most {
+            let Some(slot) = Object::at(list.head.load(Relaxed)).filter(|object| object.bin() == bin) else {
+                list.head.store(0, Relaxed);
+                list.tally.add(capacity(bin.class()).wrapping_sub(list.room()));
+                return;
+            };
+            self.pop(bin);
+            self.supplied.subtract(1);
+            self.unused.add(slot.size());
+            heap.free(slot);
+        }
+    }
+
+    /// Gives every slot back. The owner must be the caller, or have ended.
+    pub fn flush(&self, heap: &mut Heap) {
+        if self.claiming.load(Relaxed) {
+            // The owner vanished in a fork, perhaps with the claim already in its list.
+            self.claiming.store(false, Relaxed);
+            // SAFETY: there is no owner left to write it.
+            let claim = unsafe { &*self.claim.get() };
+            self.lists[claim.bin.index()].head.store(0, Relaxed);
+            claim.for_each(|slot| Object::at(slot).into_iter().for_each(|slot| heap.free(slot)));
+        }
+        let filled = |bin: &Bin| self.lists[bin.index()].head.load(Relaxed) != 0;
+        self.bins().filter(filled).for_each(|bin| self.give_back(bin, usize::MAX, heap));
+    }
+
+    /// Makes a flushed cache as good as new.
+    pub fn reset(&self) {
+        self.bins().for_each(|bin| self.lists[bin.index()].tally.set(0));
+        self.kinds.store(0, Relaxed);
+        self.supplied.set(0);
+        self.unused.set(0);
+    }
+
+    /// What has passed through the cache, and what is in it.
+    pub fn traffic(&self) -> Traffic {
+        let mut traffic = Traffic {
+            allocations: self.supplied.get(),
+            unused_bytes: self.unused.get(),
+            ..Traffic::default()
+        };
+        for bin in self.bins() {
+            let list = &self.lists[bin.index()];
+            let (held, freed) = (capacity(bin.class()).saturating_sub(list.room()), list.tally.get() / FREED);
+            traffic.allocations = traffic.allocations.wrapping_add(freed).wrapping_sub(held);
+            traffic.freed_bytes += freed * bin.class().size();
+            traffic.cached_bytes += held * bin.class().size();
+        }
+        traffic
+    }
+}
+
+/// Totals for one cache or several.
+#[derive(Clone, Copy, Default)]
+pub struct Traffic {
+    /// Objects handed to the program.
+    pub allocations: usize,
+    /// Bytes of small objects that the program freed.
+    pub freed_bytes: usize,
+    /// Bytes that wait to be handed out.
+    pub cached_bytes: usize,
+    /// Bytes that went back to the heap.
+    pub unused_bytes: usize,
+}
+
+impl core::ops::Add for Traffic {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            allocations: self.allocations.wrapping_add(other.allocations),
+            freed_bytes: self.freed_bytes + other.freed_bytes,
+            cached_bytes: self.cached_bytes + other.cached_bytes,
+            unused_bytes: self.unused_bytes + other.unused_bytes,
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! The program's threads: their records, their caches, and stopping them.
+//!
+//! A thread joins at its first call. Nothing runs when it exits, so it can allocate up to its last
+//! instruction; its record is retired once the kernel no longer knows it.
+
+pub mod cache;
+mod context;
+mod parking;
+mod world;
+
+pub use context::Context;
+pub use world::{Member, Scope, World};
+
+use crate::heap::Heap;
+use crate::heap::usage::Counter;
+use crate::sys::array::Array;
+use crate::sys::memory::{self, OutOfMemory};
+use crate::sys::pthread::Descriptor;
+use crate::sys::{self, arch, signal};
+use cache::{Cache, Traffic};
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicUsize};
+
+/// A thread's record. It is never unmapped, and all zeros is a valid one.
+#[repr(C)]
+pub struct Thread {
+    pub cache: Cache,
+    /// The kernel's id; zero once it is known to have ended.
+    id: AtomicI32,
+    handle: AtomicUsize,
+    /// The top of the stack that the program says it runs on; zero if it has not said.
+    pub declared_stack_top: AtomicUsize,
+    /// Its context, while it has promised not to touch the heap. Changed only under the lock.
+    pub blocked: AtomicPtr<Context>,
+    /// How many times it has been stopped.
+    pub stops: Counter,
+    /// Whether it is running finalizers.
+    pub finalizing: AtomicBool,
+    /// Words for the interfaces' own use; zero in a new thread.
+    pub spare: [AtomicUsize; 8],
+}
+
+// SAFETY: the only field that is not atomic is the cache's claim, which the heap's lock guards.
+unsafe impl Sync for Thread {}
+
+impl Thread {
+    /// The calling thread's record, if it has joined.
+    #[inline(always)]
+    pub fn current() -> Option<&'static Self> {
+        // SAFETY: the word is null or the address of a record, and records stay mapped.
+        unsafe { (arch::thread_word() as *const Self).as_ref() }
+    }
+
+    /// Its `pthread_t`.
+    pub fn handle(&self) -> libc::pthread_t {
+        self.handle.load(Relaxed) as libc::pthread_t
+    }
+
+    fn is(&self, other: Option<&Self>) -> bool {
+        other.is_some_and(|other| core::ptr::eq(self, other))
+    }
+}
+
+/// The threads that have joined. The heap's lock guards it.
+pub struct Registry {
+    threads: Array<&'static Thread>,
+    /// Records to use again.
+    retired: Array<&'static Thread>,
+    /// What passed through the caches of threads that have ended.
+    past: Traffic,
+    /// How many threads make it worth looking for ended ones.
+    crowd: usize,
+}
+
+impl Registry {
+    pub const fn new() -> Self {
+        let past = Traffic { allocations: 0, freed_bytes: 0, cached_bytes: 0, unused_bytes: 0 };
+        Self { threads: Array::new(), retired: Array::new(), past, crowd: 8 }
+    }
+
+    /// Gives the calling thread a record.
+    #[cold]
+    pub fn join(&mut self, heap: &mut Heap) -> Result<&'static Thread, OutOfMemory> {
+        if self.threads.len() >= self.crowd {
+            let process = sys::process_id();
+            self.retire(heap, |thread| signal::is_gone(process, thread.id.load(Relaxed)));
+            self.crowd = 2 * self.threads.len() + 8;
+        }
+        self.threads.reserve(1)?;
+        world::make_room(self.threads.len() + 16)?;
+        let thread = match self.retired.pop() {
+            Some(thread) => thread,
+            // SAFETY: the mapping is zeroed, large enough and never removed.
+            None => unsafe { memory::map(size_of::<Thread>())?.cast().as_ref() },
+        };
+        thread.id.store(sys::thread_id(), Relaxed);
+        thread.handle.store(Descriptor::current().handle() as usize, Relaxed);
+        self.threads.push(thread)?;
+        arch::set_thread_word(core::ptr::from_ref(thread) as usize);
+        Ok(thread)
+    }
+
+    /// Forgets the calling thread until it calls in again.
+    pub fn leave(&mut self, heap: &mut Heap) {
+        let current = Thread::current();
+        arch::set_thread_word(0);
+        self.retire(heap, |thread| thread.is(current));
+    }
+
+    /// Forgets all threads but the caller, which is all that a forked child has.
+    pub fn keep_only_current(&mut self, heap: &mut Heap) {
+        let current = Thread::current();
+        self.retire(heap, |thread| !thread.is(current));
+        current.inspect(|thread| thread.id.store(sys::thread_id(), Relaxed));
+    }
+
+    /// Retires the threads that a stop found to have ended.
+    pub fn retire_ended(&mut self, heap: &mut Heap) {
+        self.retire(heap, |thread| thread.id.load(Relaxed) == 0);
+    }
+
+    fn retire(&mut self, heap: &mut Heap, has_ended: impl Fn(&Thread) -> bool) {
+        self.threads.retain(|&mut thread| {
+            // The caller's id is stale after a fork that bypassed our handlers.
+            if thread.is(Thread::current()) || !has_ended(thread) {
+                return true;
+            }
+            thread.cache.flush(heap);
+            self.past = self.past + thread.cache.traffic();
+            thread.cache.reset();
+            thread.blocked.store(core::ptr::null_mut(), Relaxed);
+            thread.finalizing.store(false, Relaxed);
+            thread.spare.iter().chain([&thread.declared_stack_top]).for_each(|word| word.store(0, Relaxed));
+            let _ = self.retired.push(thread);
+            false
+        });
+    }
+
+    /// The threads that have joined, some of which may have ended.
+    pub fn threads(&self) -> &[&'static Thread] {
+        &self.threads
+    }
+
+    /// The totals of all caches, past and present.
+    pub fn traffic(&self) -> Traffic {
+        self.threads.iter().fold(self.past, |sum, thread| sum + thread.cache.traffic())
+    }
+}
