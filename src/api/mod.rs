@@ -48,6 +48,15 @@ pub fn collect() {
     crate::collect::collect();
 }
 
+/// Zeroes the 32 KiB of stack below the caller, where functions that have returned leave addresses behind.
+///
+/// Later calls reuse that memory without writing all of it, so those addresses can keep garbage alive. This
+/// is never needed for safety. It helps a runtime whose main loop never returns, and a test of what is freed.
+#[inline(never)]
+pub fn wipe_stack() {
+    core::hint::black_box(&mut [0usize; (32 << 10) / size_of::<usize>()]);
+}
+
 /// Makes allocation fail rather than use more than `bytes` for objects. Zero removes the limit.
 pub fn set_heap_limit(bytes: usize) {
     let _ = native::enter().map(|mut collector| collector.set_heap_limit(bytes));

@@ -1,14 +1,12 @@
-//! What the bundled interpreters share: [`Source`] files, [`Error`]s that point into them, the
-//! [`GcOptions`] of their command lines, and the [`Statistics`] that `--stats` prints.
+//! What the bundled interpreters share: [`Source`] files, [`Error`]s that point into them, and the
+//! [`GcOptions`] of their command lines.
 
 #![forbid(unsafe_code)]
 
 mod error;
 mod options;
 mod source;
-mod statistics;
 
 pub use error::Error;
 pub use options::GcOptions;
 pub use source::{LoadError, Source, Span};
-pub use statistics::Statistics;

@@ -23,6 +23,27 @@ pub struct GcOptions {
 }
 
 impl GcOptions {
+    /// Sets the collector up as asked.
+    pub fn apply(&self) {
+        tidemark::set_heap_limit(self.heap_limit());
+        if let Some(every) = self.gc_stress {
+            tidemark::set_stress(every.get());
+        }
+    }
+
+    /// Prints the collector's figures to stderr as `name: value` lines, if `--stats` was given.
+    pub fn report(&self) {
+        if self.stats {
+            let stats = tidemark::stats();
+            eprintln!("allocations: {}", stats.allocations);
+            eprintln!("collections: {}", stats.collections);
+            eprintln!("bytes reclaimed: {}", stats.reclaimed_bytes);
+            eprintln!("live bytes: {}", stats.live_bytes);
+            eprintln!("peak heap bytes: {}", stats.peak_heap_bytes);
+            eprintln!("fragmentation: {:.1}%", stats.fragmentation * 100.0);
+        }
+    }
+
     /// The most bytes that the heap may take.
     ///
     /// There is always a limit: Linux kills a process that outgrows the machine rather than refuse it
