@@ -36,6 +36,16 @@ typedef enum gc_mode {
 } gc_mode;
 
 /**
+ * Where the pointers are in a structure. It is collected when neither the program nor an object needs it.
+ */
+typedef struct gc_layout gc_layout;
+
+/**
+ * What a tracing function reports pointers to.
+ */
+typedef struct gc_tracer gc_tracer;
+
+/**
  * A reference that does not keep its object alive. It is itself collected when it is no longer reachable.
  */
 typedef struct gc_weak gc_weak;
@@ -103,6 +113,15 @@ typedef struct gc_stats {
  * and storing a pointer to it revives it. No lock of the collector's is held, so it may allocate.
  */
 typedef void (*gc_finalizer)(void *object, void *data);
+
+/**
+ * Calls gc_visit for each pointer in `object`, which has at least the `size` bytes that were asked for.
+ *
+ * It runs while the program is stopped, perhaps on several threads at once, and may see an object that is
+ * half written, or zero but for its first word. It must read only the object and constant data, call nothing
+ * else of the collector's, and not allocate, lock or use a thread-local.
+ */
+typedef void (*gc_trace)(const void *object, size_t size, struct gc_tracer *tracer);
 
 #ifdef __cplusplus
 extern "C" {
@@ -245,6 +264,37 @@ struct gc_weak *gc_weak_new(void *pointer);
  * even if a finalizer has since revived it.
  */
 void *gc_weak_get(const struct gc_weak *weak);
+
+/**
+ * Describes a structure of `size` bytes whose only pointers are at the `count` byte offsets in `offsets`,
+ * which is copied. There may be any number of layouts.
+ *
+ * May collect. NULL means ENOMEM, or EINVAL if a pointer would be misaligned or outside the structure.
+ */
+const struct gc_layout *gc_layout_new(size_t size, const size_t *offsets, size_t count);
+
+/**
+ * Like gc_calloc, for `count` structures in which only the pointers that `layout` lists keep objects alive.
+ * The object takes one more word. NULL with EINVAL means that `layout` is NULL.
+ */
+void *gc_malloc_layout(const struct gc_layout *layout, size_t count);
+
+/**
+ * Defines a kind of object whose pointers `trace` finds, for tagged values and unions. Never blocks.
+ * Returns the kind, or -1 with EINVAL if `trace` is NULL, or with ENOMEM if there are about fifty already.
+ */
+int gc_kind_new(gc_trace trace);
+
+/**
+ * Like gc_malloc, for a kind that gc_kind_new returned. NULL with EINVAL means that `kind` is not one.
+ */
+void *gc_malloc_kind(int kind, size_t size);
+
+/**
+ * Keeps the object that `pointer` points into, and ignores any other value. Only a tracing function may
+ * call it. Never blocks.
+ */
+void gc_visit(struct gc_tracer *tracer, const void *pointer);
 
 /**
  * Scans the memory from `start` up to `end` until gc_remove_roots. It must stay readable until then.

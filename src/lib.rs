@@ -1,6 +1,8 @@
 //! Tidemark, a fast conservative garbage collector.
 //!
-//! The items at the top level are its Rust interface. C programs use `include/tidemark.h`, or libgc's.
+//! The items at the top level are its Rust interface: start at [`Root`], which is safe, and [`Gc`], which forms
+//! cycles. [`allocate`] and [`Kind`] are for a runtime with its own values.
+//! C programs use `include/tidemark.h`, or libgc's.
 //!
 //! Inside, each layer uses only those listed after it:
 //!

@@ -1,5 +1,6 @@
 //! Allocating and freeing. The fast paths touch only the calling thread's cache.
 
+pub mod described;
 mod free;
 pub mod native;
 mod refill;

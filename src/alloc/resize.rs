@@ -1,11 +1,11 @@
 //! Changing an object's size.
 
-use super::{allocate_cached, allocate_slowly, free};
+use super::{allocate_cached, allocate_slowly, described, free};
 use crate::collect;
 use crate::heap::class::LARGEST_SMALL;
 use crate::heap::kind::Tracing;
 use crate::heap::space::Page;
-use crate::heap::{GRANULE, Object};
+use crate::heap::{GRANULE, Object, layout};
 use crate::sys::SavedErrno;
 use core::ptr::NonNull;
 
@@ -18,7 +18,10 @@ use core::ptr::NonNull;
 pub unsafe fn resize(object: Object, size: usize, pad: usize) -> Option<NonNull<u8>> {
     let (old, old_size, kind) = (object.start as *mut u8, object.size(), object.kind());
     let bytes = size.saturating_add(pad);
+    let layout = layout::of(object);
     let stays = match object.is_large() {
+        // The slot's last word is in the way.
+        _ if layout.is_some() => false,
         true => bytes >= LARGEST_SMALL && resize_in_place(object, bytes),
         false => bytes <= old_size && 2 * bytes + GRANULE > old_size,
     };
@@ -29,7 +32,10 @@ pub unsafe fn resize(object: Object, size: usize, pad: usize) -> Option<NonNull<
         }
         return NonNull::new(old);
     }
-    let new = allocate_cached(kind, size, pad).or_else(|| allocate_slowly(kind, size, pad))?;
+    let (new, old_size) = match layout {
+        Some(layout) => (described::allocate(layout, size)?, old_size - layout::TRAILER),
+        None => (allocate_cached(kind, size, pad).or_else(|| allocate_slowly(kind, size, pad))?, old_size),
+    };
     // SAFETY: both objects hold that many bytes, and the caller gives up the old one.
     unsafe {
         new.as_ptr().copy_from_nonoverlapping(old, size.min(old_size));

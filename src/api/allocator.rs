@@ -7,6 +7,18 @@ use core::ptr::{NonNull, null_mut};
 
 /// A global allocator whose blocks are scanned, so that a pointer kept in a `Vec` or a `Box` keeps its
 /// object. The blocks themselves are never collected.
+///
+/// ```
+/// use tidemark::{Allocator, Gc};
+///
+/// #[global_allocator]
+/// static ALLOCATOR: Allocator = Allocator;
+///
+/// // SAFETY: the vector's block is scanned.
+/// let numbers: Vec<_> = (0..1000).map(|n| unsafe { Gc::new(n) }.unwrap()).collect();
+/// tidemark::collect();
+/// assert_eq!(*numbers[500], 500);
+/// ```
 pub struct Allocator;
 
 // SAFETY: blocks have the size and alignment asked for, and live until they are freed.

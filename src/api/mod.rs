@@ -1,16 +1,28 @@
-//! The Rust interface.
+//! The Rust interface: typed pointers, and here the untyped allocation that they are built on.
 
 mod allocator;
+mod contents;
+mod finalize;
+mod gc;
+mod root;
+mod weak;
 
 pub use crate::collect::stats::{Mode, Stats};
 pub use crate::heap::Kind;
 pub use crate::heap::tracer::{TraceFn, Tracer};
 pub use crate::sys::memory::OutOfMemory;
 pub use allocator::Allocator;
+pub use contents::{Described, Plain, PointerFree};
+pub use finalize::run_finalizers;
+pub use gc::Gc;
+pub use root::{Root, add_roots, remove_roots};
+pub use weak::Weak;
 
 use crate::alloc::{PAD, native};
 use crate::collect::stats::HISTORY;
+use crate::heap::GRANULE;
 use crate::heap::kind::{Tracing, Traits};
+use core::alloc::Layout;
 use core::ptr::NonNull;
 
 impl Kind {
@@ -31,6 +43,16 @@ impl Kind {
 }
 
 /// Allocates `size` bytes, aligned to 16. A pointer to any of them, or just past them, keeps the object.
+///
+/// The pointer is raw: whoever uses it answers for having kept it [where the collector looks](Gc#the-promise).
+///
+/// ```
+/// let words = tidemark::allocate(tidemark::Kind::SCANNED, 24)?.cast::<[usize; 3]>();
+/// tidemark::collect();
+/// // SAFETY: a local variable has kept the object, and a scanned object starts as zeros.
+/// assert_eq!(unsafe { words.read() }, [0; 3]);
+/// # Ok::<(), tidemark::OutOfMemory>(())
+/// ```
 #[inline(always)]
 pub fn allocate(kind: Kind, size: usize) -> Result<NonNull<u8>, OutOfMemory> {
     native::allocate(kind, size, PAD).ok_or(OutOfMemory)
@@ -42,10 +64,20 @@ pub fn allocate_exact(kind: Kind, size: usize) -> Result<NonNull<u8>, OutOfMemor
     native::allocate(kind, size, 0).ok_or(OutOfMemory)
 }
 
+/// Allocates for a typed value. A reference to an empty tail of it points just past it, so there is a pad byte.
+#[inline]
+fn place(kind: Kind, layout: Layout) -> Result<NonNull<u8>, OutOfMemory> {
+    finalize::with_retry(|| match layout.align() {
+        ..=GRANULE => native::allocate(kind, layout.size(), PAD),
+        alignment => native::allocate_with_alignment(kind, layout.size() + PAD, alignment),
+    })
+}
+
 /// Collects the whole heap, and runs the finalizers that are then due.
 pub fn collect() {
     native::start();
     crate::collect::collect();
+    finalize::drop_due();
 }
 
 /// Zeroes the 32 KiB of stack below the caller, where functions that have returned leave addresses behind.
@@ -68,6 +100,12 @@ pub fn set_stress(every: usize) {
 }
 
 /// Figures about the heap.
+///
+/// ```
+/// let before = tidemark::stats().collections;
+/// tidemark::collect();
+/// assert!(tidemark::stats().collections > before);
+/// ```
 pub fn stats() -> Stats {
     native::enter().map(|collector| collector.stats()).unwrap_or_default()
 }

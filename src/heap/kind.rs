@@ -50,7 +50,7 @@ impl Traits {
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Kind(u8);
 
-const BUILT_IN: [Traits; 7] = [
+const BUILT_IN: [Traits; 8] = [
     Traits::POINTER_FREE,
     Traits::SCANNED,
     Traits::SCANNED.uncollectable(),
@@ -58,6 +58,7 @@ const BUILT_IN: [Traits; 7] = [
     Traits::POINTER_FREE,
     Traits::SCANNED,
     Traits::SCANNED.uncollectable(),
+    Traits { tracing: Tracing::Pure(super::layout::trace), ..Traits::SCANNED },
 ];
 
 struct Table([UnsafeCell<Traits>; KINDS]);
@@ -90,6 +91,8 @@ impl Kind {
     pub const SCANNED: Self = Self(5);
     /// Zeroed, scanned objects that live until they are freed.
     pub(crate) const UNCOLLECTABLE: Self = Self(6);
+    /// Zeroed objects that end with the address of their layout.
+    pub(crate) const DESCRIBED: Self = Self(7);
 
     /// Adds a kind, unless there are too many.
     pub(crate) fn define(traits: Traits) -> Option<Self> {

@@ -8,6 +8,7 @@ pub mod class;
 pub mod granules;
 pub mod kind;
 mod large;
+pub mod layout;
 mod object;
 pub mod pages;
 pub mod sets;

@@ -2,7 +2,7 @@
 
 use crate::abi::or_null;
 use crate::alloc::{self, PAD, native};
-use crate::heap::{Kind, Object};
+use crate::heap::{Kind, Object, layout};
 use crate::sys::{self, print};
 use core::ffi::{CStr, c_char, c_void};
 
@@ -99,5 +99,6 @@ pub extern "C" fn gc_base(pointer: *const c_void) -> *mut c_void {
 /// there is none. Never blocks.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_size(pointer: *const c_void) -> usize {
-    Object::containing(pointer as usize).map_or(0, |object| object.size() - PAD)
+    let reserved = |object: Object| if object.kind() == Kind::DESCRIBED { layout::TRAILER } else { PAD };
+    Object::containing(pointer as usize).map_or(0, |object| object.size() - reserved(object))
 }

@@ -3,6 +3,7 @@
 mod allocation;
 mod control;
 mod finalization;
+mod precise;
 mod roots;
 
 use crate::sys::{self, memory::OutOfMemory};
