@@ -2,7 +2,6 @@
 
 use crate::collect::stats::HISTORY;
 use crate::collect::{self, Cause, Collector, embedder, finalizers};
-use crate::heap::kind::Tracing;
 use crate::heap::{Bin, Class, GRANULE, Kind, PAGE, Shortage};
 use crate::sys::{self, SavedErrno};
 use crate::threads::{Thread, cache};
@@ -58,7 +57,12 @@ fn refill(bin: Bin) -> Option<&'static Thread> {
         }
         let most = if collector.settings.stress > 0 { 1 } else { cache::batch(bin.class()) };
         thread.cache.hold(collector.heap.claim(bin, most, ceiling)?);
-        Ok((thread, true))
+        // A tracing function must not see old bytes, so no collection may come before they are gone.
+        let links_now = bin.kind().traits().has_tracing_function();
+        if links_now {
+            thread.cache.link_claim();
+        }
+        Ok((thread, !links_now))
     })?;
     if claimed {
         thread.cache.link_claim();
@@ -73,8 +77,8 @@ fn allocate_large(kind: Kind, bytes: usize, alignment: usize, zeroed: bool) -> O
     let (start, dirty) = obtain(bytes, |collector, thread, ceiling| {
         let (start, dirty) = collector.heap.allocate_large(kind, bytes, alignment, ceiling)?;
         thread.cache.count_bypass();
-        // A tracing function must not see old bytes, so no collection may come before they are gone.
-        if zeroed && matches!(kind.traits().tracing, Tracing::Pure(_) | Tracing::Arbitrary(_)) {
+        // As in `refill`.
+        if zeroed && kind.traits().has_tracing_function() {
             clear(dirty);
             return Ok((start, 0..0));
         }

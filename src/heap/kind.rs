@@ -41,6 +41,10 @@ impl Traits {
         Self { collected: false, ..self }
     }
 
+    pub fn has_tracing_function(&self) -> bool {
+        matches!(self.tracing, Tracing::Pure(_) | Tracing::Arbitrary(_))
+    }
+
     pub fn holds_pointers(&self) -> bool {
         !matches!(self.tracing, Tracing::None)
     }
