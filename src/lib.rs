@@ -9,6 +9,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `api`, `abi` | The Rust and C interfaces, which only translate |
+//! | `leak` | Leak and heap checks, for the `malloc` interface |
 //! | `alloc` | Allocating, resizing and freeing |
 //! | `collect` | The lock, the collection cycle, pacing, finalizers and weak links |
 //! | `mark`, `roots` | Tracing the heap; finding where to start |
@@ -26,6 +27,7 @@ mod alloc;
 mod api;
 mod collect;
 mod heap;
+mod leak;
 mod mark;
 mod roots;
 mod settings;

@@ -2,6 +2,7 @@
 //! may have taken for a function of its own.
 
 mod boehm;
+pub mod malloc;
 mod native;
 
 use core::ffi::c_void;

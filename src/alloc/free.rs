@@ -47,11 +47,13 @@ unsafe fn free_slowly(address: usize) -> Result<(), BadFree> {
         collect::enter().map_or_else(|_| (collect::lock(), None), |(locked, thread)| (locked, Some(thread)));
     let collector = &mut *locked;
     let object = Object::at(address).ok_or(BadFree::Invalid)?;
-    let cache = thread.map(|thread| &thread.cache).filter(|_| !object.is_large());
+    let unbatched = collector.unbatched_kinds >> object.kind().index() & 1 == 1;
+    let cache = thread.map(|thread| &thread.cache).filter(|_| !object.is_large() && !unbatched);
     if cache.is_some_and(|cache| cache.is_first(object.bin(), address)) {
         return Err(BadFree::Invalid);
     }
     if object.has_flag(Page::FINALIZABLE) {
+        super::observer::freed(object);
         collector.finalizers.table.remove(address);
     }
     if object.has_flag(Page::LINKED) {

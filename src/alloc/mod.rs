@@ -3,12 +3,13 @@
 pub mod described;
 mod free;
 pub mod native;
+pub mod observer;
 mod refill;
 mod resize;
 
 pub use free::{BadFree, free};
 pub use refill::{allocate_aligned, allocate_batch, allocate_slowly};
-pub use resize::resize;
+pub use resize::{resize, resize_in_place};
 
 use crate::heap::{Bin, Class, Kind};
 use crate::threads::Thread;

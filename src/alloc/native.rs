@@ -40,5 +40,8 @@ fn start_and_allocate(size: usize, pad: usize, kind: Kind) -> Option<NonNull<u8>
 /// See [`allocate_aligned`].
 pub fn allocate_with_alignment(kind: Kind, bytes: usize, alignment: usize) -> Option<NonNull<u8>> {
     start();
-    allocate_aligned(kind, bytes, alignment, false)
+    super::observer::allocated(
+        allocate_aligned(kind, bytes, alignment, false),
+        bytes.saturating_sub(super::PAD),
+    )
 }

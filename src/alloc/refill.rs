@@ -55,7 +55,9 @@ fn refill(bin: Bin) -> Option<&'static Thread> {
         if !thread.cache.is_first(bin, 0) {
             return Ok((thread, false));
         }
-        let most = if collector.settings.stress > 0 { 1 } else { cache::batch(bin.class()) };
+        let singly =
+            collector.settings.stress > 0 || collector.unbatched_kinds >> bin.kind().index() & 1 == 1;
+        let most = if singly { 1 } else { cache::batch(bin.class()) };
         thread.cache.hold(collector.heap.claim(bin, most, ceiling)?);
         // A tracing function must not see old bytes, so no collection may come before they are gone.
         let links_now = bin.kind().traits().has_tracing_function();
@@ -94,7 +96,7 @@ fn allocate_large(kind: Kind, bytes: usize, alignment: usize, zeroed: bool) -> O
 /// On failure it has collected in full, and sets `errno` to `ENOMEM`.
 #[inline]
 pub fn allocate_slowly(kind: Kind, size: usize, pad: usize) -> Option<NonNull<u8>> {
-    allocate_aligned(kind, size.saturating_add(pad), GRANULE, false)
+    super::observer::allocated(allocate_aligned(kind, size.saturating_add(pad), GRANULE, false), size)
 }
 
 /// Allocates at a multiple of `alignment`, a power of two. The object is zeroed if its kind is cleared or

@@ -30,7 +30,7 @@ pub unsafe fn resize(object: Object, size: usize, pad: usize) -> Option<NonNull<
             // SAFETY: the tail is part of the object.
             unsafe { old.add(size).write_bytes(0, object.size() - size) };
         }
-        return NonNull::new(old);
+        return super::observer::allocated(NonNull::new(old), size);
     }
     let (new, old_size) = match layout {
         Some(layout) => (described::allocate(layout, size)?, old_size - layout::TRAILER),
@@ -47,8 +47,9 @@ pub unsafe fn resize(object: Object, size: usize, pad: usize) -> Option<NonNull<
     Some(new)
 }
 
+/// Changes the size of a large object, if the pages after it allow.
 #[inline(never)]
-fn resize_in_place(object: Object, bytes: usize) -> bool {
+pub fn resize_in_place(object: Object, bytes: usize) -> bool {
     let _errno = SavedErrno::save();
     let traits = object.kind().traits();
     let resized = collect::enter().ok().filter(|_| matches!(traits.tracing, Tracing::None | Tracing::Words));

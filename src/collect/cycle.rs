@@ -191,6 +191,7 @@ impl Collector {
                 self.sweep_and_watch();
             }
             embedder.event(Event::Resuming);
+            self.roots.mappings.restore();
         }
         embedder.event(Event::Resumed);
         match progress {
@@ -212,6 +213,9 @@ impl Collector {
     }
 
     fn mark(&mut self, world: &World, budget: usize) -> Progress {
+        if self.roots.survey(world).is_none() {
+            return Progress::PutOff;
+        }
         let until = self.markers.work().saturating_add(budget);
         let has_old_marks = core::mem::replace(&mut self.cycle().has_old_marks, true);
         if has_old_marks {

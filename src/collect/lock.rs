@@ -54,6 +54,11 @@ pub fn holds_lock() -> bool {
     HOLDER.load(Relaxed) == Descriptor::current().handle()
 }
 
+/// Whether no thread holds the lock at this moment.
+pub fn is_open() -> bool {
+    COLLECTOR.is_open()
+}
+
 /// Takes the lock, without starting the collector or joining the thread.
 #[inline]
 pub fn lock() -> Locked {
@@ -164,6 +169,7 @@ extern "C" fn after_fork_in_child() {
     // A thread that is gone may have held the loader's lock, which a stop of all threads does not need.
     if !pthread::is_single_threaded() {
         collector.scope = collector.scope.max(Scope::All);
+        collector.roots.mappings.has_lost_threads = true;
     }
     after_fork_in_parent();
 }

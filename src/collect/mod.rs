@@ -13,7 +13,7 @@ mod verify;
 mod writes;
 
 pub use cycle::Cause;
-pub use lock::{Locked, enter, holds_lock, lock, unlock, with_context};
+pub use lock::{Locked, enter, holds_lock, is_open, lock, unlock, with_context};
 
 use crate::heap::granules::Granules;
 use crate::heap::space::SPACE;
@@ -48,6 +48,8 @@ pub struct Collector {
     pub disabled: usize,
     /// Whether only explicit collections are wanted.
     pub manual: bool,
+    /// A bit for each kind whose slots a thread takes one at a time, so that every allocation is a slow one.
+    pub unbatched_kinds: u64,
     writes: writes::Writes,
     cycle: Option<cycle::Cycle>,
     /// Allocations since the last collection that stress caused.
@@ -71,6 +73,7 @@ impl Collector {
             scope: Scope::Joined,
             disabled: 0,
             manual: false,
+            unbatched_kinds: 0,
             writes: writes::Writes::new(),
             cycle: None,
             stressed: 0,
@@ -144,7 +147,8 @@ impl Collector {
     /// work first.
     #[inline]
     pub fn allowance(&mut self, bytes: usize) -> Option<usize> {
-        if self.manual || !self.may_collect() {
+        let is_all_mallocs = self.roots.whole_process && !self.heap.has_collected_objects;
+        if self.manual || is_all_mallocs || !self.may_collect() {
             return Some(usize::MAX);
         }
         if self.settings.stress > 0 {

@@ -71,6 +71,8 @@ pub struct Heap {
     pub colour: Colour,
     /// Whether there has ever been an object with a tracing function.
     pub has_tracing_functions: bool,
+    /// Whether there has ever been an object that a collection could reclaim.
+    pub has_collected_objects: bool,
     /// While the verifier is on: where pointers may dangle. Explicit frees are added here.
     pub dangling: Option<granules::Granules>,
     states: StatePool,
@@ -86,6 +88,7 @@ impl Heap {
             pages: Pages::new(),
             colour: Colour::FIRST,
             has_tracing_functions: false,
+            has_collected_objects: false,
             dangling: None,
             states: StatePool::new(),
             rings: Array::new(),
@@ -164,11 +167,11 @@ impl Heap {
     fn open_span(&mut self, pages: Range<usize>, bin: Bin, states: u32, bytes: usize) {
         let span = SPACE.span(pages.start);
         span.bytes.store(bytes, Relaxed);
-        span.notes.store(0, Relaxed);
         span.pages.store(pages.len() as u32, Relaxed);
         span.used.store(0, Relaxed);
         self.describe(pages.clone(), pages.start, bin, states);
         let traits = bin.kind().traits();
+        self.has_collected_objects |= traits.collected;
         self.has_tracing_functions |= matches!(traits.tracing, Tracing::Pure(_) | Tracing::Arbitrary(_));
         if !traits.collected
             || matches!(traits.tracing, Tracing::Arbitrary(_))

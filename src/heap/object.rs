@@ -24,6 +24,12 @@ impl Object {
     /// Takes no lock. The answer is stable if the caller holds the lock or a pointer to the object.
     #[inline]
     pub fn containing(address: usize) -> Option<Self> {
+        Self::slot_containing(address).filter(|object| object.state.load(Relaxed) != state::FREE)
+    }
+
+    /// As [`Object::containing`], but the slot may be free, or the waste at the end of its span.
+    #[inline]
+    pub fn slot_containing(address: usize) -> Option<Self> {
         let page = Self::page_at(address)?;
         let span_start = SPACE.address(page.first.load(Relaxed) as usize);
         let product = address.wrapping_sub(span_start).wrapping_mul(page.reciprocal.load(Relaxed) as usize);
@@ -31,7 +37,7 @@ impl Object {
         let slot = (product >> 32).min(MOST_SLOTS);
         let (shape, state) = (page.shape.load(Relaxed), SPACE.tables().state(page, slot));
         let start = span_start + slot * usize::from(shape & Page::SIZE);
-        (shape != 0 && state.load(Relaxed) != state::FREE).then_some(Self { start, slot, page, state })
+        (shape != 0).then_some(Self { start, slot, page, state })
     }
 
     /// The object that begins exactly at `address`.

@@ -80,7 +80,7 @@ impl Page {
 pub struct Span {
     /// The size of a slot, or of the large object.
     pub(crate) bytes: AtomicUsize,
-    /// Free for the use of whoever owns the span's kind; zero in a new span.
+    /// The leak checker's. It stays with the page when the span ends.
     pub(crate) notes: AtomicUsize,
     pub(super) pages: AtomicU32,
     /// Slots that are not free.

@@ -1,5 +1,7 @@
 //! Finding the roots: the memory outside the heap in which the program may keep pointers.
 
+mod epoll;
+mod mappings;
 mod ranges;
 mod stacks;
 
@@ -11,6 +13,7 @@ use crate::sys::memory::{self, OutOfMemory};
 use crate::sys::pthread::{self, Descriptor};
 use crate::threads::{Scope, World};
 use core::ops::Range;
+use mappings::Mappings;
 use ranges::Ranges;
 
 /// What a root is. The number is the kernel's id for its thread.
@@ -26,6 +29,12 @@ pub enum Source {
     Registered,
     /// A declared stack.
     Fiber,
+    /// Memory that the program mapped. This and the next two count only with [`Roots::whole_process`].
+    Mapping,
+    /// The data of the program's epoll registrations.
+    Epoll,
+    /// The addresses of the heap's pages that the program has protected.
+    Protected,
 }
 
 impl Source {
@@ -52,6 +61,9 @@ pub trait Policy {
 
 /// What the program has said about roots, and what has been learned.
 pub struct Roots {
+    /// Whether the program's `malloc` is the collector's, so that it may keep pointers anywhere.
+    pub whole_process: bool,
+    pub mappings: Mappings,
     pub registered: Ranges,
     /// Declared stacks, each noted with the address of its saved stack pointer, or zero.
     pub fibers: Ranges,
@@ -63,9 +75,25 @@ pub struct Roots {
     main_stack_floor: usize,
 }
 
+/// Visits what is left of `range` without the holes, which are starts and ends in order.
+fn for_each_part_outside(holes: &[(usize, usize)], range: Range<usize>, visit: &mut dyn FnMut(Range<usize>)) {
+    let mut from = range.start;
+    for &(start, end) in holes.iter().take_while(|&&(start, _)| start < range.end) {
+        if from < start {
+            visit(from..start);
+        }
+        from = from.max(end);
+    }
+    if from < range.end {
+        visit(from..range.end);
+    }
+}
+
 impl Roots {
     pub const fn new() -> Self {
         Self {
+            whole_process: false,
+            mappings: Mappings::new(),
             registered: Ranges::new(),
             fibers: Ranges::new(),
             excluded: Array::new(),
@@ -92,16 +120,13 @@ impl Roots {
     }
 
     fn visit_included(excluded: &[(usize, usize)], source: Source, range: Range<usize>, visit: &mut Visitor) {
-        let mut from = range.start;
-        for &(start, end) in excluded.iter().take_while(|&&(start, _)| start < range.end) {
-            if from < start {
-                visit(source, from..start);
-            }
-            from = from.max(end);
-        }
-        if from < range.end {
-            visit(source, from..range.end);
-        }
+        for_each_part_outside(excluded, range, &mut |part| visit(source, part));
+    }
+
+    /// Prepares for a look at the roots and the heap, which [`Mappings::restore`] ends.
+    /// `None` means that there can be none.
+    pub fn survey(&mut self, world: &World) -> Option<()> {
+        if self.whole_process { self.mappings.survey(world) } else { Some(()) }
     }
 
     /// Visits every root. `None` means that some could not be found, so nothing may be freed.
@@ -121,6 +146,7 @@ impl Roots {
         // SAFETY: whoever stops fewer than all threads holds the loader's lock.
         unsafe { loader::for_each_module(module) }?;
         complete.then_some(())?;
+        self.mappings.for_each(visit);
 
         self.registered
             .iter()

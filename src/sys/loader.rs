@@ -42,7 +42,8 @@ pub struct Module<'a> {
 }
 
 impl Module<'_> {
-    fn segments(&self, kind: u32) -> impl Iterator<Item = (u32, Range<usize>)> {
+    /// The flags and addresses of the segments of one type.
+    pub fn segments(&self, kind: u32) -> impl Iterator<Item = (u32, Range<usize>)> {
         self.headers.iter().filter(move |header| header.p_type == kind).map(|header| {
             let start = self.bias.wrapping_add(header.p_vaddr as usize);
             (header.p_flags, start..start + header.p_memsz as usize)

@@ -51,6 +51,11 @@ impl<T> Lock<T> {
         Self { state: AtomicU32::new(OPEN), value: UnsafeCell::new(value) }
     }
 
+    /// Whether nobody holds it at this moment.
+    pub fn is_open(&self) -> bool {
+        self.state.load(Relaxed) == OPEN
+    }
+
     #[inline]
     pub fn try_lock(&self) -> Option<Guard<'_, T>> {
         self.state

@@ -1,5 +1,6 @@
 //! Mapping, releasing and probing memory.
 
+use super::own_mappings;
 use core::ffi::c_void;
 use core::ops::Range;
 use core::ptr::{NonNull, null_mut};
@@ -30,8 +31,17 @@ fn mapped(result: *mut c_void) -> Result<NonNull<u8>, OutOfMemory> {
     NonNull::new(result.cast()).filter(|_| result != libc::MAP_FAILED).ok_or(OutOfMemory)
 }
 
-/// Maps zeroed memory anywhere.
+/// Maps zeroed memory anywhere. It is never a root.
 pub fn map(bytes: usize) -> Result<NonNull<u8>, OutOfMemory> {
+    map_unlisted(bytes).inspect(|&start| list(start, bytes))
+}
+
+fn list(start: NonNull<u8>, bytes: usize) {
+    let new_chunk = || map_unlisted(size_of::<own_mappings::Chunk>()).ok().map(NonNull::cast);
+    own_mappings::add(start.as_ptr() as usize, bytes, new_chunk);
+}
+
+fn map_unlisted(bytes: usize) -> Result<NonNull<u8>, OutOfMemory> {
     // SAFETY: a new anonymous mapping disturbs nothing.
     mapped(unsafe { libc::mmap(null_mut(), bytes, READ_WRITE, ANONYMOUS, -1, 0) })
 }
@@ -55,8 +65,10 @@ pub fn map_at(range: Range<usize>) -> Result<(), OutOfMemory> {
 /// # Safety
 /// The mapping must come from [`map`], and nothing may refer into it.
 pub unsafe fn remap(start: NonNull<u8>, old: usize, new: usize) -> Result<NonNull<u8>, OutOfMemory> {
+    own_mappings::remove(start.as_ptr() as usize);
     // SAFETY: the caller's promise.
-    mapped(unsafe { libc::mremap(start.as_ptr().cast(), old, new, libc::MREMAP_MAYMOVE) })
+    let moved = mapped(unsafe { libc::mremap(start.as_ptr().cast(), old, new, libc::MREMAP_MAYMOVE) });
+    moved.inspect(|&start| list(start, new)).inspect_err(|_| list(start, old))
 }
 
 /// Removes a mapping.
@@ -64,8 +76,18 @@ pub unsafe fn remap(start: NonNull<u8>, old: usize, new: usize) -> Result<NonNul
 /// # Safety
 /// Nothing may use it again.
 pub unsafe fn unmap(start: usize, bytes: usize) {
+    own_mappings::remove(start);
     // SAFETY: the caller's promise.
     unsafe { libc::munmap(start as *mut c_void, bytes) };
+}
+
+/// Changes the protection of whole system pages.
+///
+/// # Safety
+/// Nothing may need an access that this takes away.
+pub unsafe fn protect(range: Range<usize>, protection: i32) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { libc::syscall(libc::SYS_mprotect, range.start, range.len(), protection) == 0 }
 }
 
 /// # Safety

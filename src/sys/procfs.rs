@@ -34,17 +34,96 @@ pub fn is_inert(thread: i32) -> bool {
     inert().unwrap_or(false)
 }
 
+/// The parts of a line that spaces separate.
+pub fn fields(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    line.split(u8::is_ascii_whitespace).filter(|field| !field.is_empty())
+}
+
+/// What is behind a mapping.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Backing {
+    /// Memory of this process alone.
+    Anonymous,
+    /// Memory without a path, which other processes may have too.
+    SharedMemory,
+    /// A file, of whose pages the process gets its own copies.
+    PrivateFile,
+    /// A shared file, a device, or something of the kernel's.
+    Other,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct Mapping {
+    pub start: usize,
+    pub end: usize,
+    /// As `mprotect` takes it.
+    pub protection: i32,
+    pub backing: Backing,
+}
+
+impl Mapping {
+    pub fn range(&self) -> Range<usize> {
+        self.start..self.end
+    }
+
+    /// A line is the range, the permissions, an offset, a device, an inode and perhaps a name.
+    fn parse(line: &[u8]) -> Option<Self> {
+        let mut fields = fields(line);
+        let mut bounds = fields.next()?.split(|&byte| byte == b'-').map(|bound| number(bound, 16));
+        let &[read, write, execute, sharing] = fields.next()? else { return None };
+        let name = fields.nth(3).unwrap_or_default();
+        let is_any = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()));
+        let is_memory =
+            name.is_empty() || is_any(&["[heap]", "[stack", "[anon", "/dev/zero", "/anon_hugepage", "/SYSV"]);
+        let backing = match sharing {
+            b'p' if is_memory => Backing::Anonymous,
+            b's' if is_memory || is_any(&["/memfd:"]) => Backing::SharedMemory,
+            b'p' if is_any(&["/"]) && (is_any(&["/dev/shm/"]) || !is_any(&["/dev/", "/sys/", "/proc/"])) => {
+                Backing::PrivateFile
+            }
+            _ => Backing::Other,
+        };
+        let rights = [(read, libc::PROT_READ), (write, libc::PROT_WRITE), (execute, libc::PROT_EXEC)];
+        let protection = rights.iter().filter(|right| right.0 != b'-').map(|right| right.1).sum();
+        Some(Self { start: bounds.next()??, end: bounds.next()??, protection, backing })
+    }
+}
+
+/// Visits the mappings in the order of their addresses.
+pub fn for_each_mapping(mut visit: impl FnMut(Mapping)) -> Option<()> {
+    let mut understood = true;
+    // `/proc/self/maps` is empty once the main thread has exited.
+    File::open(c"/proc/thread-self/maps")?
+        .for_each_line(|line| understood &= Mapping::parse(line).map(&mut visit).is_some())?;
+    understood.then_some(())
+}
+
 /// The mapping that contains `address`.
 pub fn mapping_containing(address: usize) -> Option<Range<usize>> {
     let mut found = None;
-    // `/proc/self/maps` is empty once the main thread has exited.
-    File::open(c"/proc/thread-self/maps")?.for_each_line(|line| {
-        let mut bounds = line.split(|byte| b"- ".contains(byte)).map(|field| number(field, 16));
-        if let (Some(Some(start)), Some(Some(end))) = (bounds.next(), bounds.next())
-            && (start..end).contains(&address)
-        {
-            found = Some(start..end);
-        }
+    for_each_mapping(|mapping| {
+        found = found.take().or(Some(mapping.range()).filter(|range| range.contains(&address)))
     })?;
     found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mapping_is_classed_by_its_name_and_sharing() {
+        for (rest, protection, backing) in [
+            ("rw-p 00000000 00:00 0 ", 3, Backing::Anonymous),
+            ("---p 00000000 00:00 0      [anon:my arena]", 0, Backing::Anonymous),
+            ("rw-s 00000000 00:01 1035   /dev/zero (deleted)", 3, Backing::SharedMemory),
+            ("r-xp 00026000 fe:00 77     /opt/a b/[heap]", 5, Backing::PrivateFile),
+            ("rw-s 00000000 fe:00 78     /var/data", 3, Backing::Other),
+            ("rw-p 00000000 00:05 12     /dev/dri/card0", 3, Backing::Other),
+            ("r--p 00000000 00:00 0      [vvar]", 1, Backing::Other),
+        ] {
+            let mapping = Mapping::parse(std::format!("7f00a000-7f00c000 {rest}").as_bytes());
+            assert_eq!(mapping, Some(Mapping { start: 0x7f00_a000, end: 0x7f00_c000, protection, backing }));
+        }
+    }
 }

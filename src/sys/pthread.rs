@@ -34,6 +34,12 @@ pub fn main_stack_top() -> usize {
     unsafe { libc::getauxval(libc::AT_RANDOM) as usize & !(WORD - 1) }
 }
 
+/// The address on the main thread's stack at which its frames end and those vectors begin.
+pub fn main_stack_arguments() -> usize {
+    // SAFETY: the symbol is a pointer.
+    unsafe { peek(weak_symbol!("__libc_stack_end")) }
+}
+
 /// A thread's `struct pthread`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Descriptor(usize);
@@ -124,6 +130,15 @@ impl Descriptor {
         }
     }
 
+    /// The address of its vector of modules' thread-locals, which is a block from `malloc`.
+    ///
+    /// # Safety
+    /// As for [`Descriptor::thread_id`].
+    pub unsafe fn locals_vector(self) -> usize {
+        // SAFETY: the field lies in the descriptor.
+        unsafe { peek(self.0 + field_offset(weak_symbol!("_thread_db_pthread_dtvp"))) }
+    }
+
     /// Where the thread-locals of a module start, if the thread has used them. After `dlclose` the
     /// answer may be stale.
     ///
@@ -131,8 +146,8 @@ impl Descriptor {
     /// As for [`Descriptor::thread_id`].
     pub unsafe fn module_locals(self, module_id: usize) -> Option<usize> {
         const ENTRY: usize = 2 * WORD;
-        // SAFETY: the field lies in the descriptor.
-        let vector: usize = unsafe { peek(self.0 + field_offset(weak_symbol!("_thread_db_pthread_dtvp"))) };
+        // SAFETY: the caller's promise.
+        let vector = unsafe { self.locals_vector() };
         // The thread may be stopped just after it freed the vector.
         // SAFETY: each word is probed first.
         let read = |at: usize| memory::is_readable(at).then(|| unsafe { peek::<usize>(at) });
@@ -144,19 +159,33 @@ impl Descriptor {
 
 /// Visits the descriptor of every thread that has not been joined or, if detached, has not ended.
 /// Returns `None` if a running thread changed the lists meanwhile.
-pub fn for_each_descriptor(mut visit: impl FnMut(Descriptor)) -> Option<()> {
-    const MOST_THREADS: usize = 1 << 22;
-    let heads = match weak_symbol!("_rtld_global") {
+pub fn for_each_descriptor(visit: impl FnMut(Descriptor)) -> Option<()> {
+    walk_lists(&list_heads(), visit)
+}
+
+/// Visits the descriptors on the stacks that glibc keeps for later threads. That list is not published,
+/// but its head has always followed the other two.
+pub fn for_each_cached_descriptor(visit: impl FnMut(Descriptor)) -> Option<()> {
+    let [used, user] = list_heads();
+    (user == used + 2 * WORD).then(|| walk_lists(&[user + 2 * WORD], visit))?
+}
+
+fn list_heads() -> [usize; 2] {
+    match weak_symbol!("_rtld_global") {
         0 => [weak_symbol!("_dl_stack_used"), weak_symbol!("_dl_stack_user")],
         loader => [
             loader + field_offset(weak_symbol!("_thread_db_rtld_global__dl_stack_used")),
             loader + field_offset(weak_symbol!("_thread_db_rtld_global__dl_stack_user")),
         ],
-    };
+    }
+}
+
+fn walk_lists(heads: &[usize], mut visit: impl FnMut(Descriptor)) -> Option<()> {
+    const MOST_THREADS: usize = 1 << 22;
     let link_offset = field_offset(weak_symbol!("_thread_db_pthread_list"));
     // SAFETY: the word is probed first.
     let next = |link: usize| memory::is_readable(link).then(|| unsafe { peek::<usize>(link) });
-    for head in heads {
+    for &head in heads {
         let first = next(head)?;
         let (mut link, mut count) = (first, 0);
         while link != head {

@@ -2,12 +2,12 @@
 //!
 //! glibc keeps signal 33 for `setuid`, and lets no thread block it or wait for it. So it reaches threads
 //! that block every signal, and takes none from the program. Ours are queued, glibc's are sent with
-//! `tgkill`, and the handler passes those on.
+//! `tgkill`, and the handler passes those on. With a code of its own, it also asks for a leak check.
 
 use super::arch;
 use core::ffi::c_void;
 use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::{Acquire, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const STOP: i32 = 33;
 const SA_RESTORER: u64 = 0x0400_0000;
@@ -27,6 +27,25 @@ struct Action {
 /// The handler that ours replaced.
 static EARLIER: AtomicUsize = AtomicUsize::new(0);
 
+/// The `si_code` with which `tidemark leaks --pid` asks for a check.
+const REQUEST: i32 = -0x4c4b;
+
+/// Takes the sender's process id, the signal's value and the interrupted context.
+pub type OnRequest = fn(i32, usize, &libc::ucontext_t);
+static ON_REQUEST: AtomicUsize = AtomicUsize::new(0);
+
+pub fn set_on_request(on_request: OnRequest) {
+    ON_REQUEST.store(on_request as usize, Release);
+}
+
+/// How many signals the calling thread has handled: ours, and the program's if someone counts those.
+/// A thread needs no record for this.
+#[inline]
+pub fn interruptions() -> &'static [AtomicUsize; 2] {
+    // SAFETY: the two words follow the thread's own, and last as long as the caller does.
+    unsafe { &*arch::thread_word_address().add(1).cast() }
+}
+
 /// What a thread does when told to stop.
 pub trait OnStop {
     fn stop(context: &libc::ucontext_t);
@@ -34,10 +53,18 @@ pub trait OnStop {
 
 extern "C" fn handle<H: OnStop>(signal: i32, info: &libc::siginfo_t, context: *mut c_void) {
     let earlier = EARLIER.load(Acquire);
-    if info.si_code == libc::SI_QUEUE {
+    if info.si_code == libc::SI_QUEUE || info.si_code == REQUEST {
         let _errno = super::SavedErrno::save();
-        // SAFETY: the kernel passes the interrupted context.
-        H::stop(unsafe { &*context.cast() });
+        interruptions()[0].fetch_add(1, Relaxed);
+        // SAFETY: the kernel passes the interrupted context, a queued signal has a sender and a value,
+        // and the word is zero or such a function.
+        unsafe {
+            match core::mem::transmute::<usize, Option<OnRequest>>(ON_REQUEST.load(Acquire)) {
+                _ if info.si_code != REQUEST => H::stop(&*context.cast()),
+                Some(answer) => answer(info.si_pid(), info.si_value().sival_ptr as usize, &*context.cast()),
+                None => {}
+            }
+        }
     } else if earlier > libc::SIG_IGN {
         // SAFETY: this was the signal's handler, and glibc's takes these three arguments.
         let earlier = unsafe { core::mem::transmute::<usize, RawHandler>(earlier) };

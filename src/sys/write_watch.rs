@@ -39,13 +39,16 @@ impl Exposed {
         self.file.identity() == Some(self.identity)
     }
 
-    /// All the arguments that we use are structures of 64-bit fields.
     fn control<const N: usize>(&self, request: Request, argument: &mut [u64; N]) -> Option<usize> {
-        let code = 3 << 30 | (size_of_val(argument) as u64) << 16 | request.0 << 8 | request.1;
-        // SAFETY: the code carries the argument's size, and addresses within it are the callers' own.
-        usize::try_from(unsafe { libc::syscall(libc::SYS_ioctl, self.file.descriptor(), code, argument) })
-            .ok()
+        control(&self.file, request, argument)
     }
+}
+
+/// All the arguments that we use are structures of 64-bit fields.
+fn control<const N: usize>(file: &File, request: Request, argument: &mut [u64; N]) -> Option<usize> {
+    let code = 3 << 30 | (size_of_val(argument) as u64) << 16 | request.0 << 8 | request.1;
+    // SAFETY: the code carries the argument's size, and addresses within it are the callers' own.
+    usize::try_from(unsafe { libc::syscall(libc::SYS_ioctl, file.descriptor(), code, argument) }).ok()
 }
 
 impl Drop for Exposed {
@@ -105,30 +108,30 @@ impl WriteWatch {
 
     /// Visits, in order, the parts of a registered range that count as written.
     pub fn for_each_written(&self, range: Range<usize>, mut visit: impl FnMut(Range<usize>)) -> Option<()> {
-        const WALK_END: usize = 4;
-        let mut regions = [[0u64; 3]; 64];
-        let (mut start, end) = (range.start as u64, range.end as u64);
-        while start < end {
-            let (vector, len) = (regions.as_mut_ptr() as u64, regions.len() as u64);
-            // Size, flags, range, end of the walk, output, page limit; inverted, required, any-of and reported bits.
-            let mut argument = [
-                96,
-                SCAN_CHECK_WPASYNC,
-                start,
-                end,
-                0,
-                vector,
-                len,
-                0,
-                0,
-                PAGE_IS_WRITTEN,
-                0,
-                PAGE_IS_WRITTEN,
-            ];
-            let count = self.pagemap.control(PAGEMAP_SCAN, &mut argument)?;
-            regions.get(..count)?.iter().for_each(|region| visit(region[0] as usize..region[1] as usize));
-            start = Some(argument[WALK_END]).filter(|&reached| reached > start)?;
-        }
-        Some(())
+        scan(&self.pagemap.file, range, SCAN_CHECK_WPASYNC, PAGE_IS_WRITTEN, &mut visit)
     }
+}
+
+/// Visits, in order, the parts of a range whose pages have any of the `wanted` bits.
+pub(super) fn scan(
+    pagemap: &File,
+    range: Range<usize>,
+    flags: u64,
+    wanted: u64,
+    visit: &mut dyn FnMut(Range<usize>),
+) -> Option<()> {
+    const WALK_END: usize = 4;
+    // The kernel has a fast path for one required bit.
+    let (required, any_of) = if wanted.is_power_of_two() { (wanted, 0) } else { (0, wanted) };
+    let mut regions = [[0u64; 3]; 64];
+    let (mut start, end) = (range.start as u64, range.end as u64);
+    while start < end {
+        let (vector, len) = (regions.as_mut_ptr() as u64, regions.len() as u64);
+        // Size, flags, range, end of the walk, output, page limit; inverted, required, any-of and reported bits.
+        let mut argument = [96, flags, start, end, 0, vector, len, 0, 0, required, any_of, wanted];
+        let count = control(pagemap, PAGEMAP_SCAN, &mut argument)?;
+        regions.get(..count)?.iter().for_each(|region| visit(region[0] as usize..region[1] as usize));
+        start = Some(argument[WALK_END]).filter(|&reached| reached > start)?;
+    }
+    Some(())
 }

@@ -122,6 +122,18 @@ impl Cache {
         self.lists[bin.index()].head.load(Relaxed) == slot
     }
 
+    /// The first slot of a list. If the program has written over the link to it, the list is forgotten.
+    #[inline(always)]
+    pub fn first_or_drop(&self, bin: Bin) -> Option<Object> {
+        let list = &self.lists[bin.index()];
+        let slot = Object::at(list.head.load(Relaxed)).filter(|object| object.bin() == bin);
+        if slot.is_none() {
+            list.head.store(0, Relaxed);
+            list.tally.add(capacity(bin.class()).wrapping_sub(list.room()));
+        }
+        slot
+    }
+
     /// Moves a whole list to `destination`, which holds it before the cache lets go.
     ///
     /// # Safety
@@ -234,13 +246,8 @@ impl Cache {
     }
 
     fn give_back(&self, bin: Bin, most: usize, heap: &mut Heap) {
-        let list = &self.lists[bin.index()];
         for _ in 0..most {
-            let Some(slot) = Object::at(list.head.load(Relaxed)).filter(|object| object.bin() == bin) else {
-                list.head.store(0, Relaxed);
-                list.tally.add(capacity(bin.class()).wrapping_sub(list.room()));
-                return;
-            };
+            let Some(slot) = self.first_or_drop(bin) else { return };
             self.pop(bin);
             self.supplied.subtract(1);
             self.unused.add(slot.size());

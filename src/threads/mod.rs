@@ -9,10 +9,10 @@ mod parking;
 mod world;
 
 pub use context::Context;
+pub use parking::accept_requests;
 pub use world::{Member, Scope, World};
 
 use crate::heap::Heap;
-use crate::heap::usage::Counter;
 use crate::sys::array::Array;
 use crate::sys::memory::{self, OutOfMemory};
 use crate::sys::pthread::Descriptor;
@@ -32,8 +32,8 @@ pub struct Thread {
     pub declared_stack_top: AtomicUsize,
     /// Its context, while it has promised not to touch the heap. Changed only under the lock.
     pub blocked: AtomicPtr<Context>,
-    /// How many times it has been stopped.
-    pub stops: Counter,
+    /// The address of what the leak checker keeps for it, which passes to the record's next thread.
+    pub checks: AtomicUsize,
     /// Whether it is running finalizers.
     pub finalizing: AtomicBool,
     /// Words for the interfaces' own use; zero in a new thread.

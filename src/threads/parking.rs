@@ -4,7 +4,7 @@
 //! between pauses, so a signal that arrives late does nothing.
 
 use super::{Context, Thread};
-use crate::sys::signal::OnStop;
+use crate::sys::signal::{self, OnRequest, OnStop};
 use crate::sys::{self, lock};
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
@@ -41,7 +41,6 @@ pub static PARKING: Parking = Parking {
 impl OnStop for Parking {
     fn stop(interrupted: &libc::ucontext_t) {
         let thread = Thread::current();
-        thread.inspect(|thread| thread.stops.add(1));
         let context = Context::interrupted(interrupted);
         PARKING.park(&Ticket {
             id: sys::thread_id(),
@@ -51,6 +50,12 @@ impl OnStop for Parking {
             released: AtomicBool::new(false),
         });
     }
+}
+
+/// Installs the stop signal's handler now, and has it pass other processes' requests on. Needs the lock.
+pub fn accept_requests(on_request: OnRequest) {
+    signal::set_on_request(on_request);
+    signal::install::<Parking>();
 }
 
 impl Parking {

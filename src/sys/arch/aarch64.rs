@@ -32,7 +32,7 @@ macro_rules! weak_symbol {
 pub(crate) use weak_symbol;
 
 #[inline(always)]
-fn thread_word_address() -> *mut usize {
+pub fn thread_word_address() -> *mut usize {
     let address;
     // SAFETY: this only computes an address.
     unsafe {
@@ -60,6 +60,15 @@ pub fn thread_word() -> usize {
 pub fn set_thread_word(word: usize) {
     // SAFETY: as in `thread_word`.
     unsafe { *thread_word_address() = word }
+}
+
+/// The program counter, stack pointer and frame pointer of the function that this is inlined into.
+#[inline(always)]
+pub fn frame_registers() -> [usize; 3] {
+    let (pc, sp, fp);
+    // SAFETY: this only reads registers.
+    unsafe { asm!("adr x0, . + 4", "mov x1, sp", "mov x2, x29", out("x0") pc, out("x1") sp, out("x2") fp) };
+    [pc, sp, fp]
 }
 
 /// Stores the preserved registers and returns the stack pointer.

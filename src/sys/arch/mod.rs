@@ -6,16 +6,17 @@ mod machine;
 
 pub(crate) use machine::*;
 
-// One word of initial-exec TLS. `thread_local!` would call `__tls_get_addr` in a shared library, which
-// doubles the cost of an allocation and may call `malloc`.
+// Initial-exec TLS: the thread's word, and two for `signal::interruptions`.
+// `thread_local!` would call `__tls_get_addr` in a shared library, which doubles the cost of an allocation
+// and may call `malloc`.
 core::arch::global_asm!(
     ".pushsection .tbss,\"awT\",%nobits",
     ".p2align 3",
     ".globl tidemark_thread",
     ".hidden tidemark_thread",
     ".type tidemark_thread,%object",
-    ".size tidemark_thread,8",
-    "tidemark_thread: .zero 8",
+    ".size tidemark_thread,24",
+    "tidemark_thread: .zero 24",
     ".popsection",
 );
 

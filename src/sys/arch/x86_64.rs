@@ -60,6 +60,33 @@ pub fn set_thread_word(word: usize) {
     };
 }
 
+/// Where this thread's word is.
+#[inline(always)]
+pub fn thread_word_address() -> *mut usize {
+    let address;
+    // SAFETY: as in `thread_word`.
+    unsafe {
+        asm!(
+            "mov {0}, qword ptr [rip + tidemark_thread@GOTTPOFF]",
+            "add {0}, qword ptr fs:[0]",
+            out(reg) address,
+            options(pure, nomem, nostack),
+        )
+    };
+    address
+}
+
+/// The program counter, stack pointer and frame pointer of the function that this is inlined into.
+#[inline(always)]
+pub fn frame_registers() -> [usize; 3] {
+    let (pc, sp, fp);
+    // SAFETY: this only reads registers.
+    unsafe {
+        asm!("lea rax, [rip]", "mov rcx, rsp", "mov rdx, rbp", out("rax") pc, out("rcx") sp, out("rdx") fp)
+    };
+    [pc, sp, fp]
+}
+
 /// Stores the preserved registers and returns the stack pointer.
 #[inline(always)]
 pub fn save_registers(registers: &mut SavedRegisters) -> usize {
@@ -190,7 +217,8 @@ impl Filter for VectorFilter {
         let (mut at, end) = (from, from + bytes);
         // SAFETY: every load lies in the caller's range, and the caller leaves room in `out`.
         unsafe {
-            let load = |at: usize| (at as *const __m256i).read_unaligned();
+            // On a fiber the range holds this very frame, and Rust's unaligned loads must not overlap it.
+            let load = |at: usize| _mm256_lddqu_si256(at as *const __m256i);
             // Long ranges are mostly numbers and zeros: pass over sixteen such words with one test.
             while end - at >= 128 {
                 let (a, b, c, d) = (load(at), load(at + 32), load(at + 64), load(at + 96));
@@ -208,7 +236,7 @@ impl Filter for VectorFilter {
                 at += 32;
             }
             if at < end {
-                out = self.append(_mm256_zextsi128_si256(_mm_loadu_si128(at as *const __m128i)), out);
+                out = self.append(_mm256_zextsi128_si256(_mm_lddqu_si128(at as *const __m128i)), out);
             }
         }
         out

@@ -1,0 +1,143 @@
+//! The exports that make checks. Those named `gc_*` are in `include/tidemark_malloc.h`, and work with or
+//! without `libtidemark_malloc.so`.
+
+use super::entry::jump_with_caller;
+use super::mode::{self, Mode};
+use crate::leak::entrance::{Boundary, Entrance};
+use crate::leak::report::{Outcome, Reason};
+use crate::leak::{occasions, tracked, why};
+use crate::sys::SavedErrno;
+use core::ffi::{CStr, c_char, c_int, c_long};
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn tidemark_set_mode(name: *const c_char) -> c_int {
+    // SAFETY: the program passes null or a C string.
+    let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_bytes());
+    if name.and_then(Mode::named).is_some_and(mode::choose) { 0 } else { -1 }
+}
+
+/// Makes the final report, and returns the status to end with in place of zero. The program's stack ends at
+/// the caller of `exit_function`, or if that is zero at `caller_sp`.
+#[unsafe(no_mangle)]
+extern "C-unwind" fn tidemark_report_exit(caller_sp: usize, exit_function: usize) -> c_int {
+    const PATIENCE: u64 = 10_000_000_000;
+    if !occasions::is_promised() {
+        return 0;
+    }
+    let _errno = SavedErrno::save();
+    // Many a signal handler calls `_exit`.
+    if !occasions::lock_is_within_reach(PATIENCE) {
+        return occasions::at_end(Reason::Exit, Err(INSIDE)).into();
+    }
+    let entrance = Entrance::at(if exit_function == 0 {
+        Boundary::Frame(caller_sp)
+    } else {
+        Boundary::CallerOf(exit_function)
+    });
+    occasions::at_end(Reason::Exit, Ok(entrance.as_ref())).into()
+}
+
+const INSIDE: &str = "the process ended while it was inside the allocator";
+
+/// Makes the final report for a fatal signal. If that cannot be done now and the signal `can_wait`,
+/// it returns false instead.
+#[unsafe(no_mangle)]
+extern "C-unwind" fn tidemark_report_signal(
+    signal: c_int,
+    interrupted: &libc::ucontext_t,
+    can_wait: bool,
+) -> bool {
+    if occasions::is_promised() {
+        let within_reach = occasions::lock_is_within_reach(if can_wait { 1_000_000 } else { 2_000_000_000 });
+        if !within_reach && can_wait {
+            return false;
+        }
+        let entrance = Entrance::of_signal(interrupted);
+        occasions::at_end(
+            Reason::Signal(signal),
+            if within_reach { Ok(Some(&entrance)) } else { Err(INSIDE) },
+        );
+    }
+    true
+}
+
+/// Returns 1 for findings, 0 for none, and -1 if there is no report.
+#[unsafe(no_mangle)]
+extern "C-unwind" fn tidemark_check_leaks(list_reachable: bool, caller_sp: usize) -> c_int {
+    match occasions::on_call(list_reachable, Entrance::at(Boundary::Frame(caller_sp)).as_ref()).outcome {
+        Outcome::Clean => 0,
+        Outcome::Findings => 1,
+        Outcome::Failed => -1,
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn tidemark_is_checking() -> bool {
+    Mode::current().reports()
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn tidemark_ignore_new_blocks(change: c_int) {
+    tracked::ignore_new_blocks(change as isize);
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn tidemark_ignore_block(address: usize) {
+    tracked::ignore_block(address);
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn tidemark_root_region(start: usize, len: usize, add: bool) {
+    // Without memory for it, what the region holds is reported.
+    let _ = occasions::set_root_region(start, len, add);
+}
+
+/// `gc_chain_link`.
+#[repr(C)]
+struct ChainLink {
+    block: usize,
+    size: usize,
+    pointer_at: usize,
+    root: *const c_char,
+    thread: c_int,
+}
+
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn gc_why_alive() {
+    unsafe extern "C-unwind" fn run(
+        address: usize,
+        out: *mut ChainLink,
+        capacity: usize,
+        _pc: usize,
+        sp: usize,
+    ) -> c_long {
+        let _errno = SavedErrno::save();
+        let Ok(chain) = why::chain(address, Entrance::at(Boundary::Frame(sp)).as_ref()) else { return -1 };
+        for (index, link) in chain.iter().enumerate().take(capacity) {
+            let link = ChainLink {
+                block: link.start,
+                size: link.size,
+                pointer_at: link.pointer_at.unwrap_or(0),
+                root: link.root.map_or(core::ptr::null(), |label| label.what.as_ptr()),
+                thread: link.root.and_then(|label| label.thread).unwrap_or(0),
+            };
+            // SAFETY: the program passes room for `capacity` links.
+            unsafe { out.add(index).write(link) };
+        }
+        chain.len() as c_long
+    }
+    jump_with_caller!(run)
+}
+
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn gc_print_why_alive() {
+    extern "C-unwind" fn run(address: usize, _: usize, _: usize, _pc: usize, sp: usize) -> c_long {
+        let _errno = SavedErrno::save();
+        let chain = why::chain(address, Entrance::at(Boundary::Frame(sp)).as_ref());
+        let printed = why::print(&chain);
+        chain.ok().filter(|_| printed).map_or(-1, |chain| chain.len() as c_long)
+    }
+    jump_with_caller!(run)
+}

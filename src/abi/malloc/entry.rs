@@ -1,0 +1,84 @@
+//! What `libtidemark_malloc.so` and the collector say to each other. Both crates compile this file.
+//!
+//! An export that needs its caller's stack is a few instructions that leave the caller's registers in
+//! the fourth to sixth arguments and jump on. No frame of ours then has to be unwound or hidden.
+
+/// The function that the program called.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+#[allow(dead_code, reason = "each of the two crates makes only some")]
+pub enum Function {
+    /// None that a report should name.
+    Other,
+    Malloc,
+    Calloc,
+    Realloc,
+    Memalign,
+    New,
+    NewArray,
+    GcMalloc,
+    Free,
+    Delete,
+    DeleteArray,
+}
+
+/// How often one thread has run signal handlers. The counts wrap.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Interruptions {
+    pub by_collector: usize,
+    pub by_program: usize,
+}
+
+/// The allocator's totals, for `mallinfo`.
+#[repr(C)]
+pub struct Totals {
+    pub heap_bytes: usize,
+    pub used_bytes: usize,
+}
+
+/// Functions that a program may define to steer LeakSanitizer.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct LsanHooks {
+    pub is_turned_off: Option<unsafe extern "C" fn() -> core::ffi::c_int>,
+    pub default_suppressions: Option<unsafe extern "C" fn() -> *const core::ffi::c_char>,
+}
+
+/// The body of a naked function that jumps to `$target(a, b, c, return address, sp, fp)`.
+/// The first three arguments are the export's own, unless `$function` replaces the third.
+#[cfg(target_arch = "x86_64")]
+macro_rules! jump_with_caller {
+    ($target:path $(, $function:expr)?) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            $(concat!("mov edx, {function} /* ", stringify!($function), " */"),)?
+            "mov rcx, [rsp]",
+            "lea r8, [rsp + 8]",
+            "mov r9, rbp",
+            "jmp qword ptr [rip + {target}@GOTPCREL]",
+            ".cfi_endproc",
+            $(function = const $function as u32,)?
+            target = sym $target,
+        )
+    };
+}
+
+#[cfg(target_arch = "aarch64")]
+macro_rules! jump_with_caller {
+    ($target:path $(, $function:expr)?) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            $(concat!("mov w2, {function} /* ", stringify!($function), " */"),)?
+            "mov x3, x30",
+            "mov x4, sp",
+            "mov x5, x29",
+            "b {target}",
+            ".cfi_endproc",
+            $(function = const $function as u32,)?
+            target = sym $target,
+        )
+    };
+}
+
+pub(crate) use jump_with_caller;

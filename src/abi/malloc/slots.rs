@@ -1,0 +1,211 @@
+//! The heap's slots as `malloc` uses them, in every mode.
+
+use crate::alloc;
+use crate::heap::class::LARGEST_SMALL;
+use crate::heap::kind::{Tracing, Traits};
+use crate::heap::space::Page;
+use crate::heap::{Bin, Class, GRANULE, Kind, Object};
+use crate::sys::{SavedErrno, memory};
+use crate::threads::Thread;
+use core::ops::Range;
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
+
+/// What becomes of a block. Each use has a kind for small slots, which its callers clear if they need to,
+/// and one for large slots.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    /// It stays until it is freed. Nothing is cleared.
+    Kept,
+    /// It is reclaimed when it is lost. A large one is zero.
+    Collected,
+    /// It has a note. A large one is zero.
+    Tracked,
+}
+
+static KINDS: [[AtomicU8; 2]; 3] = [const { [const { AtomicU8::new(u8::MAX) }; 2] }; 3];
+/// Joined with a slot's address, this marks it as freed. It is random so that no data looks like it.
+static FREED_MARK: AtomicUsize = AtomicUsize::new(0);
+/// Whether the program has ever protected a page of the heap.
+static HAS_PROTECTED: AtomicBool = AtomicBool::new(false);
+
+pub fn define_kinds() -> Option<()> {
+    let define = |cleared, collected| Kind::define(Traits { tracing: Tracing::Words, cleared, collected });
+    let kept = define(false, false)?;
+    let kinds =
+        [[kept, kept], [define(false, true)?, Kind::SCANNED], [define(false, false)?, define(true, false)?]];
+    KINDS
+        .as_flattened()
+        .iter()
+        .zip(kinds.as_flattened())
+        .for_each(|(place, kind)| place.store(kind.index() as u8, Relaxed));
+    let mut random = crate::sys::now() as usize;
+    // SAFETY: the word is writable. If the call fails, the time will do.
+    unsafe { libc::syscall(libc::SYS_getrandom, &raw mut random, size_of_val(&random), libc::GRND_NONBLOCK) };
+    FREED_MARK.store(random | 1 << 63, Relaxed);
+    Some(())
+}
+
+#[inline(always)]
+fn kind(purpose: Use, large: bool) -> Kind {
+    Kind::from_index(KINDS[purpose as usize][usize::from(large)].load(Relaxed).into())
+}
+
+#[inline(always)]
+pub fn is_tracked(object: Object) -> bool {
+    KINDS[Use::Tracked as usize].iter().any(|kind| usize::from(kind.load(Relaxed)) == object.kind().index())
+}
+
+/// A bit for each of those kinds.
+pub fn tracked_kinds() -> u64 {
+    1 << kind(Use::Tracked, false).index() | 1 << kind(Use::Tracked, true).index()
+}
+
+/// A slot from the thread's cache, and its size.
+#[inline(always)]
+pub fn take_cached(purpose: Use, size: usize, pad: usize) -> Option<(NonNull<u8>, usize)> {
+    let class = Class::fitting(size, pad)?;
+    Some((Thread::current()?.cache.pop(Bin::new(kind(purpose, false), class))?, class.size()))
+}
+
+/// A slot of at least `bytes`. `alignment` is a power of two. On failure `errno` is `ENOMEM`.
+#[inline(always)]
+pub fn take(purpose: Use, bytes: usize, alignment: usize) -> Option<NonNull<u8>> {
+    let cached = if alignment <= GRANULE { take_cached(purpose, bytes, 0) } else { None };
+    cached.map(|(slot, _)| slot).or_else(|| take_slowly(purpose, bytes, alignment, false))
+}
+
+#[inline(never)]
+pub fn take_slowly(purpose: Use, bytes: usize, alignment: usize, zeroed: bool) -> Option<NonNull<u8>> {
+    // The caller may hold any lock of the C library's or the loader's, so no finalizer may run here.
+    let finalizing = Thread::current().map(|thread| (thread, thread.finalizing.load(Relaxed)));
+    finalizing.inspect(|(thread, _)| thread.finalizing.store(true, Relaxed));
+    let slot = alloc::allocate_aligned(
+        kind(purpose, Class::aligned(bytes, alignment).is_none()),
+        bytes,
+        alignment,
+        zeroed,
+    );
+    finalizing.inspect(|&(thread, before)| thread.finalizing.store(before, Relaxed));
+    slot
+}
+
+/// Drops the cached slots that would serve a request if an overflow has damaged the link to the first.
+#[inline(always)]
+pub fn distrust_cache(bytes: usize, alignment: usize) {
+    let class =
+        if alignment <= GRANULE { Class::fitting(bytes, 0) } else { Class::aligned(bytes, alignment) };
+    if let (Some(thread), Some(class)) = (Thread::current(), class) {
+        thread.cache.first_or_drop(Bin::new(kind(Use::Tracked, false), class));
+    }
+}
+
+/// Takes the mark off a slot that is about to be handed out.
+///
+/// # Safety
+/// The slot must be the caller's.
+#[inline(always)]
+pub unsafe fn unmark(slot: NonNull<u8>) {
+    // SAFETY: every slot has two words.
+    unsafe { slot.cast::<usize>().add(1).write(0) }
+}
+
+/// Frees a slot that has no note, unless its second word says that this has been done.
+///
+/// # Safety
+/// The program must have given it up.
+#[inline(always)]
+pub unsafe fn give(object: Object) {
+    let (word, mark) =
+        ((object.start as *mut usize).wrapping_add(1), FREED_MARK.load(Relaxed) ^ object.start);
+    // SAFETY: the caller's promise, and every slot has two words. A large one's state is exact.
+    unsafe {
+        if object.shape() & Page::LARGE == 0 && word.replace(mark) == mark {
+            return;
+        }
+        release(object);
+    }
+}
+
+/// # Safety
+/// The program must have given the slot up, and it must not be free already.
+#[inline(always)]
+pub unsafe fn release(object: Object) {
+    #[inline(never)]
+    unsafe fn release_slowly(start: usize) {
+        Object::at(start).into_iter().for_each(unprotect);
+        // SAFETY: the caller's promise.
+        let _ = unsafe { alloc::free(start) };
+    }
+    let plain = object.shape() & Page::LARGE == 0 && !object.has_flag(Page::FINALIZABLE | Page::LINKED);
+    // SAFETY: the caller's promise.
+    unsafe {
+        if !(plain
+            && Thread::current()
+                .is_some_and(|thread| thread.cache.push(object.bin(), object.shape(), object.start)))
+        {
+            release_slowly(object.start);
+        }
+    }
+}
+
+pub fn note_protection(range: Range<usize>) {
+    if Object::page_at(range.start).is_some() {
+        HAS_PROTECTED.store(true, Relaxed);
+    }
+}
+
+/// Makes a slot writable, in case the program is freeing it with a guard page still in it.
+#[inline(always)]
+pub fn unprotect(object: Object) {
+    #[cold]
+    fn make_writable(slot: Range<usize>) {
+        let (_errno, page) = (SavedErrno::save(), memory::system_page());
+        let pages = slot.start.next_multiple_of(page)..slot.end / page * page;
+        if !pages.is_empty() {
+            // SAFETY: this only allows more.
+            unsafe { memory::protect(pages, libc::PROT_READ | libc::PROT_WRITE) };
+        }
+    }
+    if HAS_PROTECTED.load(Relaxed) {
+        make_writable(object.range());
+    }
+}
+
+/// The size to ask for when a block must grow to `size`. A large one that grows by small steps gets a
+/// quarter more, so that its copies add up to linear time.
+#[inline(always)]
+pub fn room_to_grow(object: Object, size: usize) -> usize {
+    if object.is_large() && size > object.size() / 8 * 7 { size.max(object.size() / 4 * 5) } else { size }
+}
+
+/// Makes a slot suit `bytes` without moving it, if that can be done.
+#[inline(always)]
+pub fn fit_in_place(object: Object, bytes: usize) -> bool {
+    let size = object.size();
+    match object.is_large() {
+        false => bytes <= size && 2 * bytes + GRANULE > size,
+        true if bytes < LARGEST_SMALL => false,
+        true if bytes > size => alloc::resize_in_place(object, room_to_grow(object, bytes)),
+        true => bytes >= size / 4 * 3 || alloc::resize_in_place(object, bytes),
+    }
+}
+
+/// Fills a range with a byte. A call to `memset` would cost more than a short range's few stores.
+///
+/// # Safety
+/// The range must be the caller's.
+#[inline(always)]
+pub unsafe fn fill(range: Range<usize>, byte: u8) {
+    let len = range.end - range.start;
+    // SAFETY: the caller's promise, and each store lies within the range.
+    unsafe {
+        let store = |offset: usize| ((range.start + offset) as *mut [u8; GRANULE]).write([byte; GRANULE]);
+        match len {
+            16..=32 => [0, len - 16].into_iter().for_each(store),
+            33..=64 => [0, 16, len - 32, len - 16].into_iter().for_each(store),
+            _ => (range.start as *mut u8).write_bytes(byte, len),
+        }
+    }
+}

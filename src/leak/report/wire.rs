@@ -1,0 +1,141 @@
+//! Writes a record in the form that `tidemark-report` reads, and documents.
+
+use super::{Entry, HeapError, Output, Reason, Record, function_name};
+use crate::leak::stacks::modules::Site;
+use crate::leak::stacks::{DEPOT, Depot, StackId};
+use crate::sys::array::Array;
+use core::fmt::{self, Display, Write};
+
+/// If memory runs out, the text lacks its last line, which the reader takes for an error.
+pub fn encode(record: &Record, token: &[u8]) -> Output {
+    let depot = DEPOT.lock();
+    let mut encoder = Encoder { out: Output(Array::new()), depot: &depot, defined: Array::new(), stacks: 0 };
+    let _ = encoder.record(record, token);
+    encoder.out
+}
+
+struct Encoder<'a> {
+    out: Output,
+    depot: &'a Depot,
+    /// Which modules have had their line.
+    defined: Array<bool>,
+    stacks: usize,
+}
+
+impl Encoder<'_> {
+    fn record(&mut self, record: &Record, token: &[u8]) -> fmt::Result {
+        self.out.write_str("tidemark-record 1 ")?;
+        self.out.bytes(token)?;
+        let program = Escaped(self.depot.modules.program().to_bytes());
+        writeln!(self.out, "\nprocess {} {} {program}", crate::sys::process_id(), record.reason)?;
+        record.entries().try_for_each(|entry| self.entry(entry))?;
+        self.out.write_str("end\n")
+    }
+
+    fn entry(&mut self, entry: Entry) -> fmt::Result {
+        match entry {
+            Entry::Leak { stack, direct: a, indirect: b } => {
+                let stack = self.stack(Some(stack))?;
+                writeln!(self.out, "leak {stack} {} {} {} {}", a.blocks, a.bytes, b.blocks, b.bytes)
+            }
+            Entry::Reachable { stack, amount } => {
+                let stack = self.stack(Some(stack))?;
+                writeln!(self.out, "reachable {stack} {} {}", amount.blocks, amount.bytes)
+            }
+            Entry::Error(HeapError { kind, address, block, stacks: [a, b, c] }) => {
+                let (a, b, c) = (self.stack(a)?, self.stack(b)?, self.stack(c)?);
+                let size = Optional(block.map(|(_, size)| size));
+                let offset = Optional(block.map(|(start, _)| address.wrapping_sub(start) as isize));
+                writeln!(self.out, "error {} {address:x} {size} {offset} {a} {b} {c}", kind.name())
+            }
+            Entry::Root { label, address } => {
+                let variable = self.depot.modules.containing(address).map(|module| module.site(address));
+                variable.map_or(Ok(()), |site| self.define_module(site))?;
+                let label = label.text();
+                writeln!(
+                    self.out,
+                    "root {} {address:x} {}",
+                    Escaped(label.as_c_str().to_bytes()),
+                    Optional(variable)
+                )
+            }
+            Entry::Link { address, size, offset, stack } => {
+                let stack = self.stack(stack)?;
+                writeln!(self.out, "link {address:x} {size} {} {stack}", Optional(offset))
+            }
+            Entry::Suppressions(text) => writeln!(self.out, "suppressions {}", Escaped(text)),
+            Entry::Failure(why) => writeln!(self.out, "failure {}", Escaped(why.as_bytes())),
+        }
+    }
+
+    /// Defines a stack, and returns its number in this record.
+    fn stack(&mut self, stack: Option<StackId>) -> Result<Optional<usize>, fmt::Error> {
+        let (Some(stack), depot) = (stack, self.depot) else { return Ok(Optional(None)) };
+        depot.expand(stack).1.try_for_each(|site| self.define_module(site))?;
+        let (function, mut sites) = depot.expand(stack);
+        write!(self.out, "stack {} {}", self.stacks, function_name(function))?;
+        sites.try_for_each(|site| write!(self.out, " {site}"))?;
+        self.stacks += 1;
+        self.out.write_char('\n').map(|()| Optional(Some(self.stacks - 1)))
+    }
+
+    fn define_module(&mut self, site: Site) -> fmt::Result {
+        let Some(index) = site.parts().0 else { return Ok(()) };
+        self.defined.extend_to(index + 1, false).map_err(|_| fmt::Error)?;
+        if core::mem::replace(&mut self.defined[index], true) {
+            return Ok(());
+        }
+        let (path, build_id) = (self.depot.modules.path(index), self.depot.modules.build_id(index));
+        write!(self.out, "module {index} {} ", Escaped(path.to_bytes()))?;
+        build_id.iter().try_for_each(|byte| write!(self.out, "{byte:02x}"))?;
+        self.out.write_str(if build_id.is_empty() { "-\n" } else { "\n" })
+    }
+}
+
+impl Display for Reason {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(match self {
+            Self::Signal(signal) => return write!(out, "signal-{signal}"),
+            Self::Start => "start",
+            Self::Exit => "exit",
+            Self::Request => "request",
+            Self::Call => "call",
+            Self::Error => "error",
+            Self::Why => "why",
+        })
+    }
+}
+
+impl Display for Site {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let (module, address) = self.parts();
+        write!(out, "{}:{address:x}", Optional(module))
+    }
+}
+
+struct Optional<T>(Option<T>);
+
+impl<T: Display> Display for Optional<T> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match &self.0 {
+            Some(value) => value.fmt(out),
+            None => out.write_char('-'),
+        }
+    }
+}
+
+/// Any bytes as one field of printable ASCII.
+pub struct Escaped<'a>(pub &'a [u8]);
+
+impl Display for Escaped<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self.0 {
+            b"" => out.write_str("-"),
+            b"-" => out.write_str("%2D"),
+            bytes => bytes.iter().try_for_each(|&byte| match byte {
+                b'!'..=b'~' if byte != b'%' => out.write_char(byte.into()),
+                _ => write!(out, "%{byte:02X}"),
+            }),
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! Whole call stacks, without frame pointers, at every allocation.
+//!
+//! 1. A return address is looked up once in its module's unwind tables. The [`Rule`] for stepping past
+//!    it, and its [`Site`], then stay in a table that threads read without a lock.
+//! 2. A thread's [`Trail`] steps only through the frames that differ from its last stack.
+//! 3. The trail keeps a running 64-bit hash of the sites, so one more lookup gives the [`StackId`].
+//!    Stacks are stored as a tree, in which those with the same callers share them.
+
+pub mod modules;
+mod rule;
+mod shared_map;
+mod trail;
+
+use super::UnderLock;
+use crate::abi::malloc::entry::Function;
+use crate::collect;
+use crate::sys::arch::weak_symbol;
+use crate::sys::array::Array;
+use crate::sys::{SavedErrno, loader};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use modules::{Modules, Site};
+use rule::Rule;
+pub use shared_map::SharedMap;
+use trail::Frame;
+pub use trail::Trail;
+
+/// The registers of a function that is waiting for a call to return.
+#[derive(Clone, Copy)]
+pub struct Caller {
+    pub pc: usize,
+    pub sp: usize,
+    pub fp: usize,
+}
+
+/// A stack, together with the function that it called.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StackId(pub u32);
+
+impl StackId {
+    pub const BITS: u32 = 24;
+    /// The stack without frames.
+    pub const UNKNOWN: Self = Self(0);
+}
+
+/// Past this many nodes, a new stack keeps only its innermost frames. Recursion can make every one differ.
+const ROOMY_NODES: usize = 1 << 22;
+const CRAMPED_DEPTH: usize = 10;
+
+/// From a return address to its rule and site.
+static RULES: SharedMap<3> = SharedMap::new();
+/// From the hash of some sites to the id of the last one's node.
+static IDS: SharedMap<1> = SharedMap::new();
+/// Counts the libraries that were unloaded, since other code may take their addresses.
+static UNLOADS: AtomicUsize = AtomicUsize::new(0);
+/// The start and length of the loader's code.
+static LOADER: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+/// Its holder may add to the two tables.
+pub static DEPOT: UnderLock<Depot> = UnderLock::new(Depot { nodes: Array::new(), modules: Modules::new() });
+
+/// A frame, or at the tip of a stack the function called, posing as a site outside all modules.
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+struct Node {
+    site: Site,
+    caller: StackId,
+}
+
+/// What the ids stand for.
+pub struct Depot {
+    /// A node's id is one more than its index.
+    nodes: Array<Node>,
+    pub modules: Modules,
+}
+
+/// Adds a word to a hash.
+#[inline(always)]
+pub fn mix(hash: usize, word: usize) -> usize {
+    let product = (hash ^ word) as u128 * 0xd6e8_feb8_6659_fd93;
+    (product >> 64) as usize ^ product as usize
+}
+
+/// The stack of `caller`, which is calling `function` on this thread.
+#[inline]
+pub fn capture(trail: &mut Trail, caller: Caller, function: Function) -> StackId {
+    let frames = trail.walk(caller, UNLOADS.load(Relaxed), describe);
+    let tip = Site::outside_modules(function as usize);
+    match IDS.get(mix(frames.last().map_or(0, |frame| frame.hash), tip.0)) {
+        Some([id]) => StackId(id as u32),
+        None => intern(frames, tip),
+    }
+}
+
+#[inline(always)]
+fn describe(pc: usize) -> (Rule, Site) {
+    let [a, b, site] = RULES.get(pc).unwrap_or_else(|| learn(pc));
+    (Rule::from_words([a, b]), Site(site))
+}
+
+#[cold]
+fn learn(pc: usize) -> [usize; 3] {
+    let _errno = SavedErrno::save();
+    // A return address may lie just past its function. One byte back is inside the call.
+    let call = pc.wrapping_sub(1);
+    let known = DEPOT.lock().modules.containing(call);
+    let module = known.or_else(|| {
+        list_modules();
+        DEPOT.lock().modules.containing(call)
+    });
+    let (rule, site) = match module {
+        Some(module) => {
+            // SAFETY: the module is loaded, and this thread is running in it.
+            let rule = unsafe { rule::decode(call, module.unwind_header(), module.range()) };
+            let guess = if module.unwind_header().is_empty() { Rule::FRAME_POINTER } else { Rule::OUTERMOST };
+            (rule.unwrap_or(guess), module.site(call))
+        }
+        None => (Rule::FRAME_POINTER, Site::outside_modules(call)),
+    };
+    let ([a, b], _turn) = (rule.to_words(), DEPOT.lock());
+    if RULES.get(pc).is_none() {
+        // Without memory, the rule is worked out again next time.
+        let _ = RULES.insert(pc, [a, b, site.0]);
+    }
+    [a, b, site.0]
+}
+
+/// Notes the modules that were loaded since the last call.
+pub fn list_modules() {
+    let mut list = || {
+        let mut depot = DEPOT.lock();
+        // SAFETY: no library comes or goes meanwhile. One that is missed only has no names.
+        unsafe { loader::for_each_module(|module| _ = depot.modules.add(module)) };
+        if let Some(loader) = depot.modules.containing(weak_symbol!("_dl_get_tls_static_info")) {
+            LOADER[0].store(loader.range().start, Relaxed);
+            LOADER[1].store(loader.range().len(), Relaxed);
+        }
+    };
+    // The loader's lock comes before ours, and a thread that a fork left behind may hold it for good.
+    // Without it, `dlclose` still waits for ours as soon as it frees something.
+    let may_wait = !collect::holds_lock() && !collect::lock().roots.mappings.has_lost_threads;
+    if may_wait { loader::while_locked(&mut list) } else { list() }
+}
+
+#[inline(always)]
+pub fn is_in_loader(pc: usize) -> bool {
+    pc.wrapping_sub(LOADER[0].load(Relaxed)) < LOADER[1].load(Relaxed)
+}
+
+/// The loader is freeing `block`. If that is a library's name, the library has been unloaded.
+#[cold]
+pub fn loader_frees(block: usize) {
+    let mut depot = DEPOT.lock();
+    if let Some(range) = depot.modules.remove_named(block) {
+        RULES.forget(range.start..range.end + 1);
+        UNLOADS.fetch_add(1, Relaxed);
+    }
+}
+
+#[cold]
+fn intern(frames: &[Frame], tip: Site) -> StackId {
+    let _errno = SavedErrno::save();
+    let mut depot = DEPOT.lock();
+    let (start, mut hash, mut id) = if depot.nodes.len() < ROOMY_NODES {
+        let known = |(index, frame): (usize, &Frame)| Some((index + 1, frame.hash, IDS.get(frame.hash)?[0]));
+        frames.iter().enumerate().rev().find_map(known).unwrap_or_default()
+    } else {
+        (frames.len().saturating_sub(CRAMPED_DEPTH), 0, 0)
+    };
+    for site in frames[start..].iter().map(|frame| frame.site).chain([tip]) {
+        hash = mix(hash, site.0);
+        match IDS
+            .get(hash)
+            .map(|[id]| id)
+            .or_else(|| depot.add(hash, Node { site, caller: StackId(id as u32) }))
+        {
+            Some(next) => id = next,
+            None => return StackId::UNKNOWN,
+        }
+    }
+    StackId(id as u32)
+}
+
+impl Depot {
+    fn add(&mut self, hash: usize, node: Node) -> Option<usize> {
+        let id = Some(self.nodes.len() + 1).filter(|id| id >> StackId::BITS == 0)?;
+        self.nodes.push(node).and_then(|()| IDS.insert(hash, [id])).ok().map(|()| id)
+    }
+
+    /// The number of the [`Function`] that a stack called, and its frames from the innermost on.
+    pub fn expand(&self, stack: StackId) -> (usize, impl Iterator<Item = Site>) {
+        let node = |id: StackId| self.nodes.get((id.0 as usize).wrapping_sub(1)).copied();
+        let mut sites =
+            core::iter::successors(node(stack), move |inner| node(inner.caller)).map(|node| node.site);
+        let function = sites.next().map_or(Function::Other as usize, |tip| tip.parts().1);
+        // The program comes first, and has our code in it if it links the archive.
+        let own = self
+            .modules
+            .containing(mix as *const () as usize)
+            .map(|module| module.index)
+            .filter(|&index| index > 0);
+        (function, sites.skip_while(move |site| own.is_some() && site.parts().0 == own))
+    }
+}
