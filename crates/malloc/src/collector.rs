@@ -1,0 +1,40 @@
+//! The private exports of `libtidemark.so`, which `src/abi/malloc` defines and documents.
+
+use core::ffi::{c_char, c_int, c_void};
+
+use crate::entry::{Function, Interruptions, LsanHooks, Totals};
+
+unsafe extern "C-unwind" {
+    pub safe fn tidemark_start(hooks: LsanHooks, watch_endings: extern "C" fn());
+
+    pub fn tidemark_allocate(
+        size: usize,
+        alignment: usize,
+        function: Function,
+        pc: usize,
+        sp: usize,
+        fp: usize,
+    ) -> *mut c_void;
+    // Only the jumps in `allocate` reach these four, so their arguments need no declaring.
+    pub fn tidemark_malloc();
+    pub fn tidemark_calloc();
+    pub fn tidemark_realloc();
+    pub fn tidemark_realloc_array();
+    pub fn tidemark_free(block: *mut c_void, _: usize, function: Function, pc: usize, sp: usize, fp: usize);
+    pub safe fn tidemark_usable_size(block: *mut c_void) -> usize;
+    pub safe fn tidemark_totals() -> Totals;
+    pub safe fn tidemark_trim();
+    pub safe fn tidemark_note_protection(address: *mut c_void, length: usize);
+
+    pub safe fn tidemark_interruptions() -> Interruptions;
+    pub safe fn tidemark_note_program_signal();
+
+    pub safe fn tidemark_report_exit(caller_sp: usize, exit_function: usize) -> c_int;
+    pub fn tidemark_report_signal(signal: c_int, context: *mut c_void, can_wait: bool) -> bool;
+    pub fn tidemark_set_mode(name: *const c_char) -> c_int;
+    pub safe fn tidemark_is_checking() -> bool;
+    pub safe fn tidemark_check_leaks(list_reachable: bool, caller_sp: usize) -> c_int;
+    pub safe fn tidemark_ignore_new_blocks(change: c_int);
+    pub safe fn tidemark_ignore_block(block: *const c_void);
+    pub safe fn tidemark_root_region(start: *const c_void, size: usize, add: bool);
+}

@@ -1,0 +1,60 @@
+//! `libtidemark_malloc.so`: the C library's names, on the process's one collector.
+//!
+//! The heap and the checks are in `libtidemark.so`. This library holds only what must not be there,
+//! because it replaces functions of the C and C++ libraries:
+//!
+//! | Module | Replaces | So that |
+//! |---|---|---|
+//! | `allocate` | `malloc` and its kin | blocks come from the collector |
+//! | `operators` | `new` and `delete` | a mismatched `free` can be told |
+//! | `waits`, `sockets` | sleeps, polls and calls with a time limit | a collection does not cut them short |
+//! | `signals` | `sigaction` and `signal` | a fatal signal gives a report, unseen by the program |
+//! | `endings` | `_exit`, `quick_exit` and `daemon` | every other ending gives one too |
+//! | `lsan` | `__lsan_*` | programs written for LeakSanitizer work |
+//! | `calls` | nothing | the program can choose a mode and ask for checks |
+
+#![no_std]
+// Only its unwinder is wanted: C++ exceptions and thread cancellation pass through these functions.
+extern crate std as _;
+
+mod allocate;
+mod calls;
+mod collector;
+mod deadline;
+mod endings;
+#[path = "../../../src/abi/malloc/entry.rs"]
+mod entry;
+mod lsan;
+mod next;
+mod operators;
+mod signals;
+mod sockets;
+mod waits;
+
+use core::ffi::c_int;
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static START: extern "C" fn() = start;
+
+/// Runs before `main`, though often after other libraries have allocated.
+extern "C" fn start() {
+    next::find_all();
+    collector::tidemark_start(lsan::hooks(), watch_endings);
+}
+
+/// The collector calls this once, when a mode that reports is chosen.
+extern "C" fn watch_endings() {
+    endings::watch();
+    signals::watch_all();
+}
+
+fn errno() -> c_int {
+    // SAFETY: every thread has an `errno`.
+    unsafe { *libc::__errno_location() }
+}
+
+fn set_errno(value: c_int) {
+    // SAFETY: every thread has an `errno`.
+    unsafe { *libc::__errno_location() = value };
+}
