@@ -64,8 +64,10 @@ fn place_beside_executable(out: &Path, stand_in: &Path) {
     fs::create_dir_all(target.parent().expect("the stand-in has a directory"))
         .expect("the target is writable");
     // A program may be running on the old file, so it is replaced and not rewritten.
-    fs::rename(stand_in, target).expect("the target is writable");
-    // It may be there already, which is as good.
+    fs::rename(stand_in, &target).expect("the target is writable");
+    // These may be there already, which is as good.
+    let _ =
+        symlink(target.file_name().expect("the stand-in has a name"), target.with_file_name("libgc.so.1"));
     let _ = symlink("libtidemark.so", profile.join(COLLECTOR));
 }
 

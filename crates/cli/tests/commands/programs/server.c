@@ -1,0 +1,36 @@
+/* For each line of its input, loses one block, caches another and answers. */
+#include <stdio.h>
+#include <stdlib.h>
+
+static void *volatile sink, *volatile cache[100];
+
+static __attribute__((noinline)) void lose(void)
+{
+    sink = malloc(70);
+    sink = NULL;
+}
+
+static __attribute__((noinline)) void remember(int request)
+{
+    cache[request % 100] = malloc(90000);
+}
+
+static __attribute__((noinline)) void wipe_stack(void)
+{
+    volatile char bytes[8192];
+    for (size_t i = 0; i < sizeof bytes; i++)
+        bytes[i] = 0;
+}
+
+int main(void)
+{
+    char line[100];
+    for (int request = 0; fgets(line, sizeof line, stdin); request++) {
+        lose();
+        remember(request);
+        wipe_stack();
+        puts("served");
+        fflush(stdout);
+    }
+    return 0;
+}
