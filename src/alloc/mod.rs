@@ -21,5 +21,6 @@ pub const PAD: usize = 1;
 /// Takes a slot for `size + pad` bytes from the thread's cache, if there is one. `pad` is 0 or 1.
 #[inline(always)]
 pub fn allocate_cached(kind: Kind, size: usize, pad: usize) -> Option<NonNull<u8>> {
-    Thread::current()?.cache.pop(Bin::new(kind, Class::fitting(size, pad)?))
+    let bin = Bin::new(kind, Class::fitting(size, pad)?);
+    Thread::current()?.cache.pop(bin)
 }

@@ -1,4 +1,6 @@
 //! The slow path of allocation: taking slots or pages from the heap, and collecting when that is due.
+//!
+//! Memory is zeroed after the lock is released, unless a tracing function might see its old bytes meanwhile.
 
 use crate::collect::stats::HISTORY;
 use crate::collect::{self, Cause, Collector, embedder, finalizers};
@@ -49,25 +51,24 @@ pub(super) fn obtain<T>(
     result
 }
 
-/// Makes sure that the calling thread's list for `bin` is not empty.
-fn refill(bin: Bin) -> Option<&'static Thread> {
-    let (thread, claimed) = obtain(bin.class().size(), |collector, thread, ceiling| {
-        if !thread.cache.is_first(bin, 0) {
+/// Makes sure that the calling thread has a slot of `bin`, in its list unless it `may_run`.
+fn refill(bin: Bin, may_run: bool) -> Option<&'static Thread> {
+    let (thread, unprepared) = obtain(bin.class().size(), |collector, thread, ceiling| {
+        if thread.cache.has_slot(bin, may_run) {
             return Ok((thread, false));
         }
         let singly =
             collector.settings.stress > 0 || collector.unbatched_kinds >> bin.kind().index() & 1 == 1;
         let most = if singly { 1 } else { cache::batch(bin.class()) };
-        thread.cache.hold(collector.heap.claim(bin, most, ceiling)?);
-        // A tracing function must not see old bytes, so no collection may come before they are gone.
-        let links_now = bin.kind().traits().has_tracing_function();
-        if links_now {
-            thread.cache.link_claim();
+        thread.cache.hold(collector.heap.claim(bin, most, ceiling)?, may_run);
+        let prepares_now = bin.kind().traits().has_tracing_function();
+        if prepares_now {
+            thread.cache.prepare_claim();
         }
-        Ok((thread, !links_now))
+        Ok((thread, !prepares_now))
     })?;
-    if claimed {
-        thread.cache.link_claim();
+    if unprepared {
+        thread.cache.prepare_claim();
     }
     Some(thread)
 }
@@ -79,7 +80,6 @@ fn allocate_large(kind: Kind, bytes: usize, alignment: usize, zeroed: bool) -> O
     let (start, dirty) = obtain(bytes, |collector, thread, ceiling| {
         let (start, dirty) = collector.heap.allocate_large(kind, bytes, alignment, ceiling)?;
         thread.cache.count_bypass();
-        // As in `refill`.
         if zeroed && kind.traits().has_tracing_function() {
             clear(dirty);
             return Ok((start, 0..0));
@@ -107,7 +107,7 @@ pub fn allocate_aligned(kind: Kind, bytes: usize, alignment: usize, zeroed: bool
         Some(bin) => {
             let slot = Thread::current()
                 .and_then(|thread| thread.cache.pop(bin))
-                .or_else(|| refill(bin)?.cache.pop(bin))?;
+                .or_else(|| refill(bin, true)?.cache.pop(bin))?;
             if zeroed && !kind.traits().cleared {
                 // SAFETY: the slot is ours.
                 unsafe { slot.write_bytes(0, bin.class().size()) };
@@ -136,5 +136,5 @@ pub unsafe fn allocate_batch(kind: Kind, bytes: usize, destination: *mut usize) 
     embedder::current().at_safe_point();
     // SAFETY: the caller's promise.
     let hand_over = |thread: &Thread| unsafe { thread.cache.hand_over(bin, destination) };
-    (Thread::current().is_some_and(hand_over) || hand_over(refill(bin)?)).then_some(())
+    (Thread::current().is_some_and(hand_over) || hand_over(refill(bin, false)?)).then_some(())
 }

@@ -25,7 +25,17 @@ const SIZES: [u16; CLASSES] = {
     sizes
 };
 
-static BY_GRANULES: [u8; LARGEST_SMALL / GRANULE + 1] = {
+const RECIPROCALS: [u32; CLASSES] = {
+    let mut reciprocals = [0; CLASSES];
+    let mut class = 1;
+    while class < CLASSES {
+        reciprocals[class] = u32::MAX / SIZES[class] as u32 + 1;
+        class += 1;
+    }
+    reciprocals
+};
+
+const BY_GRANULES: [u8; LARGEST_SMALL / GRANULE + 1] = {
     let mut classes = [0; _];
     let (mut granules, mut class) = (0, 1);
     while granules <= LARGEST_SMALL / GRANULE {
@@ -97,8 +107,9 @@ impl Class {
     }
 
     /// What to multiply an offset by to find its slot in the top half of the product.
+    #[inline]
     pub fn reciprocal(self) -> u32 {
-        if self == Self::LARGE { 0 } else { u32::MAX / self.size() as u32 + 1 }
+        RECIPROCALS[self.index()]
     }
 }
 

@@ -21,7 +21,7 @@ impl Heap {
         let (count, scanned) = (bytes.div_ceil(PAGE), kind.traits().holds_pointers());
         let (pages, used) = self.pages.take(&Request { count, alignment, scanned, small: false, ceiling })?;
         let first = pages.start;
-        self.open_span(pages, Bin::new(kind, Class::LARGE), first as u32, bytes);
+        self.open_span(pages, Bin::new(kind, Class::LARGE), SPACE.chunk_address(first), bytes);
         self.states_of(first)[0][0] = state::NEW;
         SPACE.span(first).used.store(1, Relaxed);
         self.pages.sets.insert(Set::Young, first..first + 1);
@@ -47,7 +47,7 @@ impl Heap {
                 self.pages.grow(end - SPACE.page_count()).ok()?;
             }
             used_end = self.pages.take_these(old_end..end, ceiling).ok()?.end;
-            self.describe(old_end..end, first, object.bin(), first as u32);
+            self.describe(old_end..end, first, object.bin(), SPACE.chunk_address(first));
         } else if end < old_end {
             self.note_freed(SPACE.addresses(end..old_end));
             self.pages.give(end..old_end);

@@ -5,6 +5,7 @@
 //! each bin, and an empty span's pages can serve any bin.
 
 pub mod class;
+pub mod entry;
 pub mod granules;
 pub mod kind;
 mod large;
@@ -32,7 +33,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use kind::{BINS, KINDS, Tracing};
 use pages::{Pages, Request};
 use sets::Set;
-use space::{Page, SPACE};
+use space::SPACE;
 use state::{CHUNK, Colour, Slots};
 use state_pool::StatePool;
 use usage::USAGE;
@@ -156,15 +157,18 @@ impl Heap {
             small: true,
             ceiling,
         })?;
-        let states =
-            if state_pool::chunks(class) == 1 { Ok(pages.start as u32) } else { self.states.take(class) };
+        let states = if state_pool::chunks(class) == 1 {
+            Ok(SPACE.chunk_address(pages.start))
+        } else {
+            self.states.take(class)
+        };
         let states = states.inspect_err(|_| self.pages.give(pages.clone()))?;
         self.open_span(pages.clone(), bin, states, class.size());
         self.states_of(pages.start)[0][0] = state::FREE;
         Ok((pages.start, used.is_empty()))
     }
 
-    fn open_span(&mut self, pages: Range<usize>, bin: Bin, states: u32, bytes: usize) {
+    fn open_span(&mut self, pages: Range<usize>, bin: Bin, states: usize, bytes: usize) {
         let span = SPACE.span(pages.start);
         span.bytes.store(bytes, Relaxed);
         span.pages.store(pages.len() as u32, Relaxed);
@@ -172,7 +176,7 @@ impl Heap {
         self.describe(pages.clone(), pages.start, bin, states);
         let traits = bin.kind().traits();
         self.has_collected_objects |= traits.collected;
-        self.has_tracing_functions |= matches!(traits.tracing, Tracing::Pure(_) | Tracing::Arbitrary(_));
+        self.has_tracing_functions |= traits.has_tracing_function();
         if !traits.collected
             || matches!(traits.tracing, Tracing::Arbitrary(_))
             || self.keeps_referents(bin.kind())
@@ -182,9 +186,8 @@ impl Heap {
     }
 
     /// Makes `pages` part of the span that begins at `first`.
-    fn describe(&mut self, pages: Range<usize>, first: usize, bin: Bin, states: u32) {
-        let (reciprocal, shape) = (bin.class().reciprocal(), Page::shape_of(bin));
-        pages.clone().for_each(|index| SPACE.page(index).set(first, reciprocal, states, shape, bin));
+    fn describe(&mut self, pages: Range<usize>, first: usize, bin: Bin, states: usize) {
+        pages.clone().for_each(|index| SPACE.page(index).describe(first, states, bin));
         if bin.kind().traits().holds_pointers() {
             self.pages.sets.insert(Set::Scanned, pages);
         }
@@ -203,17 +206,25 @@ impl Heap {
     /// The states of the span that begins at `first`.
     pub fn states_of(&mut self, first: usize) -> &mut [[u8; CHUNK]] {
         let page = SPACE.page(first);
-        let start = SPACE.chunk_address(page.states.load(Relaxed) as usize);
+        let start = page.states.load(Relaxed);
         // SAFETY: the span owns that many chunks, and they are written only under the lock.
         unsafe { core::slice::from_raw_parts_mut(start as *mut _, state_pool::chunks(page.bin().class())) }
     }
 
     /// Frees an object that the program has given up.
+    #[inline]
     pub fn free(&mut self, object: Object) {
-        self.note_freed(object.range());
-        object.set_free();
-        USAGE.give(&USAGE.returned, object.kind(), 1, object.size());
-        self.set_used(object.first_page(), object.span().used.load(Relaxed) as usize - 1, false);
+        self.free_run(object, 1);
+    }
+
+    /// Frees `count` consecutive slots of one span.
+    #[inline]
+    pub fn free_run(&mut self, first: Object, count: usize) {
+        let (bytes, page) = (count * first.size(), SPACE.page(first.first_page()));
+        self.note_freed(first.start..first.start + bytes);
+        (first.slot..first.slot + count).for_each(|slot| page.state(slot).store(state::FREE, Relaxed));
+        USAGE.give(&USAGE.returned, first.kind(), count, bytes);
+        self.set_used(first.first_page(), first.span().used.load(Relaxed) as usize - count, false);
     }
 
     fn note_freed(&mut self, range: Range<usize>) {

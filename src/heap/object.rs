@@ -1,6 +1,7 @@
 //! From an address to the object that contains it.
 
 use super::class::MOST_SLOTS;
+use super::entry::Entry;
 use super::kind::{Bin, Kind, Tracing};
 use super::space::{Page, SPACE, Span};
 use super::state::{self, Colour};
@@ -35,9 +36,9 @@ impl Object {
         let product = address.wrapping_sub(span_start).wrapping_mul(page.reciprocal.load(Relaxed) as usize);
         // The bound matters only if the page is changing hands at this moment.
         let slot = (product >> 32).min(MOST_SLOTS);
-        let (shape, state) = (page.shape.load(Relaxed), SPACE.tables().state(page, slot));
+        let (shape, state) = (page.shape.load(Relaxed), page.state(slot));
         let start = span_start + slot * usize::from(shape & Page::SIZE);
-        (shape != 0).then_some(Self { start, slot, page, state })
+        (page.tag.load(Relaxed) != 0).then_some(Self { start, slot, page, state })
     }
 
     /// The object that begins exactly at `address`.
@@ -52,14 +53,14 @@ impl Object {
         let window = SPACE.window();
         let offset = address.wrapping_sub(window.base);
         // SAFETY: the page lies in the window, so it is mapped.
-        (offset < window.len).then(|| unsafe { SPACE.tables().page(offset >> PAGE_SHIFT) })
+        (offset < window.len).then(|| unsafe { SPACE.table().page(offset >> PAGE_SHIFT) })
     }
 
     /// The objects of the span that begins at page `first`.
     pub fn all_in(first: usize) -> impl Iterator<Item = Self> {
         let page = SPACE.page(first);
         let (class, span_start) = (page.bin().class(), SPACE.address(first));
-        let slots = (0..class.slots()).map(move |slot| (slot, SPACE.tables().state(page, slot)));
+        let slots = (0..class.slots()).map(move |slot| (slot, page.state(slot)));
         slots.filter(|(_, state)| state.load(Relaxed) != state::FREE).map(move |(slot, state)| Self {
             start: span_start + slot * class.size(),
             slot,
@@ -101,6 +102,13 @@ impl Object {
         self.page.shape.load(Relaxed)
     }
 
+    /// What a marker pushes to have it traced, if it may hold pointers.
+    #[inline]
+    pub fn entry(self) -> Option<Entry> {
+        let entry = self.page.entry.load(Relaxed) + self.slot * self.page.stride.load(Relaxed) as usize;
+        (self.shape() & Page::TRACED != 0).then_some(Entry(entry))
+    }
+
     #[inline]
     pub fn first_page(self) -> usize {
         self.page.first.load(Relaxed) as usize
@@ -125,10 +133,6 @@ impl Object {
     #[inline]
     pub fn unmark(self) {
         self.state.store(state::NEW, Relaxed);
-    }
-
-    pub(super) fn set_free(self) {
-        self.state.store(state::FREE, Relaxed);
     }
 
     /// Whether its span has [`Page::FINALIZABLE`] or [`Page::LINKED`].

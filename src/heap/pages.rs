@@ -196,7 +196,7 @@ impl Pages {
 
     /// Takes back the pages of a span.
     pub fn give(&mut self, pages: Range<usize>) {
-        pages.clone().for_each(|index| SPACE.vacate(SPACE.page(index), index));
+        pages.clone().for_each(|index| SPACE.page(index).vacate(index));
         [Set::Young, Set::Rooted, Set::Scanned, Set::Unswept]
             .into_iter()
             .for_each(|set| self.sets.remove(set, pages.clone()));

@@ -5,6 +5,7 @@
 //! mapped, which lets any thread look up any address without a lock.
 
 use super::class::{Class, MOST_SLOTS};
+use super::entry::Entry;
 use super::kind::{Bin, Tracing};
 use super::state::{self, CHUNK};
 use super::{HUGE_PAGE, PAGE, PAGE_SHIFT};
@@ -14,64 +15,80 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicUsize};
 
-/// The largest heap. Page and state indices have 32 bits.
+/// The largest heap.
 const MOST_BYTES: usize = 512 << 30;
 /// The unit in which tables are mapped, a multiple of any system's page.
 const TABLE_STEP: usize = 64 << 10;
 
-/// What a marker or `free` needs to know about a page, in one line of the cache.
-#[repr(C, align(16))]
+/// What a marker or `free` needs to know about a page, in the form that takes them the fewest instructions.
+#[repr(C, align(32))]
 pub struct Page {
-    /// The first page of its span.
-    pub(crate) first: AtomicU32,
+    /// The [`Entry`] of its span's first slot.
+    pub(crate) entry: AtomicUsize,
+    /// The address of the span's states. A free page has one of its own, for the blacklist.
+    pub(crate) states: AtomicUsize,
     /// See [`Class::reciprocal`].
     pub(crate) reciprocal: AtomicU32,
-    /// Where the span's states are, in chunks. A free page has one of its own, for the blacklist.
-    pub(crate) states: AtomicU32,
-    /// The size of a small slot, with the flags below in its low bits; zero for a free page.
+    /// The difference between the entries of neighbouring slots.
+    pub(crate) stride: AtomicU32,
+    /// The first page of its span.
+    pub(crate) first: AtomicU32,
+    /// The size of a small slot, with the flags below in its low bits.
     pub(crate) shape: AtomicU16,
-    /// The span's bin, with the flags further below in its high bits.
+    /// The span's bin, with the flags further below in its high bits; zero for a free page.
     pub(crate) tag: AtomicU16,
 }
 
 impl Page {
-    /// Objects are traced by scanning their whole slot.
-    pub const PLAIN: u16 = 1;
-    /// Objects are large or have a tracing function.
-    pub const SPECIAL: u16 = 2;
-    pub const LARGE: u16 = 4;
+    /// Objects may hold pointers. These bits cover every state, so one `and` tests both.
+    pub const TRACED: u16 = 7;
     pub const CLEARED: u16 = 8;
     pub const SIZE: u16 = !15;
 
+    pub const IN_USE: u16 = 1 << 13;
     /// An object of the span may have a finalizer.
     pub const FINALIZABLE: u16 = 1 << 14;
     /// An object of the span may hold a weak link or be the target of one.
     pub const LINKED: u16 = 1 << 15;
-
-    pub(super) fn shape_of(bin: Bin) -> u16 {
-        let (traits, large) = (bin.kind().traits(), bin.class() == Class::LARGE);
-        let tracing = match traits.tracing {
-            Tracing::None => 0,
-            Tracing::Words if !large => Self::PLAIN,
-            _ => Self::SPECIAL,
-        };
-        bin.class().size() as u16
-            | tracing
-            | (u16::from(large) * Self::LARGE)
-            | (u16::from(traits.cleared) * Self::CLEARED)
-    }
 
     #[inline(always)]
     pub fn bin(&self) -> Bin {
         Bin(self.tag.load(Relaxed) % super::kind::BINS as u16)
     }
 
-    pub(super) fn set(&self, first: usize, reciprocal: u32, states: u32, shape: u16, bin: Bin) {
-        self.first.store(first as u32, Relaxed);
-        self.reciprocal.store(reciprocal, Relaxed);
+    /// The state of a slot, up to [`MOST_SLOTS`], of the span.
+    #[inline(always)]
+    pub fn state(&self, slot: usize) -> &'static AtomicU8 {
+        debug_assert!(slot <= MOST_SLOTS);
+        // SAFETY: both areas of states are mapped that far beyond their last chunk, for good.
+        unsafe { &*((self.states.load(Relaxed) + slot) as *const AtomicU8) }
+    }
+
+    /// Makes this a page of the span that begins at `first`.
+    pub(super) fn describe(&self, first: usize, states: usize, bin: Bin) {
+        let (traits, class, offset) = (bin.kind().traits(), bin.class(), first << PAGE_SHIFT);
+        let plain = matches!(traits.tracing, Tracing::Words) && class != Class::LARGE;
+        let entry = if plain { Entry::plain(offset, class.size()) } else { Entry::special(offset) };
+        let flags =
+            (u16::from(traits.holds_pointers()) * Self::TRACED) | (u16::from(traits.cleared) * Self::CLEARED);
+        self.set(entry, states, class, class.size() as u16 | flags, bin.0 | Self::IN_USE);
+    }
+
+    /// Makes this page free. Its state is new, so that a false pointer to it leaves a mark.
+    pub(super) fn vacate(&self, index: usize) {
+        self.set(Entry::special(index << PAGE_SHIFT), SPACE.chunk_address(index), Class::LARGE, 0, 0);
+        self.state(0).store(state::NEW, Relaxed);
+    }
+
+    #[inline(always)]
+    fn set(&self, entry: Entry, states: usize, class: Class, shape: u16, tag: u16) {
+        self.entry.store(entry.0, Relaxed);
         self.states.store(states, Relaxed);
+        self.reciprocal.store(class.reciprocal(), Relaxed);
+        self.stride.store(Entry::stride(class.size()) as u32, Relaxed);
+        self.first.store((entry.offset() >> PAGE_SHIFT) as u32, Relaxed);
         self.shape.store(shape, Relaxed);
-        self.tag.store(bin.0, Relaxed);
+        self.tag.store(tag, Relaxed);
     }
 }
 
@@ -112,28 +129,17 @@ pub static SPACE: Space = Space {
     capacity: AtomicUsize::new(0),
 };
 
-/// The tables' addresses, copied out for a hot loop.
+/// The address of the page table, copied out for a hot loop.
 #[derive(Clone, Copy)]
-pub struct Tables {
-    pages: usize,
-    states: usize,
-}
+pub struct PageTable(usize);
 
-impl Tables {
+impl PageTable {
     /// # Safety
     /// The page must be mapped.
     #[inline(always)]
     pub unsafe fn page(self, index: usize) -> &'static Page {
         // SAFETY: the table covers every mapped page, for good.
-        unsafe { &*(self.pages as *const Page).add(index) }
-    }
-
-    /// The state of a slot, up to [`MOST_SLOTS`], of the span that `page` belongs to.
-    #[inline(always)]
-    pub fn state(self, page: &Page, slot: usize) -> &'static AtomicU8 {
-        debug_assert!(slot <= MOST_SLOTS);
-        // SAFETY: both areas of states are mapped that far beyond their last chunk, for good.
-        unsafe { &*((self.states + page.states.load(Relaxed) as usize * CHUNK + slot) as *const AtomicU8) }
+        unsafe { &*(self.0 as *const Page).add(index) }
     }
 }
 
@@ -144,8 +150,8 @@ impl Space {
     }
 
     #[inline(always)]
-    pub fn tables(&self) -> Tables {
-        Tables { pages: self.pages.load(Relaxed), states: self.states.load(Relaxed) }
+    pub fn table(&self) -> PageTable {
+        PageTable(self.pages.load(Relaxed))
     }
 
     /// Makes words count as pointers whatever their top 16 bits hold.
@@ -187,7 +193,7 @@ impl Space {
     pub fn page(&self, index: usize) -> &'static Page {
         assert!(index < self.page_count());
         // SAFETY: the page is mapped.
-        unsafe { self.tables().page(index) }
+        unsafe { self.table().page(index) }
     }
 
     #[inline]
@@ -251,15 +257,9 @@ impl Space {
             memory::prefer_huge_pages(heap.start.max(self.address(0) + HUGE_PAGE)..heap.end);
         }
         // SAFETY: the table now covers these pages.
-        (old..count).for_each(|index| self.vacate(unsafe { self.tables().page(index) }, index));
+        (old..count).for_each(|index| unsafe { self.table().page(index) }.vacate(index));
         self.len.store(count << PAGE_SHIFT, Release);
         Ok(())
-    }
-
-    /// Describes a page as free. Its state is new, so that a false pointer to it leaves a mark.
-    pub(super) fn vacate(&self, page: &Page, index: usize) {
-        page.set(index, 0, index as u32, 0, Bin(0));
-        self.tables().state(page, 0).store(state::NEW, Relaxed);
     }
 
     /// The index of the first chunk of states that is not a page's own.

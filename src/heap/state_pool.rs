@@ -19,8 +19,8 @@ pub struct StatePool {
     /// Chunks handed out so far, and chunks mapped.
     used: usize,
     mapped: usize,
-    /// For each class, the first array that is not in use. Each holds the index of the next.
-    spare: [u32; CLASSES],
+    /// For each class, the first array that is not in use. Each holds the address of the next.
+    spare: [usize; CLASSES],
 }
 
 impl StatePool {
@@ -28,30 +28,28 @@ impl StatePool {
         Self { used: 0, mapped: 0, spare: [0; CLASSES] }
     }
 
-    /// Returns the first chunk of an array of free states.
-    pub fn take(&mut self, class: Class) -> Result<u32, OutOfMemory> {
+    /// Returns the address of an array of free states.
+    pub fn take(&mut self, class: Class) -> Result<usize, OutOfMemory> {
         let spare = &mut self.spare[class.index()];
         if *spare != 0 {
             // SAFETY: a spare array is mapped, and ours alone.
-            let next = unsafe { (SPACE.chunk_address(*spare as usize) as *mut u32).replace(0) };
+            let next = unsafe { (*spare as *mut usize).replace(0) };
             return Ok(core::mem::replace(spare, next));
         }
-        let first = SPACE.first_shared_chunk();
-        let index =
-            u32::try_from(first + self.used + chunks(class)).map_err(|_| OutOfMemory)? - chunks(class) as u32;
+        let address = |chunk: usize| SPACE.chunk_address(SPACE.first_shared_chunk() + chunk);
         if self.used + chunks(class) + MOST_SLOTS / CHUNK >= self.mapped {
             let mapped = self.mapped + (self.mapped / 8 + 1).next_multiple_of(STEP);
-            memory::map_at(SPACE.chunk_address(first + self.mapped)..SPACE.chunk_address(first + mapped))?;
+            memory::map_at(address(self.mapped)..address(mapped))?;
             self.mapped = mapped;
         }
         self.used += chunks(class);
-        Ok(index)
+        Ok(address(self.used - chunks(class)))
     }
 
     /// Takes back an array whose states are all free.
-    pub fn give(&mut self, class: Class, index: u32) {
-        let next = core::mem::replace(&mut self.spare[class.index()], index);
+    pub fn give(&mut self, class: Class, address: usize) {
+        let next = core::mem::replace(&mut self.spare[class.index()], address);
         // SAFETY: the array is mapped, and no span uses it any more.
-        unsafe { (SPACE.chunk_address(index as usize) as *mut u32).write(next) };
+        unsafe { (address as *mut usize).write(next) };
     }
 }

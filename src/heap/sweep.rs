@@ -80,7 +80,7 @@ impl Heap {
     }
 
     fn sweep_free_page(&mut self, page: usize) {
-        let state = SPACE.tables().state(SPACE.page(page), 0);
+        let state = SPACE.page(page).state(0);
         let cost = usize::from(self.pages.sets.contains(Set::Resident, page));
         let named = state.load(Relaxed) == self.colour.state() && self.sweep.blacklist_room >= cost;
         self.sweep.blacklist_room -= if named { cost } else { 0 };

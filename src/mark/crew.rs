@@ -4,7 +4,8 @@
 //! the most work, to a shared pool. Marking is over when all are idle and the pool is empty. Helpers are
 //! started only once a collection has proved long enough, and end with it.
 
-use super::marker::{Entry, Marker};
+use super::marker::Marker;
+use crate::heap::entry::Entry;
 use crate::sys::array::Array;
 use crate::sys::helper::Helper;
 use crate::sys::lock::{self, Lock};

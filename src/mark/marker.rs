@@ -10,8 +10,9 @@
 
 use super::interior;
 use crate::heap::class::LARGEST_SMALL;
+use crate::heap::entry::Entry;
 use crate::heap::kind::Tracing;
-use crate::heap::space::{Page, SPACE, Tables};
+use crate::heap::space::{PageTable, SPACE};
 use crate::heap::state::Colour;
 use crate::heap::tracer::{Reach, Sink, Tracer};
 use crate::heap::{GRANULE, Object, PAGE_SHIFT};
@@ -27,7 +28,9 @@ use core::sync::atomic::Ordering::Relaxed;
 const BATCH: usize = 32;
 /// Long ranges are scanned in pieces of this many bytes, which markers can share.
 const PIECE: usize = 4096;
-/// Candidates are looked up once there are this many.
+/// A batch whose entries are all shorter than this is scanned in one go.
+const SHORT: usize = 512;
+/// Otherwise candidates are looked up once there are this many.
 const ENOUGH: usize = 256;
 /// The entries that a stack always has room for.
 const LEAST_STACK: usize = 8192;
@@ -35,40 +38,14 @@ const LEAST_STACK: usize = 8192;
 /// Work is counted in bytes scanned. A lookup costs about as much as this many.
 pub const LOOKUP_WORK: usize = 48;
 
-/// An address, with a page's shape in the top 16 bits: bytes to scan, or a special object.
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct Entry(usize);
-
-impl Entry {
-    #[inline(always)]
-    pub fn new(address: usize, shape: u16) -> Self {
-        Self(address | usize::from(shape) << 48)
-    }
-
-    #[inline(always)]
-    fn address(self) -> usize {
-        self.0 & (usize::MAX >> 16)
-    }
-
-    #[inline(always)]
-    fn bytes(self) -> usize {
-        self.0 >> 48 & usize::from(Page::SIZE)
-    }
-
-    #[inline(always)]
-    fn is_special(self) -> bool {
-        self.0 >> 48 & usize::from(Page::SPECIAL) != 0
-    }
-}
-
 /// What a lookup needs, in registers.
 #[derive(Clone, Copy)]
 struct Lookup {
-    base: usize,
-    tables: Tables,
+    table: PageTable,
     marked: u8,
     unmarked: u8,
+    /// The address of a byte that takes the store when an object is not to be marked.
+    scrap: usize,
 }
 
 impl Lookup {
@@ -77,17 +54,53 @@ impl Lookup {
     /// Two markers may both find an object unmarked; it is then scanned twice, which does no harm.
     /// A free page has a state like any object's, and marking that blacklists the page.
     #[inline(always)]
-    unsafe fn mark<const RESTRICTED: bool>(self, offset: usize, scrap: &AtomicU8) -> (Entry, bool) {
+    unsafe fn mark<const RESTRICTED: bool>(self, offset: usize) -> (Entry, bool) {
         // SAFETY: the caller's promise.
-        let page = unsafe { self.tables.page(offset >> PAGE_SHIFT) };
-        let span = (page.first.load(Relaxed) as usize) << PAGE_SHIFT;
-        let slot = ((offset - span) * page.reciprocal.load(Relaxed) as usize) >> 32;
-        let (state, shape) = (self.tables.state(page, slot), page.shape.load(Relaxed));
-        let start = span + slot * usize::from(shape & Page::SIZE);
-        let allowed = if RESTRICTED { interior::mask(offset - start) } else { u8::MAX };
-        let fresh = state.load(Relaxed) & self.unmarked & allowed != 0;
-        select_unpredictable(fresh, state, scrap).store(self.marked, Relaxed);
-        (Entry::new(self.base + start, shape), fresh & (shape & (Page::PLAIN | Page::SPECIAL) != 0))
+        let page = unsafe { self.table.page(offset >> PAGE_SHIFT) };
+        let first = Entry(page.entry.load(Relaxed));
+        let slot = ((offset - first.offset()) * page.reciprocal.load(Relaxed) as usize) >> 32;
+        let (state, entry) = (page.state(slot), Entry(first.0 + slot * page.stride.load(Relaxed) as usize));
+        let allowed = if RESTRICTED { interior::mask(offset - entry.offset()) } else { u8::MAX };
+        let fresh = state.load(Relaxed) & self.unmarked & allowed;
+        let target = arch::opaque(select_unpredictable(fresh != 0, state.as_ptr() as usize, self.scrap));
+        // SAFETY: it is one of two atomic bytes.
+        unsafe { AtomicU8::from_ptr(target as *mut u8) }.store(self.marked, Relaxed);
+        (entry, fresh & page.shape.load(Relaxed) as u8 != 0)
+    }
+
+    /// Marks each offset, and pushes from `top` on. Returns the new top.
+    ///
+    /// This and `gather` are the hot loops. They are not inlined, so that each has the registers to itself.
+    #[inline(never)]
+    unsafe fn mark_each<const RESTRICTED: bool>(self, offsets: &[usize], mut top: *mut Entry) -> *mut Entry {
+        for &offset in offsets {
+            // SAFETY: the caller passes offsets in the heap, and room for an entry for each.
+            unsafe {
+                let (entry, wanted) = self.mark::<RESTRICTED>(offset);
+                top.write(entry);
+                top = top.add(wanted.into());
+            }
+        }
+        top
+    }
+}
+
+/// Appends the candidates in what plain entries name to `out`, which must have room. Returns its new end.
+#[inline(always)]
+unsafe fn gather<F: Filter>(window: &Window, entries: &[Entry], out: *mut usize) -> *mut usize {
+    // SAFETY: the caller has checked the processor and the room; entries name whole granules of the heap.
+    unsafe {
+        F::compiled(
+            #[inline(always)]
+            move || {
+                let (filter, base) = (F::new(*window), window.base);
+                entries.iter().fold(
+                    out,
+                    #[inline(always)]
+                    |out, entry| filter.keep(base + entry.offset(), entry.bytes(), out),
+                )
+            },
+        )
     }
 }
 
@@ -104,6 +117,7 @@ pub struct Marker {
     /// Whether an object was marked and could not be pushed.
     pub(super) overflowed: bool,
     pub(super) work: usize,
+    scrap: AtomicU8,
 }
 
 impl Marker {
@@ -116,6 +130,7 @@ impl Marker {
             colour: Colour::FIRST,
             overflowed: false,
             work: 0,
+            scrap: AtomicU8::new(0),
         }
     }
 
@@ -141,7 +156,7 @@ impl Marker {
         for start in range.clone().step_by(PIECE).rev() {
             let bytes = PIECE.min(range.end - start);
             if self.stack.spare() > 0 || (!self.overflowed && self.stack.reserve(1).is_ok()) {
-                self.push(Entry::new(start, bytes as u16));
+                self.push(Entry::plain(start - SPACE.address(0), bytes));
             } else {
                 // A rescan could not push it either, so scan it now.
                 // SAFETY: the heap is readable.
@@ -153,8 +168,8 @@ impl Marker {
     #[inline(always)]
     fn lookup(&self) -> Lookup {
         Lookup {
-            base: SPACE.address(0),
-            tables: SPACE.tables(),
+            table: SPACE.table(),
+            scrap: self.scrap.as_ptr() as usize,
             marked: self.colour.state(),
             unmarked: self.colour.unmarked(),
         }
@@ -163,7 +178,7 @@ impl Marker {
     /// Step 3. The offsets must lie in the heap.
     #[inline(always)]
     unsafe fn mark_all<const RESTRICTED: bool>(&mut self, offsets: &[usize]) {
-        let (lookup, scrap) = (self.lookup(), AtomicU8::new(0));
+        let lookup = self.lookup();
         self.work += offsets.len() * LOOKUP_WORK;
         if self.stack.spare() < offsets.len()
             && (self.overflowed || self.stack.reserve(offsets.len()).is_err())
@@ -171,14 +186,9 @@ impl Marker {
             // SAFETY: the caller's promise.
             return unsafe { self.mark_all_without_room::<RESTRICTED>(offsets) };
         }
-        let mut top = self.stack.end();
         // SAFETY: the caller's promise; the stack has room for every offset.
         unsafe {
-            for &offset in offsets {
-                let (entry, wanted) = lookup.mark::<RESTRICTED>(offset, &scrap);
-                top.write(entry);
-                top = top.add(wanted.into());
-            }
+            let top = lookup.mark_each::<RESTRICTED>(offsets, self.stack.end());
             self.stack.set_end(top);
         }
     }
@@ -187,99 +197,107 @@ impl Marker {
     unsafe fn mark_all_without_room<const RESTRICTED: bool>(&mut self, offsets: &[usize]) {
         for &offset in offsets {
             // SAFETY: as for `mark_all`.
-            if let (entry, true) = unsafe { self.lookup().mark::<RESTRICTED>(offset, &AtomicU8::new(0)) } {
+            if let (entry, true) = unsafe { self.lookup().mark::<RESTRICTED>(offset) } {
                 self.push(entry);
             }
         }
     }
 
-    /// Steps 2 and 3 for readable ranges, each an address and a number of whole granules' bytes.
-    #[inline(always)]
-    unsafe fn scan<F: Filter, const RESTRICTED: bool>(
-        &mut self,
-        filter: F,
-        ranges: impl Iterator<Item = (usize, usize)>,
-    ) {
+    /// Steps 2 and 3 for a batch that has long or special entries.
+    #[inline(never)]
+    unsafe fn scan_mixed<F: Filter, const RESTRICTED: bool>(&mut self, window: &Window, entries: &[Entry]) {
         let first = self.candidates.end();
-        let (mut end, mut scanned) = (first, 0);
-        // SAFETY: the caller's promise. There is room for `ENOUGH` candidates and then the largest range,
-        // and the filter lets only offsets in the heap through.
+        let mut end = first;
+        // SAFETY: the caller has checked the processor. There is room for `ENOUGH` candidates and then the
+        // longest entry's.
         unsafe {
-            let gathered =
-                |end: *mut usize| core::slice::from_raw_parts(first, end.offset_from_unsigned(first));
-            for (address, bytes) in ranges {
-                end = filter.keep(address, bytes, end);
-                scanned += bytes;
+            for &entry in entries.iter().filter(|entry| !entry.is_special()) {
+                end = gather::<F>(window, &[entry], end);
                 if end > first.add(ENOUGH) {
-                    self.mark_all::<RESTRICTED>(gathered(end));
-                    end = first;
+                    self.mark_gathered::<RESTRICTED>(core::mem::replace(&mut end, first));
                 }
             }
-            self.mark_all::<RESTRICTED>(gathered(end));
+            self.mark_gathered::<RESTRICTED>(end);
         }
-        self.work += scanned;
+        if entries.iter().any(|entry| entry.is_special()) {
+            self.trace_special(entries);
+        }
     }
 
-    /// Follows a list, where there is nothing to batch, until the stack holds more or less than one plain entry.
+    /// Step 3 for the candidates that a filter has written up to `end`.
     #[inline(always)]
-    fn follow<const RESTRICTED: bool>(&mut self, window: Window, until: usize) {
-        let (lookup, scrap) = (self.lookup(), AtomicU8::new(0));
-        while let &[entry] = &self.stack[..]
-            && !entry.is_special()
-            && entry.bytes() <= 128
-            && self.work < until
-        {
-            self.stack.clear();
-            self.work += entry.bytes() + LOOKUP_WORK;
-            // SAFETY: the heap is readable.
-            for word in unsafe { memory::words(entry.address()..entry.address() + entry.bytes()) } {
-                let offset = window.offset(word);
+    unsafe fn mark_gathered<const RESTRICTED: bool>(&mut self, end: *mut usize) {
+        let first = self.candidates.end();
+        // SAFETY: the caller's promise; a filter lets only offsets in the heap through.
+        unsafe {
+            self.mark_all::<RESTRICTED>(core::slice::from_raw_parts(first, end.offset_from_unsigned(first)))
+        }
+    }
+
+    /// Follows a list, where there is nothing to batch, for as long as each object leads to just one more.
+    #[inline(never)]
+    fn follow<const RESTRICTED: bool>(&mut self, window: &Window, until: usize) {
+        let (lookup, window, mut work) = (self.lookup(), *window, self.work);
+        let Some(mut entry) = self.stack.pop() else { return };
+        loop {
+            if entry.is_special() || entry.bytes() > 128 || work >= until || !self.stack.is_empty() {
+                self.push(entry);
+                break;
+            }
+            work += entry.bytes() + LOOKUP_WORK;
+            let (start, mut next) = (window.base + entry.offset(), None);
+            for index in 0..entry.bytes() / WORD {
+                // SAFETY: the heap is readable.
+                let offset = window.offset(unsafe { memory::peek(start + index * WORD) });
                 if offset < window.len
                     // SAFETY: the offset lies in the heap.
-                    && let (next, true) = unsafe { lookup.mark::<RESTRICTED>(offset, &scrap) }
+                    && let (found, true) = unsafe { lookup.mark::<RESTRICTED>(offset) }
+                    && let Some(earlier) = next.replace(found)
                 {
-                    self.push(next);
+                    self.push(earlier);
                 }
             }
+            let Some(next) = next else { break };
+            entry = next;
         }
+        self.work = work;
     }
 
-    #[inline(always)]
+    /// # Safety
+    /// The processor must have the filter's instructions.
     unsafe fn run_with<F: Filter, const RESTRICTED: bool>(&mut self, until: usize) {
         let window = SPACE.window();
-        // SAFETY: the caller has checked the processor.
-        let filter = unsafe { F::new(window) };
         let mut batches = [[Entry(0); BATCH]; 2];
         let [mut ready, mut fetching] = batches.each_mut();
-        let mut count = 0;
+        // Of the ready batch: its length, all its entries' bits together, and its bytes.
+        let (mut count, mut bits, mut ready_bytes) = (0, Entry(0), 0);
         while self.work < until {
-            if count == 0 {
-                self.follow::<RESTRICTED>(window, until);
+            if count == 0 && self.stack.len() <= 1 {
+                self.follow::<RESTRICTED>(&window, until);
                 if self.stack.is_empty() {
                     return;
                 }
             }
             let rest = self.stack.len().saturating_sub(BATCH);
-            let fetched = self.stack.len() - rest;
+            let (fetched, mut fetched_bits, mut bytes) = (self.stack.len() - rest, 0, 0);
             for (place, &entry) in fetching.iter_mut().zip(&self.stack[rest..]) {
-                arch::prefetch(entry.address());
-                *place = entry;
+                arch::prefetch(window.base + entry.offset());
+                arch::prefetch(window.base + entry.offset() + entry.bytes() - 1);
+                (*place, fetched_bits, bytes) = (entry, fetched_bits | entry.0, bytes + entry.bytes());
             }
             self.stack.truncate(rest);
+            self.work += core::mem::replace(&mut ready_bytes, bytes);
 
-            let mut any_special = false;
-            let plain = ready[..count].iter().filter(|entry| {
-                any_special |= entry.is_special();
-                !entry.is_special()
-            });
-            // SAFETY: entries name whole granules of the heap.
+            // SAFETY: the caller's promise. A batch of short entries has room for all of its words.
             unsafe {
-                self.scan::<F, RESTRICTED>(filter, plain.map(|entry| (entry.address(), entry.bytes())))
-            };
-            if any_special {
-                self.trace_special(&ready[..count]);
+                if bits.is_special() || bits.bytes() >= SHORT {
+                    self.scan_mixed::<F, RESTRICTED>(&window, &ready[..count]);
+                } else {
+                    let end = gather::<F>(&window, &ready[..count], self.candidates.end());
+                    self.mark_gathered::<RESTRICTED>(end);
+                }
             }
-            (ready, fetching, count) = (fetching, ready, fetched);
+            (ready, fetching, count, bits) = (fetching, ready, fetched, Entry(fetched_bits));
         }
         ready[..count].iter().for_each(|&entry| self.push(entry));
     }
@@ -289,15 +307,18 @@ impl Marker {
     fn trace_special(&mut self, entries: &[Entry]) {
         // The program may have freed an object between two slices of marking.
         let colour = self.colour;
-        let objects =
-            entries.iter().filter(|entry| entry.is_special()).filter_map(|entry| Object::at(entry.address()));
+        let objects = entries
+            .iter()
+            .filter(|entry| entry.is_special())
+            .filter_map(|entry| Object::at(SPACE.address(0) + entry.offset()));
         let (mut by_function, mut count) = ([None; BATCH], 0);
         for object in objects.filter(|object| object.is_marked(colour)) {
             match object.kind().traits().tracing {
                 Tracing::None => {}
                 Tracing::Words => self.push_range(object.range()),
                 Tracing::Arbitrary(_) if self.is_helper => {
-                    self.overflowed |= self.deferred.push(Entry::new(object.start, Page::SPECIAL)).is_err();
+                    self.overflowed |=
+                        self.deferred.push(Entry::special(object.start - SPACE.address(0))).is_err();
                 }
                 _ => {
                     self.work += object.size();
@@ -316,14 +337,8 @@ impl Marker {
         // SAFETY: vectors are used only where the processor has them.
         unsafe {
             match (arch::has_vectors(), interior::is_restricted()) {
-                (true, false) => arch::with_vectors(
-                    #[inline(always)]
-                    || self.run_with::<VectorFilter, false>(until),
-                ),
-                (true, true) => arch::with_vectors(
-                    #[inline(always)]
-                    || self.run_with::<VectorFilter, true>(until),
-                ),
+                (true, false) => self.run_with::<VectorFilter, false>(until),
+                (true, true) => self.run_with::<VectorFilter, true>(until),
                 (false, false) => self.run_with::<ScalarFilter, false>(until),
                 (false, true) => self.run_with::<ScalarFilter, true>(until),
             }
@@ -373,7 +388,7 @@ impl Sink for Marker {
                 self.offsets(&[offset], reach);
             }
             if arch::has_vectors() {
-                arch::with_vectors(
+                VectorFilter::compiled(
                     #[inline(always)]
                     || self.scan_outside::<VectorFilter>(middle, reach),
                 );

@@ -7,8 +7,9 @@ mod marker;
 pub use crew::MOST_MARKERS;
 pub use marker::LOOKUP_WORK;
 
+use crate::heap::entry::Entry;
 use crate::heap::sets::Set;
-use crate::heap::space::{Page, SPACE};
+use crate::heap::space::SPACE;
 use crate::heap::state::Colour;
 use crate::heap::tracer::Tracer;
 use crate::heap::{Class, Heap, Object};
@@ -16,7 +17,7 @@ use crate::sys::memory::OutOfMemory;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use crew::Crew;
-use marker::{Entry, Marker};
+use marker::Marker;
 
 /// A budget of work that never runs out. Only such marking is parallel.
 pub const UNLIMITED: usize = usize::MAX;
@@ -67,8 +68,8 @@ impl Markers {
     /// Marks an object and remembers to trace it, even if it was marked before.
     pub fn keep(&mut self, object: Object) {
         object.mark(self.leader.colour);
-        if object.shape() & (Page::PLAIN | Page::SPECIAL) != 0 {
-            self.leader.push(Entry::new(object.start, object.shape()));
+        if let Some(entry) = object.entry() {
+            self.leader.push(entry);
         }
     }
 
@@ -138,7 +139,7 @@ impl Markers {
                 let part = start.max(range.start)..end.min(range.end);
                 self.leader.push_range(part);
             } else if class != Class::LARGE || core::mem::replace(&mut self.last_rescanned, start) != start {
-                self.leader.push(Entry::new(start, Page::SPECIAL));
+                self.leader.push(Entry::special(start - SPACE.address(0)));
             }
             slot += run;
         }

@@ -1,30 +1,67 @@
-//! A thread's free slots: one list for each bin, linked through the slots' first words.
+//! A thread's free slots. For each bin it has a run of consecutive ones, from a new span, and a list linked
+//! through their first words, for scattered slots and those that the program frees.
 //!
-//! Only the owner changes its lists, without a lock, and it can be stopped at any instruction. So a slot
-//! is always in a list, in the pending claim, or in one of the owner's registers, and a collection marks
-//! the first two without scanning them. To the heap, cached slots are in use.
+//! Only the owner changes its cache, without a lock, and it can be stopped at any instruction. So a slot
+//! is always in a run, a list, the pending claim, or one of the owner's registers, and a collection marks
+//! all but the last without scanning them. To the heap, cached slots are in use.
 
 use crate::heap::kind::{BINS, KINDS};
 use crate::heap::space::Page;
 use crate::heap::usage::Counter;
 use crate::heap::{Bin, Claim, Class, GRANULE, Heap, Kind, Object, PAGE};
-use crate::sys::WORD;
+use crate::sys::{WORD, arch};
 use core::cell::UnsafeCell;
+use core::iter::StepBy;
+use core::ops::Range;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, compiler_fence};
 
 /// The unit of a list's count of frees, which shares a word with its room so that one addition serves both.
 const FREED: usize = 1 << 16;
 
-#[repr(C, align(16))]
+/// How far ahead of a run to prefetch. New spans mostly follow each other, so this is memory that is about to
+/// be claimed, and its misses overlap with the program's work instead of stalling the zeroing.
+const LOOK_AHEAD: usize = 4 * PAGE;
+
+#[repr(C, align(32))]
 struct List {
+    /// The run's next slot, the low half of its end, and the size of a slot.
+    cursor: AtomicUsize,
+    limit: AtomicU32,
+    size: AtomicU32,
     head: AtomicUsize,
     /// How many more slots it may hold, plus `FREED` for each one that the program freed into it.
     tally: Counter,
 }
 
 impl List {
+    /// The rest of the run.
+    fn run(&self) -> StepBy<Range<usize>> {
+        let cursor = self.cursor.load(Relaxed);
+        let bytes = self.limit.load(Relaxed).wrapping_sub(cursor as u32);
+        (cursor..cursor + bytes as usize).step_by(self.size.load(Relaxed).max(1) as usize)
+    }
+
+    fn set_run(&self, run: Range<usize>, size: usize) {
+        self.cursor.store(run.start, Relaxed);
+        self.limit.store(run.end as u32, Relaxed);
+        self.size.store(size as u32, Relaxed);
+    }
+
+    #[inline(always)]
+    fn pop(&self) -> Option<NonNull<u8>> {
+        let slot = NonNull::new(self.head.load(Relaxed) as *mut usize)?;
+        // SAFETY: a listed slot is ours, and its first word is the link.
+        unsafe {
+            self.head.store(slot.read(), Relaxed);
+            self.tally.add(1);
+            compiler_fence(SeqCst);
+            slot.write(0);
+        }
+        Some(slot.cast())
+    }
+
     #[inline(always)]
     fn room(&self) -> usize {
         self.tally.get() % FREED
@@ -82,15 +119,21 @@ impl Cache {
     #[inline(always)]
     pub fn pop(&self, bin: Bin) -> Option<NonNull<u8>> {
         let list = &self.lists[bin.index()];
-        let slot = NonNull::new(list.head.load(Relaxed) as *mut usize)?;
-        // SAFETY: a listed slot is ours, and its first word is the link.
-        unsafe {
-            list.head.store(slot.read(), Relaxed);
-            list.tally.add(1);
-            compiler_fence(SeqCst);
-            slot.write(0);
+        let slot = list.cursor.load(Relaxed);
+        if slot as u32 == list.limit.load(Relaxed) {
+            return list.pop();
         }
-        Some(slot.cast())
+        list.cursor.store(slot + list.size.load(Relaxed) as usize, Relaxed);
+        compiler_fence(SeqCst);
+        arch::prefetch(slot + LOOK_AHEAD);
+        // SAFETY: a run lies in the heap.
+        Some(unsafe { NonNull::new_unchecked(slot as *mut u8) })
+    }
+
+    /// Whether a bin has a slot in its list, or with `or_run` anywhere.
+    pub fn has_slot(&self, bin: Bin, or_run: bool) -> bool {
+        let list = &self.lists[bin.index()];
+        list.head.load(Relaxed) != 0 || (or_run && list.run().len() > 0)
     }
 
     /// Takes back a slot whose page has this `shape`, unless its list is full.
@@ -167,48 +210,53 @@ impl Cache {
         self.supplied.add(1);
     }
 
-    /// Records a claim for an empty list. The caller holds the lock, and calls [`Cache::link_claim`] after it.
-    pub fn hold(&self, claim: Claim) {
+    /// Takes in a claim for a bin that has no slot: as its run if that is allowed and possible, or else
+    /// as its list. The caller holds the lock, and calls [`Cache::prepare_claim`] before it uses the cache.
+    pub fn hold(&self, claim: Claim, may_run: bool) {
+        let (list, size) = (&self.lists[claim.bin.index()], claim.bin.class().size());
         self.open(claim.bin.kind());
+        self.supplied.add(claim.count);
+        if may_run && claim.consecutive {
+            list.set_run(claim.span_start..claim.span_start + claim.count * size, size);
+        } else {
+            list.tally.subtract(claim.count);
+            self.claiming.store(true, Relaxed);
+        }
         // SAFETY: others read the claim only under the lock.
         unsafe { *self.claim.get() = claim };
-        self.claiming.store(true, Relaxed);
     }
 
-    /// Zeroes the claimed slots if their kind wants it, and makes them the bin's list.
-    pub fn link_claim(&self) {
+    /// Zeroes the claimed slots if their kind wants it, and links them if they are to be a list.
+    pub fn prepare_claim(&self) {
         // SAFETY: only the owner writes the claim.
         let claim = unsafe { &*self.claim.get() };
-        let (size, cleared) = (claim.bin.class().size(), claim.bin.kind().traits().cleared && !claim.zeroed);
+        let (size, dirty) = (claim.bin.class().size(), claim.bin.kind().traits().cleared && !claim.zeroed);
+        if dirty && claim.consecutive {
+            // SAFETY: claimed slots are ours.
+            unsafe { (claim.span_start as *mut u8).write_bytes(0, claim.count * size) };
+        }
+        if !self.claiming.load(Relaxed) {
+            return;
+        }
         let mut head = 0usize;
         let mut link = &raw mut head;
-        let mut append = |slot: usize| {
-            // SAFETY: `link` is `head` or the first word of the slot before, and claimed slots are ours.
-            unsafe { link.write(slot) };
-            link = slot as *mut usize;
-        };
-        // SAFETY: as above.
+        // SAFETY: as above; `link` is `head` or the first word of the slot before.
         unsafe {
+            let mut append = |slot: usize| core::mem::replace(&mut link, slot as *mut usize).write(slot);
             if claim.consecutive {
-                if cleared {
-                    (claim.span_start as *mut u8).write_bytes(0, claim.count * size);
-                }
                 (0..claim.count).for_each(|slot| append(claim.span_start + slot * size));
-            } else if cleared {
+            } else if dirty {
                 claim.for_each(|slot| {
                     clear(slot, size);
                     append(slot);
                 });
             } else {
-                claim.for_each(&mut append);
+                claim.for_each(append);
             }
             link.write(0);
         }
-        let list = &self.lists[claim.bin.index()];
         compiler_fence(SeqCst);
-        list.head.store(head, Relaxed);
-        list.tally.subtract(claim.count);
-        self.supplied.add(claim.count);
+        self.lists[claim.bin.index()].head.store(head, Relaxed);
         compiler_fence(SeqCst);
         self.claiming.store(false, Relaxed);
     }
@@ -223,8 +271,8 @@ impl Cache {
     fn walk(&self, bin: Bin) -> impl Iterator<Item = Object> {
         let slot_at = move |address: usize| Object::at(address).filter(|object| object.bin() == bin);
         let head = slot_at(self.lists[bin.index()].head.load(Relaxed));
-        // SAFETY: the heap is readable.
         let slots = core::iter::successors(head, move |slot| {
+            // SAFETY: the heap is readable.
             slot_at(unsafe { crate::sys::memory::peek(slot.start) })
         });
         slots.take(2 * PAGE / WORD)
@@ -232,7 +280,9 @@ impl Cache {
 
     /// Visits every cached slot. The owner must be the caller, or stopped.
     pub fn for_each_slot(&self, mut visit: impl FnMut(Object)) {
-        self.bins().flat_map(|bin| self.walk(bin)).for_each(&mut visit);
+        for bin in self.bins() {
+            self.lists[bin.index()].run().filter_map(Object::at).chain(self.walk(bin)).for_each(&mut visit);
+        }
         if self.claiming.load(Relaxed) {
             // SAFETY: the owner writes the claim only under the lock.
             unsafe { &*self.claim.get() }.for_each(|slot| Object::at(slot).into_iter().for_each(&mut visit));
@@ -248,7 +298,7 @@ impl Cache {
     fn give_back(&self, bin: Bin, most: usize, heap: &mut Heap) {
         for _ in 0..most {
             let Some(slot) = self.first_or_drop(bin) else { return };
-            self.pop(bin);
+            self.lists[bin.index()].pop();
             self.supplied.subtract(1);
             self.unused.add(slot.size());
             heap.free(slot);
@@ -265,8 +315,16 @@ impl Cache {
             self.lists[claim.bin.index()].head.store(0, Relaxed);
             claim.for_each(|slot| Object::at(slot).into_iter().for_each(|slot| heap.free(slot)));
         }
-        let filled = |bin: &Bin| self.lists[bin.index()].head.load(Relaxed) != 0;
-        self.bins().filter(filled).for_each(|bin| self.give_back(bin, usize::MAX, heap));
+        for bin in self.bins().filter(|&bin| self.has_slot(bin, true)) {
+            let list = &self.lists[bin.index()];
+            if let (Some(first), count) = (list.run().next().and_then(Object::at), list.run().len()) {
+                self.supplied.subtract(count);
+                self.unused.add(count * first.size());
+                heap.free_run(first, count);
+                list.set_run(0..0, 0);
+            }
+            self.give_back(bin, usize::MAX, heap);
+        }
     }
 
     /// Makes a flushed cache as good as new.
@@ -286,7 +344,10 @@ impl Cache {
         };
         for bin in self.bins() {
             let list = &self.lists[bin.index()];
-            let (held, freed) = (capacity(bin.class()).saturating_sub(list.room()), list.tally.get() / FREED);
+            let (held, freed) = (
+                capacity(bin.class()).saturating_sub(list.room()) + list.run().len(),
+                list.tally.get() / FREED,
+            );
             traffic.allocations = traffic.allocations.wrapping_add(freed).wrapping_sub(held);
             traffic.freed_bytes += freed * bin.class().size();
             traffic.cached_bytes += held * bin.class().size();

@@ -121,7 +121,7 @@ pub unsafe fn give(object: Object) {
         ((object.start as *mut usize).wrapping_add(1), FREED_MARK.load(Relaxed) ^ object.start);
     // SAFETY: the caller's promise, and every slot has two words. A large one's state is exact.
     unsafe {
-        if object.shape() & Page::LARGE == 0 && word.replace(mark) == mark {
+        if !object.is_large() && word.replace(mark) == mark {
             return;
         }
         release(object);
@@ -138,7 +138,7 @@ pub unsafe fn release(object: Object) {
         // SAFETY: the caller's promise.
         let _ = unsafe { alloc::free(start) };
     }
-    let plain = object.shape() & Page::LARGE == 0 && !object.has_flag(Page::FINALIZABLE | Page::LINKED);
+    let plain = !object.is_large() && !object.has_flag(Page::FINALIZABLE | Page::LINKED);
     // SAFETY: the caller's promise.
     unsafe {
         if !(plain

@@ -116,18 +116,9 @@ pub fn prefetch(address: usize) {
     unsafe { asm!("prfm pldl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags)) }
 }
 
-/// Whether [`VectorFilter`] and [`with_vectors`] may be used. NEON is always there.
+/// Whether [`VectorFilter`] may be used. NEON is always there.
 pub fn has_vectors() -> bool {
     true
-}
-
-/// Runs `body`.
-///
-/// # Safety
-/// [`has_vectors`] must be true.
-#[inline(never)]
-pub unsafe fn with_vectors<R>(body: impl FnOnce() -> R) -> R {
-    body()
 }
 
 /// Two words at a time with NEON.

@@ -20,6 +20,14 @@ core::arch::global_asm!(
     ".popsection",
 );
 
+/// Hides from the optimiser how a value was computed, so that it does not turn a select into a branch.
+#[inline(always)]
+pub fn opaque(mut value: usize) -> usize {
+    // SAFETY: there is no instruction.
+    unsafe { core::arch::asm!("/* {} */", inout(reg) value, options(pure, nomem, nostack, preserves_flags)) };
+    value
+}
+
 /// The addresses that might be pointers into the heap.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -48,6 +56,16 @@ pub trait Filter: Copy {
     /// # Safety
     /// The processor must have the instructions that the filter uses.
     unsafe fn new(window: Window) -> Self;
+
+    /// Runs `body`, which should be `#[inline(always)]`, in a function of its own that is compiled for
+    /// the filter's instructions.
+    ///
+    /// # Safety
+    /// As for [`Filter::new`].
+    #[inline(never)]
+    unsafe fn compiled<R>(body: impl FnOnce() -> R) -> R {
+        body()
+    }
 
     /// Appends to `out` the heap offsets of those words in `from..from + bytes` that lie in the
     /// window, and returns the new end of `out`.

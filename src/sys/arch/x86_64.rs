@@ -131,24 +131,20 @@ pub fn prefetch(address: usize) {
     unsafe { _mm_prefetch::<_MM_HINT_T0>(address as *const i8) }
 }
 
-/// Whether [`VectorFilter`] and [`with_vectors`] may be used.
+/// Whether [`VectorFilter`] may be used.
 pub fn has_vectors() -> bool {
     std::is_x86_feature_detected!("avx2")
         && std::is_x86_feature_detected!("bmi2")
         && std::is_x86_feature_detected!("popcnt")
 }
 
-/// Runs `body`, which should be `#[inline(always)]`, compiled for the vector instructions.
-///
-/// # Safety
-/// [`has_vectors`] must be true.
 #[target_feature(enable = "avx2,bmi2,popcnt")]
-pub unsafe fn with_vectors<R>(body: impl FnOnce() -> R) -> R {
+fn with_vectors<R>(body: impl FnOnce() -> R) -> R {
     body()
 }
 
 /// For each set of lanes, the permutation that moves them to the front.
-static PACK: [__m256i; 16] = {
+const PACK: [__m256i; 16] = {
     let mut table = [[0u32; 8]; 16];
     let mut lanes = 0;
     while lanes < 16 {
@@ -166,6 +162,9 @@ static PACK: [__m256i; 16] = {
     // SAFETY: any 32 bytes are a vector.
     unsafe { core::mem::transmute(table) }
 };
+
+/// Read from its start this selects four words of a load, and from one granule further two.
+const HALVES: [i64; 6] = [-1, -1, -1, -1, 0, 0];
 
 /// Four words at a time with AVX2.
 #[derive(Clone, Copy)]
@@ -193,13 +192,22 @@ impl VectorFilter {
         unsafe {
             let (offsets, inside) = self.test(words);
             let lanes = _mm256_movemask_pd(inside) as usize;
-            _mm256_storeu_si256(out.cast(), _mm256_permutevar8x32_epi32(offsets, *PACK.get_unchecked(lanes)));
+            _mm256_storeu_si256(
+                out.cast(),
+                _mm256_permutevar8x32_epi32(offsets, *(&PACK).get_unchecked(lanes)),
+            );
             out.add(lanes.count_ones() as usize)
         }
     }
 }
 
 impl Filter for VectorFilter {
+    #[inline(always)]
+    unsafe fn compiled<R>(body: impl FnOnce() -> R) -> R {
+        // SAFETY: the caller promises AVX2.
+        unsafe { with_vectors(body) }
+    }
+
     #[inline(always)]
     unsafe fn new(window: Window) -> Self {
         // SAFETY: the caller promises AVX2.
@@ -214,13 +222,23 @@ impl Filter for VectorFilter {
 
     #[inline(always)]
     unsafe fn keep(self, from: usize, bytes: usize, mut out: *mut usize) -> *mut usize {
-        let (mut at, end) = (from, from + bytes);
+        let end = from + bytes;
         // SAFETY: every load lies in the caller's range, and the caller leaves room in `out`.
         unsafe {
+            // The first load takes the odd granule, if there is one, so that small objects cost no branch.
+            let odd = bytes & 16;
+            let lanes = HALVES.as_ptr().byte_add(odd).cast::<__m256i>().read_unaligned();
+            out = self.append(_mm256_maskload_epi64(from as *const i64, lanes), out);
+            let mut at = from + 32 - odd;
             // On a fiber the range holds this very frame, and Rust's unaligned loads must not overlap it.
             let load = |at: usize| _mm256_lddqu_si256(at as *const __m256i);
-            // Long ranges are mostly numbers and zeros: pass over sixteen such words with one test.
-            while end - at >= 128 {
+            while at < end {
+                if end - at < 128 {
+                    out = self.append(load(at), out);
+                    at += 32;
+                    continue;
+                }
+                // Long ranges are mostly numbers and zeros: pass over sixteen such words with one test.
                 let (a, b, c, d) = (load(at), load(at + 32), load(at + 64), load(at + 96));
                 let any = _mm256_or_pd(
                     _mm256_or_pd(self.test(a).1, self.test(b).1),
@@ -230,13 +248,6 @@ impl Filter for VectorFilter {
                     out = self.append(d, self.append(c, self.append(b, self.append(a, out))));
                 }
                 at += 128;
-            }
-            while end - at >= 32 {
-                out = self.append(load(at), out);
-                at += 32;
-            }
-            if at < end {
-                out = self.append(_mm256_zextsi128_si256(_mm_lddqu_si128(at as *const __m128i)), out);
             }
         }
         out
