@@ -73,8 +73,7 @@ pub enum Progress {
 
 /// Reports the program's roots. Returns their size, or `None` if some could not be found.
 pub fn trace_roots(roots: &mut Roots, world: &World, tracer: &mut Tracer) -> Option<usize> {
-    let mut bytes = 0;
-    embedder::current().trace_roots(tracer);
+    let mut bytes = embedder::current().trace_roots(tracer);
     roots.for_each(world, embedder::current(), &mut |source, range| {
         bytes += range.len();
         // SAFETY: roots are readable.
@@ -115,6 +114,7 @@ impl Collector {
     }
 
     fn begin(&mut self, extent: Extent, cause: Cause) {
+        embedder::current().configure(self);
         embedder::current().event(Event::Start);
         if extent == Extent::Full {
             self.heap.colour = self.heap.colour.other();
@@ -179,8 +179,8 @@ impl Collector {
         embedder.event(Event::Stopping);
         let mut progress = Progress::PutOff;
         if let Some(world) = self.threads.stop(self.scope, context) {
-            embedder.event(Event::Stopped);
             self.threads.retire_ended(&mut self.heap);
+            embedder.event(Event::Stopped);
             embedder.event(Event::MarkStart);
             progress = self.mark(&world, budget);
             if progress == Progress::Marked {

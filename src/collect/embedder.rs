@@ -1,5 +1,6 @@
 //! What a runtime may add to a collection. The libgc interface is the one implementation.
 
+use super::Collector;
 use crate::heap::Heap;
 use crate::heap::tracer::Tracer;
 use crate::roots;
@@ -30,10 +31,15 @@ pub trait Embedder: roots::Policy + Sync {
         true
     }
 
+    /// Applies the runtime's settings, as a collection begins.
+    fn configure(&self, _collector: &mut Collector) {}
+
     fn event(&self, _event: Event) {}
 
-    /// Reports further roots, with the world stopped and before any stack is looked at.
-    fn trace_roots(&self, _tracer: &mut Tracer) {}
+    /// Reports further roots, with the world stopped and before any stack is looked at. Returns their size.
+    fn trace_roots(&self, _tracer: &mut Tracer) -> usize {
+        0
+    }
 
     /// Everything reachable is marked, and nothing has been finalized or cleared. The world is stopped.
     fn marked(&self, _heap: &mut Heap) {}

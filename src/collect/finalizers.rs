@@ -35,6 +35,8 @@ pub struct Finalizer {
     /// Its second argument, which is a root.
     pub data: usize,
     pub order: Order,
+    /// How far into the object its first argument points.
+    pub offset: u32,
 }
 
 /// A finalizer that is due.
@@ -45,10 +47,15 @@ pub struct Due {
 }
 
 impl Due {
+    /// The pointer that the finalizer gets.
+    pub fn argument(&self) -> *mut c_void {
+        (self.object + self.finalizer.offset as usize) as *mut c_void
+    }
+
     /// Runs it. No lock may be held.
     pub fn run(self) {
         // SAFETY: whoever set the finalizer promised that this call is sound.
-        unsafe { (self.finalizer.function)(self.object as *mut c_void, self.finalizer.data as *mut c_void) }
+        unsafe { (self.finalizer.function)(self.argument(), self.finalizer.data as *mut c_void) }
     }
 }
 
@@ -65,6 +72,8 @@ pub struct Finalizers {
     queue: Array<Due>,
     /// How much of the queue has been taken.
     taken: usize,
+    /// How many the last collection added to it.
+    added: usize,
     /// Whether any has ever had data in the heap, or the last order; each costs a pass.
     has_data: bool,
     has_last: bool,
@@ -72,7 +81,14 @@ pub struct Finalizers {
 
 impl Finalizers {
     pub const fn new() -> Self {
-        Self { table: Table::new(), queue: Array::new(), taken: 0, has_data: false, has_last: false }
+        Self {
+            table: Table::new(),
+            queue: Array::new(),
+            taken: 0,
+            added: 0,
+            has_data: false,
+            has_last: false,
+        }
     }
 
     /// Sets or removes an object's finalizer. Returns the one that it had.
@@ -103,6 +119,11 @@ impl Finalizers {
             ANY_DUE.store(false, Relaxed);
         }
         Some(due)
+    }
+
+    /// Those that the last collection found due. Meaningful until one is taken.
+    pub fn newly_due(&self) -> &[Due] {
+        &self.queue[self.queue.len().saturating_sub(self.added)..]
     }
 
     /// Makes every finalizer due, whether or not its object is reachable.
@@ -171,6 +192,7 @@ impl Finalizers {
 
         self.queue.copy_within(self.taken.., 0);
         self.queue.truncate(self.queue.len() - core::mem::take(&mut self.taken));
+        let waiting = self.queue.len();
         for last in [false, true].into_iter().filter(|&last| !last || self.has_last) {
             self.table.review(|address, finalizer| match unmarked(address) {
                 None => Verdict::Settle,
@@ -182,5 +204,6 @@ impl Finalizers {
             });
             markers.drain(heap, UNLIMITED);
         }
+        self.added = self.queue.len() - waiting;
     }
 }

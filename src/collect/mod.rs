@@ -113,6 +113,10 @@ impl Collector {
         interior::set_restricted(false);
     }
 
+    pub fn has_native_rules(&self) -> bool {
+        self.native
+    }
+
     /// Makes only an object's start and the allowed offsets count in the heap, unless native rules apply.
     pub fn restrict_interior_pointers(&mut self, restricted: bool) {
         interior::set_restricted(restricted && !self.native);

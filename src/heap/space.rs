@@ -13,7 +13,7 @@ use crate::sys::arch::Window;
 use crate::sys::memory::{self, OutOfMemory};
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicUsize};
 
 /// The largest heap.
 const MOST_BYTES: usize = 512 << 30;
@@ -117,6 +117,7 @@ pub struct Space {
     states: AtomicUsize,
     spans: AtomicUsize,
     capacity: AtomicUsize,
+    executable: AtomicBool,
 }
 
 pub static SPACE: Space = Space {
@@ -127,6 +128,7 @@ pub static SPACE: Space = Space {
     states: AtomicUsize::new(0),
     spans: AtomicUsize::new(0),
     capacity: AtomicUsize::new(0),
+    executable: AtomicBool::new(false),
 };
 
 /// The address of the page table, copied out for a hot loop.
@@ -157,6 +159,16 @@ impl Space {
     /// Makes words count as pointers whatever their top 16 bits hold.
     pub fn ignore_tags(&self) {
         self.mask.store(usize::MAX >> 16, Relaxed);
+    }
+
+    /// Lets code run from the heap, as it is and as it grows. The caller holds the lock.
+    pub fn make_executable(&self) {
+        self.executable.store(true, Relaxed);
+        memory::allow_execution(self.mapped());
+    }
+
+    pub fn is_executable(&self) -> bool {
+        self.executable.load(Relaxed)
     }
 
     /// The number of mapped pages.
@@ -251,6 +263,9 @@ impl Space {
             // SAFETY: these were mapped just now, and nothing knows of them.
             parts[..failed].iter().for_each(|part| unsafe { memory::unmap(part.start, part.len()) });
             return Err(OutOfMemory);
+        }
+        if self.is_executable() {
+            memory::allow_execution(heap.clone());
         }
         // A small program should not pay for a whole huge page.
         if heap.end > self.address(0) + HUGE_PAGE {

@@ -60,6 +60,12 @@ pub fn map_at(range: Range<usize>) -> Result<(), OutOfMemory> {
     Err(OutOfMemory)
 }
 
+/// Lets code run from read-write memory, unless the system's policy forbids it.
+pub fn allow_execution(range: Range<usize>) {
+    // SAFETY: no access is taken away.
+    unsafe { libc::mprotect(range.start as *mut c_void, range.len(), READ_WRITE | libc::PROT_EXEC) };
+}
+
 /// Resizes a mapping, which may move.
 ///
 /// # Safety

@@ -19,7 +19,7 @@ use crate::sys::pthread::Descriptor;
 use crate::sys::{self, arch, signal};
 use cache::{Cache, Traffic};
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicUsize};
 
 /// A thread's record. It is never unmapped, and all zeros is a valid one.
 #[repr(C)]
@@ -34,6 +34,8 @@ pub struct Thread {
     pub blocked: AtomicPtr<Context>,
     /// The address of what the leak checker keeps for it, which passes to the record's next thread.
     pub checks: AtomicUsize,
+    /// While this is not zero, it does not go on after a stop. A futex.
+    pub suspended: AtomicU32,
     /// Whether it is running finalizers.
     pub finalizing: AtomicBool,
     /// Words for the interfaces' own use; zero in a new thread.
@@ -54,6 +56,13 @@ impl Thread {
     /// Its `pthread_t`.
     pub fn handle(&self) -> libc::pthread_t {
         self.handle.load(Relaxed) as libc::pthread_t
+    }
+
+    /// Waits for as long as it is suspended. Only the thread itself calls this.
+    pub fn await_resumption(&self) {
+        while let state @ 1.. = self.suspended.load(core::sync::atomic::Ordering::Acquire) {
+            sys::lock::wait(&self.suspended, state, None);
+        }
     }
 
     fn is(&self, other: Option<&Self>) -> bool {
@@ -129,6 +138,7 @@ impl Registry {
             self.past = self.past + thread.cache.traffic();
             thread.cache.reset();
             thread.blocked.store(core::ptr::null_mut(), Relaxed);
+            thread.suspended.store(0, Relaxed);
             thread.finalizing.store(false, Relaxed);
             thread.spare.iter().chain([&thread.declared_stack_top]).for_each(|word| word.store(0, Relaxed));
             let _ = self.retired.push(thread);

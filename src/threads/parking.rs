@@ -42,13 +42,17 @@ impl OnStop for Parking {
     fn stop(interrupted: &libc::ucontext_t) {
         let thread = Thread::current();
         let context = Context::interrupted(interrupted);
-        PARKING.park(&Ticket {
+        let ticket = Ticket {
             id: sys::thread_id(),
             thread,
             context,
             next: AtomicPtr::default(),
             released: AtomicBool::new(false),
-        });
+        };
+        PARKING.park(&ticket);
+        // The context stays in use while the thread is suspended.
+        thread.inspect(|thread| thread.await_resumption());
+        core::hint::black_box(&ticket);
     }
 }
 

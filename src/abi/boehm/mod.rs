@@ -61,7 +61,7 @@ unsafe extern "C" fn GC_register_finalizer(
     data: *mut c_void,
 ) {
     let finalizer =
-        function.map(|function| Finalizer { function, data: data as usize, order: Order::Before });
+        function.map(|function| Finalizer { function, data: data as usize, order: Order::Before, offset: 0 });
     if let (Some(object), Ok((mut collector, _))) = (Object::at(object as usize), collect::enter()) {
         // SAFETY: the caller's promise.
         let _ = unsafe { collector.finalizers.set(object, finalizer) };

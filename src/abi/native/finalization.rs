@@ -18,7 +18,7 @@ pub type Finalize = Option<unsafe extern "C-unwind" fn(object: *mut c_void, data
 /// As for the two functions below.
 unsafe fn set_finalizer(object: *mut c_void, function: Finalize, data: *mut c_void, order: Order) -> c_int {
     let Some(object) = Object::at(object as usize) else { return fail(libc::EINVAL) };
-    let finalizer = function.map(|function| Finalizer { function, data: data as usize, order });
+    let finalizer = function.map(|function| Finalizer { function, data: data as usize, order, offset: 0 });
     // SAFETY: the caller's promise.
     status(
         native::enter()
