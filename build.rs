@@ -1,7 +1,10 @@
-//! Names the shared library.
+//! Compiles the one C file, and names the shared library.
 
 fn main() {
-    println!("cargo::rerun-if-changed=build.rs");
+    const VARIADICS: &str = "src/abi/boehm/printf.c";
+    println!("cargo::rerun-if-changed={VARIADICS}");
+    cc::Build::new().file(VARIADICS).warnings_into_errors(true).compile("tidemark_printf");
+
     println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libtidemark.so.0");
     // The signal handler and the fork handlers must outlive a `dlclose`.
     println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");

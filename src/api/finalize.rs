@@ -51,7 +51,7 @@ pub(super) unsafe fn place_with_destructor<T>() -> Result<NonNull<T>, OutOfMemor
     drop_due();
     let whole = place(Kind::SCANNED, Layout::new::<WithHeader<T>>())?.cast::<WithHeader<T>>().as_ptr();
     let object = Object::at(whole as usize).ok_or(OutOfMemory)?;
-    let finalizer = Finalizer { function: become_due, data: 0, order: Order::Any };
+    let finalizer = Finalizer { function: become_due, data: 0, order: Order::Any, offset: 0 };
     // SAFETY: the place is new and starts with a header, which is all that `become_due` needs.
     unsafe {
         (&raw mut (*whole).header)

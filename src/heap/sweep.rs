@@ -43,6 +43,10 @@ impl Heap {
         }
     }
 
+    pub fn has_disclaimer(&self, kind: Kind) -> bool {
+        self.disclaimers[kind.index()].is_some()
+    }
+
     pub fn keeps_referents(&self, kind: Kind) -> bool {
         self.disclaimers[kind.index()].is_some_and(|disclaimer| disclaimer.keeps_referents)
     }

@@ -1,95 +1,52 @@
-//! libgc's interface.
+//! libgc's interface, as `include/compat/` declares and documents it.
+//!
+//! The exports trust their arguments as C's do: each pointer is whatever the header says that it is.
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `start`, `variables` | Starting at the first call; the exported variables and other settings |
+//! | `allocation`, `kinds`, `typed`, `disclaim` | Objects and their layouts |
+//! | `control`, `hooks`, `roots`, `marks` | Collections, and the program's part in them |
+//! | `finalization`, `links`, `toggles` | Finalizers and weak references |
+//! | `threads`, `pthreads`, `suspension` | Threads and their stacks |
+//! | `debug`, `leaks`, `checks` | The checking allocator, find-leak mode and pointer checks |
+//! | `statistics`, `dump`, `messages` | What the program is told |
+//!
+//! The few tables of this layer have locks of their own only to satisfy Rust. They are taken under the
+//! collector's, so they are never contended, and never held across a `fork`.
 
-#![allow(non_snake_case)]
+#![allow(non_snake_case, non_upper_case_globals)]
 
-use super::or_null;
-use crate::alloc::{self, PAD};
-use crate::collect::finalizers::{FinalizeFn, Finalizer, Order};
-use crate::collect::stats::HISTORY;
-use crate::collect::{self, SHORT};
-use crate::heap::{Kind, Object};
+mod allocation;
+mod checks;
+mod control;
+mod debug;
+mod disclaim;
+mod dump;
+mod finalization;
+mod hooks;
+mod kinds;
+mod leaks;
+mod links;
+mod marks;
+mod messages;
+mod pthreads;
+mod roots;
+mod start;
+mod statistics;
+mod suspension;
+mod threads;
+mod toggles;
+mod typed;
+mod variables;
+
 use core::ffi::{c_int, c_void};
 
-#[inline(always)]
-fn allocate(kind: Kind, size: usize) -> *mut c_void {
-    or_null(alloc::allocate_cached(kind, size, PAD).or_else(|| alloc::allocate_slowly(kind, size, PAD)))
-}
+/// A function that the program hands us together with its one argument.
+type Callback = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
 
-#[unsafe(no_mangle)]
-extern "C" fn GC_init() {
-    let _ = collect::enter();
-}
-
-#[unsafe(no_mangle)]
-extern "C-unwind" fn GC_malloc(size: usize) -> *mut c_void {
-    allocate(Kind::LIBGC_SCANNED, size)
-}
-
-#[unsafe(no_mangle)]
-extern "C-unwind" fn GC_malloc_atomic(size: usize) -> *mut c_void {
-    allocate(Kind::LIBGC_POINTER_FREE, size)
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn GC_realloc(object: *mut c_void, size: usize) -> *mut c_void {
-    match Object::at(object as usize) {
-        // SAFETY: the caller gives up the old address.
-        Some(object) => or_null(unsafe { alloc::resize(object, size, PAD) }),
-        None => allocate(Kind::LIBGC_SCANNED, size),
-    }
-}
-
-#[unsafe(no_mangle)]
-extern "C-unwind" fn GC_gcollect() {
-    collect::collect();
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn GC_get_gc_no() -> usize {
-    HISTORY.collections.get() + 1
-}
-
-#[unsafe(no_mangle)]
-extern "C-unwind" fn GC_invoke_finalizers() -> c_int {
-    collect::run_finalizers() as c_int
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn GC_register_finalizer(
-    object: *mut c_void,
-    function: Option<FinalizeFn>,
-    data: *mut c_void,
-) {
-    let finalizer =
-        function.map(|function| Finalizer { function, data: data as usize, order: Order::Before, offset: 0 });
-    if let (Some(object), Ok((mut collector, _))) = (Object::at(object as usize), collect::enter()) {
-        // SAFETY: the caller's promise.
-        let _ = unsafe { collector.finalizers.set(object, finalizer) };
-    }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn GC_general_register_disappearing_link(link: usize, target: usize) -> c_int {
-    // SAFETY: the caller's promise.
-    collect::enter()
-        .and_then(|(mut collector, _)| unsafe { collector.links[SHORT].insert(link, target) })
-        .map_or(2, c_int::from)
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn GC_pthread_create(
-    thread: *mut libc::pthread_t,
-    attributes: *const libc::pthread_attr_t,
-    body: extern "C" fn(*mut c_void) -> *mut c_void,
-    argument: *mut c_void,
-) -> c_int {
-    collect::lock().scope = crate::threads::Scope::All;
-    // SAFETY: the caller's promise.
-    unsafe { libc::pthread_create(thread, attributes, body, argument) }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn GC_pthread_join(thread: libc::pthread_t, result: *mut *mut c_void) -> c_int {
-    // SAFETY: the caller's promise.
-    unsafe { libc::pthread_join(thread, result) }
-}
+const SUCCESS: c_int = 0;
+const DUPLICATE: c_int = 1;
+const NO_MEMORY: c_int = 2;
+const UNIMPLEMENTED: c_int = 3;
+const NOT_FOUND: c_int = 4;

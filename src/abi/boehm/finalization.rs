@@ -1,0 +1,119 @@
+//! Registering finalizers, and deciding when they run.
+
+use super::leaks::GC_find_leak;
+use super::statistics::GC_gc_no;
+use super::variables::variables;
+use super::{messages, start};
+use crate::collect;
+use crate::collect::finalizers::{self, FinalizeFn, Finalizer, Order};
+use crate::heap::Object;
+use crate::sys::SavedErrno;
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+variables! {
+    #[unsafe(no_mangle)] GC_finalize_on_demand: c_int = 0, GC_set_finalize_on_demand, GC_get_finalize_on_demand;
+    #[unsafe(no_mangle)]
+    GC_finalizer_notifier: Option<unsafe extern "C-unwind" fn()> = None, GC_set_finalizer_notifier, GC_get_finalizer_notifier;
+    ON_DUE: Option<unsafe extern "C" fn(*mut c_void)> = None, GC_set_await_finalize_proc, GC_get_await_finalize_proc;
+}
+
+/// Runs the finalizers that are due, or tells the program to.
+#[inline]
+pub fn at_safe_point() {
+    /// The last collection of which the notifier has heard.
+    static NOTIFIED: AtomicUsize = AtomicUsize::new(0);
+
+    if !GC_finalize_on_demand.is_on() {
+        collect::run_finalizers_unless_deferred();
+    } else if finalizers::any_due()
+        && let (Some(notify), collection) = (GC_finalizer_notifier.get(), GC_gc_no.get())
+        && !collect::holds_lock()
+        && NOTIFIED.swap(collection, Relaxed) != collection
+    {
+        let _errno = SavedErrno::save();
+        // SAFETY: the program gave the function to be called without the lock.
+        unsafe { notify() };
+    }
+}
+
+pub fn announce_due() {
+    if let Some(callback) = ON_DUE.get() {
+        // SAFETY: the program gave the function to be called under the lock.
+        collect::lock().finalizers.newly_due().iter().for_each(|due| unsafe { callback(due.argument()) });
+    }
+}
+
+/// The finalizer gets `address` as it is. That may lie inside the object: a tagged pointer, or one past
+/// the checking allocator's header.
+#[inline]
+unsafe fn register(
+    address: usize,
+    function: Option<FinalizeFn>,
+    data: usize,
+    order: Order,
+) -> Option<Option<Finalizer>> {
+    let (mut collector, _) = start::enter();
+    let object = Object::containing(address).filter(|_| !GC_find_leak.is_on());
+    let Some((object, Ok(offset))) = object.map(|object| (object, u32::try_from(address - object.start)))
+    else {
+        return Some(None);
+    };
+    let finalizer = function.map(|function| Finalizer { function, data, order, offset });
+    // SAFETY: the caller promises a function that suits the object and the data.
+    let old = unsafe { collector.finalizers.set(object, finalizer) };
+    drop(collector);
+    old.inspect_err(|_| messages::warn(c"GC Warning: No memory for the finalizer of %#lx\n", address)).ok()
+}
+
+macro_rules! registrations {
+    ($($order:ident => $($name:ident)*;)*) => {$($(
+        #[unsafe(no_mangle)]
+        unsafe extern "C-unwind" fn $name(
+            address: usize,
+            function: Option<FinalizeFn>,
+            data: usize,
+            old_function: *mut Option<FinalizeFn>,
+            old_data: *mut usize,
+        ) {
+            // SAFETY: the caller passes a finalizer that suits the object, and null or writable results.
+            unsafe {
+                let Some(old) = register(address, function, data, Order::$order) else { return };
+                if !old_function.is_null() {
+                    old_function.write(old.map(|old| old.function));
+                }
+                if !old_data.is_null() {
+                    old_data.write(old.map_or(0, |old| old.data));
+                }
+            }
+        }
+    )*)*};
+}
+
+registrations! {
+    Before => GC_register_finalizer GC_debug_register_finalizer;
+    BeforeIgnoringSelf => GC_register_finalizer_ignore_self GC_debug_register_finalizer_ignore_self;
+    Any => GC_register_finalizer_no_order GC_debug_register_finalizer_no_order;
+    Last => GC_register_finalizer_unreachable GC_debug_register_finalizer_unreachable;
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_should_invoke_finalizers() -> c_int {
+    finalizers::any_due().into()
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn GC_invoke_finalizers() -> c_int {
+    collect::run_finalizers() as c_int
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn GC_finalize_all() {
+    loop {
+        start::lock().finalizers.make_all_due();
+        if collect::run_finalizers() == 0 {
+            return;
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Starting at the first call that needs it, which is also when the environment is read.
+
+use super::allocation::GC_all_interior_pointers;
+use super::variables::{GC_full_freq, GC_time_limit, GC_use_entire_heap, Variable};
+use super::{control, hooks, kinds, leaks, messages, statistics, threads};
+use crate::collect::{self, Collector, Locked};
+use crate::settings::{self, count, read, size};
+use crate::sys::{self, SavedErrno};
+use crate::threads::Thread;
+use core::ffi::{CStr, c_int, c_uint};
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+static STARTED: AtomicBool = AtomicBool::new(false);
+
+#[inline]
+pub fn has_started() -> bool {
+    STARTED.load(Acquire)
+}
+
+/// Only the thread that really starts the collector joins it.
+#[inline]
+pub fn start() {
+    if !has_started() {
+        start_now();
+    }
+}
+
+/// Takes the lock, with the calling thread joined.
+#[inline]
+pub fn enter() -> (Locked, &'static Thread) {
+    start();
+    messages::or_abort(collect::enter())
+}
+
+/// Takes the lock, for a call that gives the thread no object.
+pub fn lock() -> Locked {
+    start();
+    collect::lock()
+}
+
+#[cold]
+fn start_now() {
+    let _errno = SavedErrno::save();
+    let (mut collector, thread) = messages::or_abort(collect::enter());
+    if STARTED.load(Relaxed) {
+        return;
+    }
+    threads::adopt_first(thread);
+    kinds::publish_bounds();
+    read_environment(&mut collector);
+    hooks::install(&mut collector);
+    STARTED.store(true, Release);
+    drop(collector);
+    leaks::arrange_final_check();
+}
+
+/// libgc asks only whether its switches are set, not to what.
+pub fn is_set(name: &CStr) -> bool {
+    sys::variable(name).is_some()
+}
+
+fn read_environment(collector: &mut Collector) {
+    let switches: [(_, &Variable<c_int>); 4] = [
+        (c"GC_ALL_INTERIOR_POINTERS", &GC_all_interior_pointers),
+        (c"GC_DONT_GC", &control::GC_dont_gc),
+        (c"GC_FIND_LEAK", &leaks::GC_find_leak),
+        (c"GC_USE_ENTIRE_HEAP", &GC_use_entire_heap),
+    ];
+    switches.iter().filter(|(name, _)| is_set(name)).for_each(|(_, switch)| switch.set(1));
+    hooks::LOGS.set(is_set(c"GC_PRINT_STATS") || is_set(c"GC_PRINT_VERBOSE_STATS"));
+    hooks::DUMPS.set(is_set(c"GC_DUMP_REGULARLY"));
+    if let Some(path) = sys::variable(c"GC_LOG_FILE") {
+        messages::log_to_file(path, is_set(c"GC_ONLY_LOG_TO_FILE"));
+    }
+
+    let number = |name| read(name, "a number above zero", |text| count(text).filter(|&number| number > 0));
+    number(c"GC_FREE_SPACE_DIVISOR").inspect(|&divisor| control::GC_free_space_divisor.set(divisor));
+    number(c"GC_FULL_FREQUENCY").inspect(|&frequency| GC_full_freq.set(frequency as c_int));
+    number(c"GC_PAUSE_TIME_TARGET").inspect(|&milliseconds| GC_time_limit.set(milliseconds));
+    read(c"GC_FORCE_UNMAP_ON_GCOLLECT", "0 or 1", settings::flag)
+        .inspect(|&on| control::UNMAPS.set(on.into()));
+    let asked = Some(control::MARKERS.get() as usize).filter(|&markers| markers > 0);
+    if let Some(markers) = number(c"GC_MARKERS").or(asked).or_else(|| number(c"GC_NPROCS")) {
+        collector.markers.crew.limit = markers;
+    }
+    if is_set(c"GC_ENABLE_INCREMENTAL") {
+        control::enable_incremental(collector);
+    }
+
+    let bytes = |name| read(name, "a size such as 65536, 512k, 64M or 2G", size);
+    if let Some(limit) = bytes(c"GC_MAXIMUM_HEAP_SIZE").or(control::EARLY_LIMIT.get().map(Into::into)) {
+        collector.set_heap_limit(limit);
+    }
+    statistics::note_promised_size(collector);
+    if let Some(initial) =
+        bytes(c"GC_INITIAL_HEAP_SIZE").filter(|&initial| !control::expand_to(collector, initial))
+    {
+        messages::complain(format_args!("ignoring GC_INITIAL_HEAP_SIZE: no room for {initial} bytes"));
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_init() {
+    start();
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_is_init_called() -> c_int {
+    has_started().into()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_get_version() -> c_uint {
+    u32::from_be_bytes([0, 8, 2, 12])
+}

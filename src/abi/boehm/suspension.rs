@@ -1,0 +1,127 @@
+//! Stopping threads because the program asks.
+//!
+//! A suspended thread counts as blocked, so collections scan it without a signal. It is held where an
+//! ordinary stop parked it, or at the end of the blocking call that it was in.
+
+use super::threads::Transition;
+use super::{control, messages, start};
+use crate::collect::{self, Collector};
+use crate::sys::array::Array;
+use crate::sys::lock::{self, Lock};
+use crate::sys::pthread::Descriptor;
+use crate::threads::{Context, Scope, Thread, World};
+use core::ffi::c_int;
+use core::ptr::null_mut;
+use core::sync::atomic::Ordering::{Relaxed, Release};
+use libc::pthread_t;
+
+/// Values of [`Thread::suspended`]: whether it was the suspension that made the thread blocked.
+const PARKED: u32 = 1;
+const BLOCKED_ANYWAY: u32 = 2;
+
+/// The suspended threads. One that has ended and is not yet joined can be among them.
+static SUSPENDED: Lock<Array<pthread_t>> = Lock::new(Array::new());
+
+/// There is no way to report a failure, so this waits for as long as a thread takes.
+fn stop<'a>(collector: &Collector, context: &'a Context) -> World<'a> {
+    core::iter::repeat_with(|| collector.threads.stop(Scope::Joined, context))
+        .flatten()
+        .next()
+        .expect("it repeats")
+}
+
+fn note_suspended(handle: pthread_t) {
+    messages::or_abort(SUSPENDED.lock().push(handle));
+}
+
+fn suspend_self(thread: &Thread) {
+    Context::capture(|context| {
+        let _blocked = Transition::to(context);
+        let _locked = collect::lock();
+        thread.suspended.store(BLOCKED_ANYWAY, Relaxed);
+        note_suspended(thread.handle());
+    });
+}
+
+fn suspend_other(collector: &mut Collector, context: &Context, handle: pthread_t) {
+    if SUSPENDED.lock().contains(&handle) {
+        return;
+    }
+    let world = stop(collector, context);
+    let member = world.members().find_map(|(member, context)| {
+        member.thread.filter(|thread| thread.handle() == handle).map(|thread| (thread, context))
+    });
+    if let Some((thread, context)) = member {
+        let was_active = thread.blocked.swap(core::ptr::from_ref(context).cast_mut(), Relaxed).is_null();
+        thread.suspended.store(if was_active { PARKED } else { BLOCKED_ANYWAY }, Relaxed);
+    }
+    // SAFETY: the program may name only a thread that has not been joined.
+    if member.is_some() || unsafe { Descriptor::of(handle).thread_id() } <= 0 {
+        note_suspended(handle);
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn GC_suspend_thread(handle: pthread_t) {
+    let (_, own) = start::enter();
+    if own.handle() == handle {
+        suspend_self(own);
+    } else {
+        messages::or_abort(collect::with_context(|collector, context| {
+            suspend_other(collector, context, handle)
+        }));
+    }
+}
+
+/// Does nothing unless the thread is suspended.
+pub fn resume(handle: pthread_t) {
+    let collector = collect::lock();
+    let mut suspended = SUSPENDED.lock();
+    if !suspended.contains(&handle) {
+        return;
+    }
+    suspended.retain(|&mut other| other != handle);
+    for thread in collector.threads.threads().iter().filter(|thread| thread.handle() == handle) {
+        if thread.suspended.load(Relaxed) == PARKED {
+            thread.blocked.store(null_mut(), Relaxed);
+        }
+        thread.suspended.store(0, Release);
+        lock::wake(&thread.suspended, 1);
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_resume_thread(handle: pthread_t) {
+    resume(handle);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_is_thread_suspended(handle: pthread_t) -> c_int {
+    let _locked = collect::lock();
+    SUSPENDED.lock().contains(&handle).into()
+}
+
+/// The stop that the program holds.
+struct Held(#[expect(dead_code, reason = "dropping it ends the stop")] World<'static>);
+
+// SAFETY: only the thread that holds the collector's lock touches it.
+unsafe impl Send for Held {}
+
+static HELD: Lock<Option<Held>> = Lock::new(None);
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_stop_world_external() {
+    control::hold();
+    Context::capture(|context| {
+        // SAFETY: a world reads its caller's context only when its members are listed, which `Held` prevents.
+        let context = unsafe { &*core::ptr::from_ref(context) };
+        HELD.lock().get_or_insert_with(|| Held(stop(&collect::lock(), context)));
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_start_world_external() {
+    let held = HELD.lock().take();
+    drop(held);
+    control::let_go();
+}

@@ -1,0 +1,193 @@
+//! Registering threads, their stack bottoms, and blocking calls.
+//!
+//! To the collector, a thread joins at its first call. Being *registered* only decides what the program is
+//! told, so that it pairs its own calls as it would with libgc.
+
+use super::variables::variables;
+use super::{Callback, DUPLICATE, SUCCESS, control, start};
+use crate::collect;
+use crate::sys::SavedErrno;
+use crate::sys::arch::weak_symbol;
+use crate::sys::memory::peek;
+use crate::sys::pthread::Descriptor;
+use crate::threads::{Context, Thread};
+use core::ffi::{c_int, c_void};
+use core::ptr::null_mut;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+/// `struct GC_stack_base`.
+#[repr(C)]
+struct StackBase(usize);
+
+type Corrector = unsafe extern "C" fn(stack_pointer: &mut usize, thread: libc::pthread_t);
+
+variables! {
+    /// The stack bottom of the thread that started the collector.
+    #[unsafe(no_mangle)] GC_stackbottom: usize = 0;
+    FIRST_THREAD: libc::pthread_t = 0;
+    CORRECTOR: Option<Corrector> = None, GC_set_sp_corrector, GC_get_sp_corrector;
+}
+
+fn registered(thread: &Thread) -> &AtomicUsize {
+    &thread.spare[0]
+}
+
+/// Returns whether the thread was registered already.
+pub fn register(thread: &Thread) -> bool {
+    registered(thread).swap(1, Relaxed) != 0
+}
+
+/// The cold end of the stack that the calling thread was started on.
+fn own_stack_bottom() -> usize {
+    // SAFETY: a running thread's descriptor is mapped, and the symbol is a pointer.
+    unsafe {
+        Descriptor::current()
+            .stack()
+            .map_or_else(|| peek(weak_symbol!("__libc_stack_end")), |stack| stack.end)
+    }
+}
+
+pub fn adopt_first(thread: &Thread) {
+    register(thread);
+    FIRST_THREAD.set(thread.handle());
+    if GC_stackbottom.get() == 0 {
+        GC_stackbottom.set(own_stack_bottom());
+    }
+}
+
+/// Passes on what the program last stored in `GC_stackbottom`.
+pub fn read_stack_bottom() {
+    if let Some(first) =
+        collect::lock().threads.threads().iter().find(|thread| thread.handle() == FIRST_THREAD.get())
+    {
+        first.declared_stack_top.store(GC_stackbottom.get(), Relaxed);
+    }
+}
+
+fn set_stack_bottom(thread: Option<&Thread>, bottom: usize) {
+    thread.inspect(|thread| thread.declared_stack_top.store(bottom, Relaxed));
+    if thread.is_none_or(|thread| thread.handle() == FIRST_THREAD.get()) {
+        GC_stackbottom.set(bottom);
+    }
+}
+
+pub fn correct_stack_pointer(mut stack_pointer: usize, thread: libc::pthread_t) -> usize {
+    // SAFETY: the program gave the function for this purpose.
+    CORRECTOR.get().inspect(|correct| unsafe { correct(&mut stack_pointer, thread) });
+    stack_pointer
+}
+
+fn current() -> &'static Thread {
+    start::start();
+    Thread::current().unwrap_or_else(|| start::enter().1)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn GC_get_stack_base(base: *mut StackBase) -> c_int {
+    // SAFETY: the caller passes a writable structure.
+    unsafe { base.write(StackBase(own_stack_bottom())) };
+    SUCCESS
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn GC_call_with_stack_base(
+    function: unsafe extern "C-unwind" fn(*mut StackBase, *mut c_void) -> *mut c_void,
+    data: *mut c_void,
+) -> *mut c_void {
+    let mut base = StackBase(0);
+    base.0 = &raw const base as usize;
+    // SAFETY: the caller gave the function for this data.
+    unsafe { function(&mut base, data) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn GC_get_my_stackbottom(base: *mut StackBase) -> &'static Thread {
+    let thread = current();
+    let bottom = match thread.declared_stack_top.load(Relaxed) {
+        _ if thread.handle() == FIRST_THREAD.get() => GC_stackbottom.get(),
+        0 => own_stack_bottom(),
+        declared => declared,
+    };
+    // SAFETY: the caller passes a writable structure.
+    unsafe { base.write(StackBase(bottom)) };
+    thread
+}
+
+/// Takes no lock: fibers call it at every switch, and hooks while the world is stopped.
+#[unsafe(no_mangle)]
+extern "C" fn GC_set_stackbottom(thread: Option<&'static Thread>, base: &StackBase) {
+    set_stack_bottom(thread.or_else(|| start::has_started().then(current)), base.0);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_allow_register_threads() {
+    control::publish_markers(&start::lock());
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_register_my_thread(base: &StackBase) -> c_int {
+    let thread = current();
+    if register(thread) {
+        return DUPLICATE;
+    }
+    set_stack_bottom(Some(thread), base.0);
+    SUCCESS
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_thread_is_registered() -> c_int {
+    Thread::current().is_some_and(|thread| registered(thread).load(Relaxed) != 0).into()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_unregister_my_thread() -> c_int {
+    let collector = &mut *collect::lock();
+    collector.threads.leave(&mut collector.heap);
+    SUCCESS
+}
+
+/// Makes the calling thread blocked at a context, or active with null. Dropping it undoes that.
+pub struct Transition {
+    earlier: *mut Context,
+}
+
+impl Transition {
+    pub fn to(context: *const Context) -> Self {
+        Self { earlier: Self::switch(context.cast_mut()) }
+    }
+
+    fn switch(context: *mut Context) -> *mut Context {
+        let _errno = SavedErrno::save();
+        loop {
+            let (locked, thread) = start::enter();
+            if thread.suspended.load(Relaxed) == 0 {
+                return thread.blocked.swap(context, Relaxed);
+            }
+            drop(locked);
+            thread.await_resumption();
+        }
+    }
+}
+
+impl Drop for Transition {
+    fn drop(&mut self) {
+        Self::switch(self.earlier);
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn GC_do_blocking(function: Callback, data: *mut c_void) -> *mut c_void {
+    Context::capture(|context| {
+        let _blocked = Transition::to(context);
+        // SAFETY: the caller gave the function for this data.
+        unsafe { function(data) }
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn GC_call_with_gc_active(function: Callback, data: *mut c_void) -> *mut c_void {
+    let _active = (!current().blocked.load(Relaxed).is_null()).then(|| Transition::to(null_mut()));
+    // SAFETY: the caller gave the function for this data.
+    unsafe { function(data) }
+}

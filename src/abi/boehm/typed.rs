@@ -1,0 +1,165 @@
+//! Objects that each bring a descriptor: `gc_typed.h` and `gc_gcj.h`.
+//!
+//! A typed object ends with its descriptor, and an array with the size of an element before that. Those
+//! words also give a pointer just past the object its room.
+
+use super::allocation::{allocate, allocate_padded};
+use super::debug::{self, Site};
+use super::kinds::{self, Descriptor, LazyKind, MarkFn};
+use super::start;
+use super::variables::variables;
+use crate::alloc;
+use crate::heap::kind::Tracing;
+use crate::heap::tracer::Tracer;
+use crate::heap::{Kind, Object};
+use crate::sys::WORD;
+use crate::sys::memory::peek;
+use core::ffi::{c_char, c_int, c_void};
+
+const BITS: usize = usize::BITS as usize;
+
+static TYPED: LazyKind = LazyKind::new(|| kinds::define(Tracing::Pure(trace_typed), true));
+static ARRAY: LazyKind = LazyKind::new(|| kinds::define(Tracing::Pure(trace_array), true));
+/// For objects and arrays alike whose descriptor may lead to a mark procedure.
+static IMPURE: LazyKind = LazyKind::new(|| kinds::define(Tracing::Arbitrary(trace_array), true));
+
+unsafe extern "C" fn trace_typed(object: *const usize, bytes: usize, tracer: &mut Tracer) {
+    let end = object as usize + bytes - WORD;
+    // SAFETY: the last word is zero or the object's descriptor.
+    unsafe { peek::<Descriptor>(end).trace(object as usize..end, tracer) }
+}
+
+unsafe extern "C" fn trace_array(object: *const usize, bytes: usize, tracer: &mut Tracer) {
+    let end = object as usize + bytes - 2 * WORD;
+    // SAFETY: the last two words are zero or as `allocate_array` left them, and spare elements are zero.
+    unsafe {
+        let (stride, descriptor) = (peek::<usize>(end), peek::<Descriptor>(end + WORD));
+        let count = (bytes - 2 * WORD).checked_div(stride).unwrap_or(0);
+        let starts = (0..count).map(|index| object as usize + index * stride);
+        starts.for_each(|start| descriptor.trace(start..start + stride, tracer));
+    }
+}
+
+#[inline(always)]
+fn allocate_with_trailer<T>(kind: Kind, size: usize, trailer: T) -> *mut c_void {
+    let start = allocate_padded(kind, size.saturating_add(size_of::<T>()), 0);
+    // What the out-of-memory function gives may be of any kind.
+    if let Some(object) = Object::containing(start as usize).filter(|object| object.kind() == kind) {
+        // SAFETY: the object is new, and has this room at its end.
+        unsafe { (object.range().end as *mut T).sub(1).write(trailer) };
+    }
+    start
+}
+
+fn allocate_array(count: usize, stride: usize, descriptor: Descriptor) -> *mut c_void {
+    #[repr(C)]
+    struct Trailer(usize, Descriptor);
+
+    let kind = if descriptor.is_pure() { ARRAY.get() } else { IMPURE.get() };
+    allocate_with_trailer(kind, count.saturating_mul(stride), Trailer(stride, descriptor))
+}
+
+#[inline(always)]
+fn allocate_typed(size: usize, descriptor: Descriptor) -> *mut c_void {
+    match descriptor.is_pure() {
+        true => allocate_with_trailer(TYPED.get(), size, descriptor),
+        false => allocate_array(1, size, descriptor),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn GC_malloc_explicitly_typed(size: usize, descriptor: Descriptor) -> *mut c_void {
+    allocate_typed(size, descriptor)
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn GC_malloc_explicitly_typed_ignore_off_page(
+    size: usize,
+    descriptor: Descriptor,
+) -> *mut c_void {
+    allocate_typed(size, descriptor)
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn GC_calloc_explicitly_typed(
+    count: usize,
+    stride: usize,
+    descriptor: Descriptor,
+) -> *mut c_void {
+    allocate_array(count, stride, descriptor)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn GC_make_descriptor(bitmap: *const usize, bits: usize) -> Descriptor {
+    start::start();
+    let words = bits.div_ceil(BITS);
+    // SAFETY: the caller's bitmap has that many words.
+    let word = |index: usize| unsafe { bitmap.add(index).read() } & usize::MAX >> (BITS - (bits - index * BITS).min(BITS));
+    if bits <= Descriptor::BITMAP_WORDS {
+        return Descriptor::bitmap(if bits == 0 { 0 } else { word(0) });
+    }
+    let Some(record) = alloc::allocate_slowly(Kind::LIBGC_POINTER_FREE_UNCOLLECTABLE, (1 + words) * WORD, 0)
+    else {
+        return Descriptor::length(bits * WORD);
+    };
+    let record = record.as_ptr().cast::<usize>();
+    for (index, value) in core::iter::once(words).chain((0..words).map(word)).enumerate() {
+        // SAFETY: the record is new, and has that many words.
+        unsafe { record.add(index).write(value) };
+    }
+    Descriptor::long_bitmap(record)
+}
+
+variables! {
+    #[unsafe(no_mangle)] GC_gcj_kind: c_int = 0;
+    #[unsafe(no_mangle)] GC_gcj_debug_kind: c_int = 0;
+    GCJ_PROCEDURE: usize = 0;
+}
+
+static GCJ: LazyKind = LazyKind::new(|| define_gcj(Descriptor::in_type(WORD as isize)));
+static GCJ_DEBUG: LazyKind = LazyKind::new(|| define_gcj(Descriptor::procedure(GCJ_PROCEDURE.get(), 1)));
+
+fn define_gcj(descriptor: Descriptor) -> Kind {
+    match start::is_set(c"GC_IGNORE_GCJ_INFO") {
+        true => kinds::define(Tracing::Words, true),
+        false => kinds::define_by_template(descriptor, false, true),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_init_gcj_malloc(index: c_int, procedure: Option<MarkFn>) {
+    let _locked = start::lock();
+    if !GC_gcj_kind.is_on() {
+        kinds::set_procedure(index as usize, procedure);
+        GCJ_PROCEDURE.set(index as usize);
+        GC_gcj_kind.set(GCJ.get().index() as c_int);
+        GC_gcj_debug_kind.set(GCJ_DEBUG.get().index() as c_int);
+    }
+}
+
+#[inline(always)]
+fn with_type(object: *mut c_void, record: usize) -> *mut c_void {
+    // SAFETY: the object is null or new, and every object has a first word.
+    unsafe { object.cast::<usize>().as_mut() }.into_iter().for_each(|first| *first = record);
+    object
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn GC_gcj_malloc(size: usize, record: usize) -> *mut c_void {
+    with_type(allocate(GCJ.get(), size), record)
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn GC_gcj_malloc_ignore_off_page(size: usize, record: usize) -> *mut c_void {
+    with_type(allocate(GCJ.get(), size), record)
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn GC_debug_gcj_malloc(
+    size: usize,
+    record: usize,
+    file: *const c_char,
+    line: c_int,
+) -> *mut c_void {
+    with_type(debug::allocate(GCJ_DEBUG.get(), size.max(WORD), Site { file, line }), record)
+}
