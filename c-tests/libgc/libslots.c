@@ -1,0 +1,2 @@
+/* A library with static data, for roots.c. */
+void *slots[64];
