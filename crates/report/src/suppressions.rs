@@ -61,7 +61,8 @@ impl Suppressions {
 
     /// Adds the rules in `text`. An error names `origin` and the line.
     pub fn add(&mut self, text: &str, origin: &str) -> Result<(), SuppressionError> {
-        for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
+        let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+        for (index, line) in lines.enumerate() {
             let line = line.trim();
             if line.is_empty() || line.starts_with('#') {
                 continue;
@@ -228,7 +229,8 @@ mod tests {
     }
 
     #[test]
-    fn files_saved_on_windows_read_the_same() {
+    fn files_saved_on_other_systems_read_the_same() {
+        assert!(suppresses("# known\rleak:size\r", &["size"]));
         assert!(suppresses("\u{feff}# café\r\n\r\n  leak: größe$ \t\r\n", &["größe"]));
     }
 

@@ -1,10 +1,8 @@
 //! From a record to each form of the report. The command line's tests cover real programs.
 
-use std::path::Path;
-
 use serde_json::{Value, json};
 
-use crate::text::Printer;
+use crate::text::{Look, Printer};
 use crate::{Frame, Record, Report, Reporter, Suppressions, flame_graph, json};
 
 const RECORD: &str = "\
@@ -35,7 +33,8 @@ struct Forms {
 
 fn forms_of(report: &Report, frames: &[Frame]) -> Forms {
     let [mut text, mut json, mut svg] = [Vec::new(), Vec::new(), Vec::new()];
-    let mut printer = Printer { out: &mut text, frames, colour: false, top: 10, directory: Path::new("") };
+    let look = Look { colour: false, top: 10, directory: "".into() };
+    let mut printer = Printer::new(&mut text, frames, &look);
     printer.events(report).and(printer.groups(report)).and(printer.summary(report)).unwrap();
     json::write(&mut json, report, frames).unwrap();
     flame_graph::write(&mut svg, report, frames).unwrap();

@@ -2,11 +2,12 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anstyle::{AnsiColor, Style};
+use foldhash::HashMap;
 
-use crate::report::{Chain, Frame, Group, Groups, HeapError, Report, Stack};
+use crate::report::{Chain, Frame, FrameId, Group, Groups, HeapError, Report, Stack};
 use crate::wording::{Visible, counted, grouped};
 
 const FINDING: Style = AnsiColor::Red.on_default().bold();
@@ -16,21 +17,31 @@ const FUNCTION: Style = Style::new().bold();
 const SOURCE: Style = AnsiColor::Cyan.on_default();
 const ASIDE: Style = Style::new().dimmed();
 
-/// Writes the parts of a report.
-pub struct Printer<'a> {
-    /// Where the text goes.
-    pub out: &'a mut dyn Write,
-    /// The reporter's frames.
-    pub frames: &'a [Frame],
+/// How the text should look.
+pub struct Look {
     /// Whether to use a terminal's colours.
     pub colour: bool,
     /// How many stacks of each list to show.
     pub top: usize,
     /// Source files under this directory are named relative to it.
-    pub directory: &'a Path,
+    pub directory: PathBuf,
 }
 
-impl Printer<'_> {
+/// Writes the parts of a report.
+pub struct Printer<'a> {
+    out: &'a mut dyn Write,
+    frames: &'a [Frame],
+    look: &'a Look,
+    /// A frame may stand in thousands of stacks, so each is rendered once.
+    rendered: HashMap<FrameId, String>,
+}
+
+impl<'a> Printer<'a> {
+    /// A printer for reports whose stacks refer to `frames`.
+    pub fn new(out: &'a mut dyn Write, frames: &'a [Frame], look: &'a Look) -> Self {
+        Self { out, frames, look, rendered: HashMap::default() }
+    }
+
     /// Writes the heap errors, and the answer to "why is this alive?".
     pub fn events(&mut self, report: &Report) -> io::Result<()> {
         report.errors.iter().try_for_each(|error| self.error(error))?;
@@ -64,7 +75,7 @@ impl Printer<'_> {
 
     fn list(&mut self, report: &Report, groups: &Groups, title: &str, style: Style) -> io::Result<()> {
         let sorted = groups.largest_first();
-        let (shown, rest) = sorted.split_at(self.top.min(sorted.len()));
+        let (shown, rest) = sorted.split_at(self.look.top.min(sorted.len()));
         for (index, (stack, group)) in shown.iter().enumerate() {
             let heading =
                 format!("{title} {} of {}: {}", index + 1, grouped(sorted.len() as u64), group.total());
@@ -121,8 +132,10 @@ impl Printer<'_> {
         let place = if stack.frames.is_empty() { ", with no stack recorded" } else { " at" };
         writeln!(self.out, "  {what}{by}{place}")?;
         for (depth, id) in stack.frames.iter().enumerate() {
-            let line = self.frame(&self.frames[id.index()]);
-            writeln!(self.out, "    #{depth:<2} {line}")?;
+            if !self.rendered.contains_key(id) {
+                self.rendered.insert(*id, self.frame(&self.frames[id.index()]));
+            }
+            writeln!(self.out, "    #{depth:<2} {}", self.rendered[id])?;
         }
         Ok(())
     }
@@ -132,7 +145,8 @@ impl Printer<'_> {
         let Some(file) = &frame.file else {
             return format!("{function} {}", self.paint(ASIDE, format_args!("({})", Visible(&frame.site()))));
         };
-        let file = Path::new(file).strip_prefix(self.directory).ok().and_then(Path::to_str).unwrap_or(file);
+        let file =
+            Path::new(file).strip_prefix(&self.look.directory).ok().and_then(Path::to_str).unwrap_or(file);
         let line = frame.line.map_or(String::new(), |line| format!(":{line}"));
         let source = self.paint(SOURCE, format_args!("{}{line}", Visible(file)));
         let home = if frame.inlined { "inlined" } else { frame.module().unwrap_or_default() };
@@ -144,7 +158,7 @@ impl Printer<'_> {
     }
 
     fn paint(&self, style: Style, text: impl Display) -> String {
-        if self.colour { format!("{style}{text}{style:#}") } else { text.to_string() }
+        if self.look.colour { format!("{style}{text}{style:#}") } else { text.to_string() }
     }
 }
 

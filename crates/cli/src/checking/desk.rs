@@ -6,10 +6,10 @@ use std::path::PathBuf;
 
 use anstream::{AutoStream, ColorChoice};
 use anyhow::Result;
-use tidemark_report::text::Printer;
+use tidemark_report::text::{Look, Printer};
 use tidemark_report::{Reason, Record, Report, Reporter, flame_graph, json};
 
-use super::output::Output;
+use super::output::{self, Output};
 use super::progress::Progress;
 use super::settings::Settings;
 use crate::FAILED;
@@ -44,10 +44,8 @@ impl Outcome {
 pub struct Desk {
     pub reporter: Reporter,
     text: BufWriter<Box<dyn Write>>,
-    colour: bool,
-    top: usize,
+    look: Look,
     quiet: bool,
-    directory: PathBuf,
     json: Option<Output>,
     flame_graph: Option<Output>,
     /// Why some text was lost.
@@ -60,10 +58,12 @@ impl Desk {
         Ok(Self {
             reporter: settings.reporter()?,
             text: BufWriter::new(Box::new(io::stderr())),
-            colour: AutoStream::choice(&io::stderr()) != ColorChoice::Never,
-            top: TOP,
+            look: Look {
+                colour: AutoStream::choice(&io::stderr()) != ColorChoice::Never,
+                top: TOP,
+                directory: env::current_dir().ok().filter(|path| path.parent().is_some()).unwrap_or_default(),
+            },
             quiet: true,
-            directory: env::current_dir().ok().filter(|path| path.parent().is_some()).unwrap_or_default(),
             json: None,
             flame_graph: None,
             text_error: None,
@@ -74,15 +74,15 @@ impl Desk {
         let plain = Self::plain(settings)?;
         let prepare = |path: &Option<PathBuf>| path.as_deref().map(Output::prepare).transpose();
         let mut desk = Self {
-            top: if options.top == 0 { usize::MAX } else { options.top },
             quiet: options.quiet,
             json: prepare(&options.json)?,
             flame_graph: prepare(&options.flamegraph)?,
             ..plain
         };
-        if let Some(output) = prepare(&options.output)? {
-            desk.text = BufWriter::new(Box::new(output.into_stream()?));
-            desk.colour = false;
+        desk.look.top = if options.top == 0 { usize::MAX } else { options.top };
+        if let Some(file) = prepare(&options.output)? {
+            desk.text = BufWriter::with_capacity(output::BUFFER, Box::new(file.into_stream()?));
+            desk.look.colour = false;
         }
         Ok(desk)
     }
@@ -135,9 +135,7 @@ impl Desk {
     }
 
     fn print(&mut self, part: impl FnOnce(&mut Printer) -> io::Result<()>) {
-        let Self { colour, top, ref directory, .. } = *self;
-        let mut printer =
-            Printer { out: &mut self.text, frames: self.reporter.frames(), colour, top, directory };
+        let mut printer = Printer::new(&mut self.text, self.reporter.frames(), &self.look);
         if let Err(error) = part(&mut printer).and_then(|()| self.text.flush()) {
             self.text_error = Some(error);
         }

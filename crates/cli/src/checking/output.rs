@@ -15,7 +15,7 @@ use tempfile::NamedTempFile;
 
 use super::progress::Metered;
 
-const BUFFER: usize = 1 << 16;
+pub const BUFFER: usize = 1 << 16;
 
 pub struct Output {
     path: PathBuf,
