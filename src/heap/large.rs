@@ -49,6 +49,8 @@ impl Heap {
             used_end = self.pages.take_these(old_end..end, ceiling).ok()?.end;
             self.describe(old_end..end, first, object.bin(), SPACE.chunk_address(first));
         } else if end < old_end {
+            // A weak link may lie in the part that would be cut off, or lead there.
+            (!object.has_flag(Page::LINKED)).then_some(())?;
             self.note_freed(SPACE.addresses(end..old_end));
             self.pages.give(end..old_end);
         }
