@@ -54,7 +54,7 @@ unsafe fn free_slowly(address: usize) -> Result<(), BadFree> {
     }
     if object.has_flag(Page::FINALIZABLE) {
         super::observer::freed(object);
-        collector.finalizers.table.remove(address);
+        collector.finalizers.withdraw(address);
     }
     if object.has_flag(Page::LINKED) {
         if object.kind().traits().collected {

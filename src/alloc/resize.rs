@@ -71,7 +71,7 @@ pub fn resize_in_place(object: Object, bytes: usize) -> bool {
 #[cold]
 fn move_finalizer(from: Object, to: NonNull<u8>) -> Option<()> {
     let mut collector = collect::enter().ok()?.0;
-    let finalizer = collector.finalizers.table.get(from.start);
+    let finalizer = collector.finalizers.find(from.start);
     // SAFETY: the finalizer was fit for the object, which has only moved.
     unsafe { collector.finalizers.set(Object::at(to.as_ptr() as usize)?, finalizer) }.ok().map(drop)
 }

@@ -59,6 +59,9 @@ impl Due {
     }
 }
 
+/// Stands in the queue for an object that the program has freed.
+const WITHDRAWN: usize = 0;
+
 static ANY_DUE: AtomicBool = AtomicBool::new(false);
 
 /// Whether finalizers are waiting to run. Takes no lock.
@@ -74,6 +77,11 @@ pub struct Finalizers {
     taken: usize,
     /// How many the last collection added to it.
     added: usize,
+    /// Where in the queue each object is. Only an explicit free needs this, so it is filled on demand, and
+    /// emptied whenever the queue moves.
+    places: Table<usize>,
+    /// How much of the queue that covers.
+    placed: usize,
     /// Whether any has ever had data in the heap, or the last order; each costs a pass.
     has_data: bool,
     has_last: bool,
@@ -86,6 +94,8 @@ impl Finalizers {
             queue: Array::new(),
             taken: 0,
             added: 0,
+            places: Table::new(),
+            placed: 0,
             has_data: false,
             has_last: false,
         }
@@ -108,14 +118,51 @@ impl Finalizers {
         self.table.insert(object.start, finalizer)
     }
 
+    /// An object's finalizer, even if that is due already.
+    pub fn find(&mut self, object: usize) -> Option<Finalizer> {
+        self.table.get(object).or_else(|| self.place_of(object).map(|place| self.queue[place].finalizer))
+    }
+
+    /// Cancels an object's finalizer, even if that is due already.
+    pub fn withdraw(&mut self, object: usize) {
+        self.table.remove(object);
+        if let Some(place) = self.place_of(object) {
+            self.queue[place].object = WITHDRAWN;
+        }
+    }
+
+    fn place_of(&mut self, object: usize) -> Option<usize> {
+        self.placed = self.placed.max(self.taken);
+        while let Some(due) = self.queue.get(self.placed)
+            && self.places.insert(due.object, self.placed).is_ok()
+        {
+            self.placed += 1;
+        }
+        // Where memory ran out, the rest is searched.
+        let mut candidates = self.places.get(object).into_iter().chain(self.placed..self.queue.len());
+        candidates.find(|&place| place >= self.taken && self.queue[place].object == object)
+    }
+
+    fn forget_places(&mut self) {
+        if core::mem::take(&mut self.placed) > 0 {
+            self.places = Table::new();
+        }
+    }
+
     /// Takes the next finalizer that is due. The caller's stack then keeps its object.
     #[inline]
     pub fn take_due(&mut self) -> Option<Due> {
+        core::iter::from_fn(|| self.take_next()).find(|due| due.object != WITHDRAWN)
+    }
+
+    #[inline]
+    fn take_next(&mut self) -> Option<Due> {
         let due = *self.queue.get(self.taken)?;
         self.taken += 1;
         if self.taken == self.queue.len() {
             self.taken = 0;
             self.queue.clear();
+            self.forget_places();
             ANY_DUE.store(false, Relaxed);
         }
         Some(due)
@@ -190,6 +237,7 @@ impl Finalizers {
         });
         markers.drain(heap, UNLIMITED);
 
+        self.forget_places();
         self.queue.copy_within(self.taken.., 0);
         self.queue.truncate(self.queue.len() - core::mem::take(&mut self.taken));
         let waiting = self.queue.len();
