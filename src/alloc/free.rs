@@ -62,6 +62,10 @@ unsafe fn free_slowly(address: usize) -> Result<(), BadFree> {
             return Ok(());
         }
         collector.links.iter_mut().for_each(|links| links.remove_within(object.range()));
+        // SAFETY: the caller's promise.
+        if unsafe { collector.targets.adopt(object) } {
+            return Ok(());
+        }
     }
     // SAFETY: the caller's promise.
     let push =

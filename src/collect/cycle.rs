@@ -293,6 +293,9 @@ impl Collector {
         short.clear_dead(colour, self.finalizers.table.len() == 0);
         self.finalizers.find_due(&mut self.heap, &mut self.markers);
         [short, long].into_iter().for_each(|links| links.clear_dead(colour, true));
+        if self.cycle().extent == Extent::Full {
+            self.targets.release(&mut self.heap, &mut self.links[super::SHORT]);
+        }
         embedder.before_sweep(&mut self.heap);
 
         let allocated = self.pacer.allocated();

@@ -9,6 +9,7 @@ mod pacing;
 mod slices;
 pub mod stats;
 pub mod table;
+mod targets;
 mod verify;
 mod writes;
 
@@ -41,6 +42,7 @@ pub struct Collector {
     pub markers: Markers,
     pub finalizers: Finalizers,
     pub links: [Links; 2],
+    pub targets: targets::Targets,
     pub pacer: pacing::Pacer,
     pub settings: Settings,
     pub scope: Scope,
@@ -68,6 +70,7 @@ impl Collector {
             markers: Markers::new(),
             finalizers: Finalizers::new(),
             links: [Links::new(), Links::new()],
+            targets: targets::Targets::new(),
             pacer: pacing::Pacer::new(),
             settings: Settings::DEFAULT,
             scope: Scope::Joined,

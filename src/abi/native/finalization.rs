@@ -78,6 +78,7 @@ pub extern "C-unwind" fn gc_weak_new(pointer: *mut c_void) -> *mut Weak {
         // SAFETY: the new object has room, and is a link that lies in the heap.
         status(native::enter().and_then(|mut collector| unsafe {
             weak.cast().write(Weak(AtomicPtr::new(pointer)));
+            collector.targets.add(pointer as usize)?;
             collector.links[SHORT].insert(weak.as_ptr() as usize, pointer as usize).map(drop)
         })) == 0
     });

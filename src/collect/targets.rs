@@ -1,0 +1,59 @@
+//! Uncollectable objects that weak references lead to.
+//!
+//! Links cannot be looked up by their target. So when the program frees such an object, it stays until the
+//! next full collection has gone through the links, and no weak reference comes to name its successor.
+
+use super::links::Links;
+use super::table::{Table, Verdict};
+use crate::heap::{Heap, Object};
+use crate::sys::memory::OutOfMemory;
+
+/// Each object's start, and whether the program has freed it. Freed ones are never settled.
+pub struct Targets(Table<bool>);
+
+impl Targets {
+    pub const fn new() -> Self {
+        Self(Table::new())
+    }
+
+    /// Records that a weak reference leads to `address`.
+    pub fn add(&mut self, address: usize) -> Result<(), OutOfMemory> {
+        match Object::containing(address).filter(|object| !object.kind().traits().collected) {
+            Some(object) => self.0.insert(object.start, false).map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// Takes over an object that the program has freed, if it is one of these. Returns whether it is.
+    ///
+    /// # Safety
+    /// The program must not use the object again.
+    pub unsafe fn adopt(&mut self, object: Object) -> bool {
+        let adopted = self.0.get(object.start).is_some() && self.0.insert(object.start, true).is_ok();
+        if adopted {
+            // SAFETY: the caller's promise. The object is a root, and must keep nothing meanwhile.
+            unsafe { (object.start as *mut u8).write_bytes(0, object.size()) };
+        }
+        adopted
+    }
+
+    /// Clears the links to the freed objects, and frees them. Marking must be complete.
+    pub(super) fn release(&mut self, heap: &mut Heap, links: &mut Links) {
+        let mut any = false;
+        self.0.review(|start, freed| {
+            any |= freed;
+            Object::at(start)
+                .filter(|_| freed)
+                .map(Object::unmark)
+                .map_or(Verdict::Settle, |()| Verdict::Leave)
+        });
+        if any {
+            links.0.unsettle();
+            links.clear_dead(heap.colour, true);
+            self.0.review(|start, _| {
+                Object::at(start).into_iter().for_each(|object| heap.free(object));
+                Verdict::Remove
+            });
+        }
+    }
+}
