@@ -4,6 +4,8 @@ use super::own_mappings;
 use core::ffi::c_void;
 use core::ops::Range;
 use core::ptr::{NonNull, null_mut};
+use core::sync::atomic::AtomicU8;
+use core::sync::atomic::Ordering::Relaxed;
 
 const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
 const ANONYMOUS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
@@ -103,11 +105,26 @@ unsafe fn advise(range: Range<usize>, advice: i32) -> bool {
     unsafe { libc::madvise(range.start as *mut c_void, range.len(), advice) == 0 }
 }
 
+/// Whether this is an emulator such as QEMU's, which claims to follow any advice, even nonsense.
+pub fn is_emulated() -> bool {
+    static ANSWER: AtomicU8 = AtomicU8::new(0);
+    if ANSWER.load(Relaxed) == 0 {
+        // SAFETY: the range is empty.
+        ANSWER.store(1 + u8::from(unsafe { advise(0..0, -1) }), Relaxed);
+    }
+    ANSWER.load(Relaxed) == 2
+}
+
 /// Gives whole system pages back but keeps their addresses. On success they read as zeros.
 ///
 /// # Safety
 /// Nothing may need their contents.
 pub unsafe fn release(range: Range<usize>) -> bool {
+    if is_emulated() {
+        let (start, flags) = (range.start as *mut c_void, ANONYMOUS | libc::MAP_FIXED);
+        // SAFETY: the caller's promise.
+        return mapped(unsafe { libc::mmap(start, range.len(), READ_WRITE, flags, -1, 0) }).is_ok();
+    }
     // SAFETY: the caller's promise.
     unsafe { advise(range, libc::MADV_DONTNEED) }
 }
@@ -127,17 +144,23 @@ pub fn rejoin_huge_pages(range: Range<usize>) {
 /// Whether every page of the range is mapped, readable or not.
 pub fn is_mapped(range: Range<usize>) -> bool {
     let start = range.start & !(system_page() - 1);
+    let Some(bytes) = range.end.checked_sub(start) else { return false };
     // SAFETY: with this flag Linux only checks the range.
-    unsafe { libc::syscall(libc::SYS_msync, start, range.end - start, libc::MS_ASYNC) == 0 }
+    match unsafe { libc::syscall(libc::SYS_msync, start, bytes, libc::MS_ASYNC) } {
+        0 => true,
+        _ if super::errno() == libc::ENOMEM => false,
+        // A filter refuses the call.
+        _ => (start..range.end).step_by(system_page()).all(is_readable),
+    }
 }
 
 /// Whether the word at `address` can be read.
 pub fn is_readable(address: usize) -> bool {
     let word = address & !(super::WORD - 1);
-    // SAFETY: the kernel reads the new mask before it refuses the invalid operation, so nothing changes.
-    word != 0
-        && unsafe { libc::syscall(libc::SYS_rt_sigprocmask, -1, word, 0, 8) } == -1
-        && super::errno() != libc::EFAULT
+    let (compare, nobody) = (libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG, 0usize);
+    // SAFETY: the kernel reads the word, and then wakes and moves no waiter.
+    let answer = unsafe { libc::syscall(libc::SYS_futex, word, compare, nobody, nobody, word, 0) };
+    answer == 0 || super::errno() != libc::EFAULT
 }
 
 /// Visits the parts of `range` that can be read.
@@ -145,7 +168,10 @@ pub fn for_each_readable(range: Range<usize>, mut visit: impl FnMut(Range<usize>
     let page = system_page();
     let first = range.start & !(page - 1);
     // SAFETY: contents are kept. The call fails if any page is absent or protected.
-    if range.len() > 2 * page && unsafe { advise(first..range.end, libc::MADV_POPULATE_READ) } {
+    if range.len() > 2 * page
+        && !is_emulated()
+        && unsafe { advise(first..range.end, libc::MADV_POPULATE_READ) }
+    {
         return visit(range);
     }
     let mut start = range.start;

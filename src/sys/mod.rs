@@ -5,6 +5,7 @@
 
 pub mod arch;
 pub mod array;
+mod copier;
 pub mod file;
 pub mod helper;
 pub mod limits;

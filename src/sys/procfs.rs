@@ -10,7 +10,15 @@ pub fn number(text: &[u8], radix: u32) -> Option<usize> {
 }
 
 /// Visits the id of every thread of this process.
+///
+/// `None` also means that the list is not the program's: an emulator has threads of its own, which never
+/// stop, and a `/proc` that was mounted in another namespace has other ids.
 pub fn for_each_thread(mut visit: impl FnMut(i32)) -> Option<()> {
+    let mut link = [0u8; 16];
+    // SAFETY: the path is a C string, and `link` is writable.
+    let len = unsafe { libc::readlink(c"/proc/self".as_ptr(), link.as_mut_ptr().cast(), link.len()) };
+    let process = number(link.get(..usize::try_from(len).ok()?)?, 10)?;
+    (process as i32 == super::process_id() && !super::memory::is_emulated()).then_some(())?;
     File::open(c"/proc/self/task")?.for_each_entry(|name| {
         if let Some(id) = number(name, 10) {
             visit(id as i32);

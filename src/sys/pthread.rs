@@ -4,6 +4,7 @@
 
 use super::WORD;
 use super::arch::{TLS_BELOW_DESCRIPTOR, weak_symbol};
+use super::copier::Copier;
 use super::memory::{self, peek};
 use core::ops::Range;
 
@@ -160,14 +161,27 @@ impl Descriptor {
 /// Visits the descriptor of every thread that has not been joined or, if detached, has not ended.
 /// Returns `None` if a running thread changed the lists meanwhile.
 pub fn for_each_descriptor(visit: impl FnMut(Descriptor)) -> Option<()> {
-    walk_lists(&list_heads(), visit)
+    walk_lists(&list_heads(), probe, visit)
+}
+
+/// Visits the id in each of those descriptors. Threads may be running, and unmapping them.
+pub fn for_each_thread_id(mut visit: impl FnMut(i32)) -> Option<()> {
+    let (copier, offset) = (Copier::new(), field_offset(weak_symbol!("_thread_db_pthread_tid")));
+    let next = |link| copier.read(link).map(usize::from_ne_bytes);
+    walk_lists(&list_heads(), next, |descriptor| {
+        copier
+            .read(descriptor.0.wrapping_add(offset))
+            .map(i32::from_ne_bytes)
+            .into_iter()
+            .for_each(&mut visit)
+    })
 }
 
 /// Visits the descriptors on the stacks that glibc keeps for later threads. That list is not published,
 /// but its head has always followed the other two.
 pub fn for_each_cached_descriptor(visit: impl FnMut(Descriptor)) -> Option<()> {
     let [used, user] = list_heads();
-    (user == used + 2 * WORD).then(|| walk_lists(&[user + 2 * WORD], visit))?
+    (user == used + 2 * WORD).then(|| walk_lists(&[user + 2 * WORD], probe, visit))?
 }
 
 fn list_heads() -> [usize; 2] {
@@ -180,18 +194,27 @@ fn list_heads() -> [usize; 2] {
     }
 }
 
-fn walk_lists(heads: &[usize], mut visit: impl FnMut(Descriptor)) -> Option<()> {
-    const MOST_THREADS: usize = 1 << 22;
-    let link_offset = field_offset(weak_symbol!("_thread_db_pthread_list"));
+fn probe(link: usize) -> Option<usize> {
     // SAFETY: the word is probed first.
-    let next = |link: usize| memory::is_readable(link).then(|| unsafe { peek::<usize>(link) });
+    memory::is_readable(link).then(|| unsafe { peek(link) })
+}
+
+fn walk_lists(
+    heads: &[usize],
+    next: impl Fn(usize) -> Option<usize>,
+    mut visit: impl FnMut(Descriptor),
+) -> Option<()> {
+    let link_offset = field_offset(weak_symbol!("_thread_db_pthread_list"));
     for &head in heads {
         let first = next(head)?;
-        let (mut link, mut count) = (first, 0);
+        let (mut link, mut count, mut landmark) = (first, 0usize, 0);
         while link != head {
-            let following = next(link).filter(|_| count < MOST_THREADS)?;
-            visit(Descriptor(link - link_offset));
-            (link, count) = (following, count + 1);
+            // A descriptor that moves to another list takes the walk with it, round and round.
+            let following = next(link).filter(|_| link != landmark)?;
+            visit(Descriptor(link.wrapping_sub(link_offset)));
+            count += 1;
+            landmark = if count.is_power_of_two() { link } else { landmark };
+            link = following;
         }
         // New threads are added at the front.
         (next(head)? == first).then_some(())?;

@@ -135,11 +135,16 @@ impl World<'_> {
                         members.push(Member { id, thread: None, status: Status::Unsignalled }).is_ok();
                 }
             };
-            // glibc's lists are safe to walk only when nobody runs, so `/proc` goes first.
-            procfs::for_each_thread(|id| add(&mut self.members, id));
-            let walked = self.members.len() == known
-                // SAFETY: a listed descriptor is mapped.
-                && pthread::for_each_descriptor(|descriptor| add(&mut self.members, unsafe { descriptor.thread_id() })).is_some();
+            // glibc's lists are cheap to walk only when nobody runs, so `/proc` goes first.
+            let walked = match procfs::for_each_thread(|id| add(&mut self.members, id)) {
+                Some(()) if self.members.len() > known => false,
+                Some(()) => pthread::for_each_descriptor(|descriptor| {
+                    // SAFETY: a listed descriptor is mapped.
+                    add(&mut self.members, unsafe { descriptor.thread_id() })
+                })
+                .is_some(),
+                None => pthread::for_each_thread_id(|id| add(&mut self.members, id)).is_some(),
+            };
             complete.then_some(())?;
             if walked && self.members.len() == known {
                 return Some(());

@@ -121,6 +121,10 @@ pub fn has_vectors() -> bool {
     true
 }
 
+#[derive(Clone, Copy)]
+#[repr(C, packed)]
+struct Unaligned(uint64x2_t);
+
 /// Two words at a time with NEON.
 #[derive(Clone, Copy)]
 pub struct VectorFilter {
@@ -135,7 +139,9 @@ impl VectorFilter {
     unsafe fn test(self, at: usize) -> (uint64x2_t, uint64x2_t) {
         // SAFETY: the caller promises that the words are readable.
         unsafe {
-            let offsets = vsubq_u64(vandq_u64(vld1q_u64(at as *const u64), self.mask), self.base);
+            // On a fiber the range holds this very frame, and `vld1q_u64` is a copy that must not overlap it.
+            let Unaligned(words) = *(at as *const Unaligned);
+            let offsets = vsubq_u64(vandq_u64(words, self.mask), self.base);
             (offsets, vcltq_u64(offsets, self.len))
         }
     }
