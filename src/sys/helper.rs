@@ -59,7 +59,8 @@ impl Helper {
             // SAFETY: the address is valid. The kernel's wake-up is not a private one.
             unsafe { libc::syscall(libc::SYS_futex, &self.running, libc::FUTEX_WAIT, 1, 0) };
         }
-        while !signal::is_gone(super::process_id(), id) {
+        // SAFETY: signal 0 only checks. A filter that refuses it must not keep this loop going.
+        while unsafe { libc::syscall(libc::SYS_tgkill, super::process_id(), id, 0) } == 0 {
             super::yield_now();
         }
     }
