@@ -1,0 +1,64 @@
+/* Stands between the collector and the system: a program's definitions come before glibc's.
+ * glibc's own calls, such as those of pthread_create, do not pass through here. */
+#ifndef INTERPOSE_H
+#define INTERPOSE_H
+#include "faults.h"
+
+#include <dlfcn.h>
+#include <sched.h>
+#include <stdarg.h>
+
+/* The test defines this. It may change the arguments, and returns an error for the call or else zero. */
+static int intercept(long call, long arguments[6]);
+
+static long (*real_syscall)(long, ...);
+static int (*real_clone)(int (*)(void *), void *, int, void *, ...);
+
+__attribute__((constructor)) static void find_the_real_calls(void) {
+    real_syscall = dlsym(RTLD_NEXT, "syscall");
+    real_clone = dlsym(RTLD_NEXT, "clone");
+}
+
+static bool is_refused(long call, long arguments[6]) {
+    int error = intercept(call, arguments);
+    if (error) errno = error;
+    return error;
+}
+
+static long perform(long call, long a[6]) {
+    return is_refused(call, a) ? -1 : real_syscall(call, a[0], a[1], a[2], a[3], a[4], a[5]);
+}
+
+/* Reads arguments that may not have been passed, as glibc's own variadic wrappers do. */
+#define TAKE_ARGUMENTS(name, last)                                                                           \
+    long name[6];                                                                                            \
+    va_list rest;                                                                                            \
+    va_start(rest, last);                                                                                    \
+    for (int i = 0; i < 6; i++) name[i] = va_arg(rest, long);                                                \
+    va_end(rest)
+
+long syscall(long call, ...) {
+    TAKE_ARGUMENTS(arguments, call);
+    return perform(call, arguments);
+}
+
+void *mmap(void *start, size_t bytes, int protection, int flags, int descriptor, off_t offset) {
+    return (void *)perform(SYS_mmap, (long[6]){(long)start, bytes, protection, flags, descriptor, offset});
+}
+
+void *mremap(void *start, size_t old_bytes, size_t bytes, int flags, ...) {
+    return (void *)perform(SYS_mremap, (long[6]){(long)start, old_bytes, bytes, flags});
+}
+
+int munmap(void *start, size_t bytes) { return perform(SYS_munmap, (long[6]){(long)start, bytes}); }
+
+int madvise(void *start, size_t bytes, int advice) {
+    return perform(SYS_madvise, (long[6]){(long)start, bytes, advice});
+}
+
+int clone(int (*body)(void *), void *stack, int flags, void *argument, ...) {
+    TAKE_ARGUMENTS(a, argument);
+    return is_refused(SYS_clone, a) ? -1 : real_clone(body, stack, flags, argument, a[0], a[1], a[2]);
+}
+
+#endif
