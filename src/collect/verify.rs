@@ -11,7 +11,7 @@ use crate::heap::tracer::{Reach, Sink, Tracer};
 use crate::heap::{Heap, Object, PAGE};
 use crate::mark::interior;
 use crate::sys::array::Array;
-use crate::sys::{memory, print};
+use crate::sys::{self, memory, print};
 use crate::threads::World;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
@@ -26,7 +26,13 @@ struct Verifier<'a> {
     /// marked, because the word that names it was never written.
     dangling_before: Granules,
     dangling: Granules,
+    /// The collector's frames, which change between marking and this. They are among the roots if it runs on
+    /// a stack that is scanned whole.
+    own_frames: Range<usize>,
 }
+
+/// More than a collection takes of its thread's stack.
+const DEEPEST_FRAMES: usize = 32 << 10;
 
 impl Verifier<'_> {
     /// Finds an object by division, where the marker multiplies.
@@ -71,8 +77,13 @@ impl Sink for Verifier<'_> {
 
     unsafe fn range(&mut self, range: Range<usize>, reach: Reach) {
         let (mask, heap) = (SPACE.window().mask, SPACE.mapped());
+        let parts = [
+            range.start..range.end.min(self.own_frames.start),
+            range.start.max(self.own_frames.end)..range.end,
+        ];
         // SAFETY: the caller's promise.
-        let addresses = unsafe { memory::words(range) }.map(|word| word & mask);
+        let addresses =
+            parts.into_iter().flat_map(|part| unsafe { memory::words(part) }).map(|word| word & mask);
         addresses.filter(|address| heap.contains(address)).for_each(|address| self.reach(address, reach));
     }
 }
@@ -81,6 +92,8 @@ impl Sink for Verifier<'_> {
 pub fn check(collector: &mut Collector, world: &World) {
     let Collector { heap, roots, finalizers, threads, .. } = collector;
     let Some(dangling_before) = heap.dangling.take() else { return };
+    let own = world.members().find(|(member, _)| member.id == sys::thread_id());
+    let top = own.map_or(0, |(_, context)| context.stack_pointer);
     let mut verifier = Verifier {
         heap,
         reached: Granules::new(),
@@ -88,6 +101,7 @@ pub fn check(collector: &mut Collector, world: &World) {
         parent: 0,
         dangling_before,
         dangling: Granules::new(),
+        own_frames: top.saturating_sub(DEEPEST_FRAMES)..top,
     };
     for thread in threads.threads() {
         thread.cache.for_each_slot(|slot| {
