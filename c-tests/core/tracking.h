@@ -1,0 +1,34 @@
+/* What the tests of write tracking share. */
+#ifndef TRACKING_H
+#define TRACKING_H
+#include "check.h"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+/* Asks the kernel, not the collector, so that a collector which wrongly gives up fails its tests. */
+APART void skip_unless_writes_can_be_tracked(void) {
+    enum { USER_MODE_ONLY = 1, API = 0xaa, WP_ASYNC = 1 << 15 };
+    uint64_t handshake[3] = {API, WP_ASYNC, 0};
+    if (prctl(PR_GET_SECCOMP) != 0) SKIP("there is a seccomp filter");
+    int file = syscall(SYS_userfaultfd, USER_MODE_ONLY);
+    if (file < 0 || ioctl(file, _IOWR(API, 0x3f, handshake), handshake) != 0) SKIP("the kernel cannot track writes");
+    close(file);
+}
+
+/* From now on, write tracking's system calls kill the process. Returns false if filters are not supported. */
+APART bool forbid_tracking(void) {
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_userfaultfd, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ioctl, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+    };
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+           prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(steps), steps}) == 0;
+}
+#endif
