@@ -16,6 +16,17 @@ pub enum BadFree {
     Invalid,
 }
 
+/// Whether `address`, which lies in `page`, is the start of a small slot that can simply join a cache.
+#[inline(always)]
+pub fn is_cacheable(page: &Page, address: usize) -> bool {
+    // An offset is a multiple of the size if its product with the reciprocal has no fraction to speak of.
+    // Large objects and free pages have no reciprocal, so they fail this test too.
+    let (offset, reciprocal) =
+        (address - SPACE.address(page.first.load(Relaxed) as usize), page.reciprocal.load(Relaxed));
+    (offset as u32).wrapping_mul(reciprocal) < reciprocal
+        && page.tag.load(Relaxed) & (Page::FINALIZABLE | Page::LINKED) == 0
+}
+
 /// Frees an object now. Its finalizer, if any, is cancelled.
 ///
 /// # Safety
@@ -23,12 +34,7 @@ pub enum BadFree {
 #[inline(always)]
 pub unsafe fn free(address: usize) -> Result<(), BadFree> {
     let page = Object::page_at(address).ok_or(BadFree::Foreign)?;
-    // An offset is a multiple of the size if its product with the reciprocal has no fraction to speak of.
-    // Large objects and free pages have no reciprocal, so they fail this test too.
-    let (offset, reciprocal) =
-        (address - SPACE.address(page.first.load(Relaxed) as usize), page.reciprocal.load(Relaxed));
-    if (offset as u32).wrapping_mul(reciprocal) < reciprocal
-        && page.tag.load(Relaxed) & (Page::FINALIZABLE | Page::LINKED) == 0
+    if is_cacheable(page, address)
         && let Some(thread) = Thread::current()
         // SAFETY: the caller's promise.
         && unsafe { thread.cache.push(page.bin(), page.shape.load(Relaxed), address) }

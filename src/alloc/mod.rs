@@ -7,7 +7,7 @@ pub mod observer;
 mod refill;
 mod resize;
 
-pub use free::{BadFree, free};
+pub use free::{BadFree, free, is_cacheable};
 pub use refill::{allocate_aligned, allocate_batch, allocate_slowly};
 pub use resize::{resize, resize_in_place};
 

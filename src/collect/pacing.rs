@@ -50,6 +50,8 @@ pub struct Pacer {
     pub least_heap: usize,
     /// Scales the room for garbage; 100 is the default.
     pub percent: usize,
+    /// Whether the program frees what it drops, so that most growth is no garbage.
+    pub expects_frees: bool,
     pub generations: Generations,
     pub next: Extent,
     /// Bytes in use after the last collection, and how many more may be before the next.
@@ -72,6 +74,7 @@ impl Pacer {
         Self {
             least_heap: LEAST_HEAP,
             percent: 100,
+            expects_frees: false,
             generations: Generations::WhereTheyPay,
             next: Extent::Full,
             base: 0,
@@ -113,10 +116,13 @@ impl Pacer {
 
     /// Plans the next collection.
     pub fn plan(&mut self, outcome: Outcome) {
-        self.base = outcome.live;
+        let grown = outcome.live.saturating_sub(core::mem::replace(&mut self.base, outcome.live));
         match outcome.extent {
             Extent::Full => self.plan_after_full(outcome),
             Extent::Minor => self.plan_after_minor(outcome),
+        }
+        if self.expects_frees && grown > outcome.allocated / 8 * 7 {
+            self.budget = self.budget.max(outcome.live + outcome.live.min(32 * MIB));
         }
         self.next = match self.generations {
             Generations::Off => Extent::Full,

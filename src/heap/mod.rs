@@ -212,19 +212,23 @@ impl Heap {
     }
 
     /// Frees an object that the program has given up.
-    #[inline]
+    #[inline(always)]
     pub fn free(&mut self, object: Object) {
         self.free_run(object, 1);
     }
 
     /// Frees `count` consecutive slots of one span.
-    #[inline]
+    #[inline(always)]
     pub fn free_run(&mut self, first: Object, count: usize) {
         let (bytes, page) = (count * first.size(), SPACE.page(first.first_page()));
         self.note_freed(first.start..first.start + bytes);
         (first.slot..first.slot + count).for_each(|slot| page.state(slot).store(state::FREE, Relaxed));
         USAGE.give(&USAGE.returned, first.kind(), count, bytes);
-        self.set_used(first.first_page(), first.span().used.load(Relaxed) as usize - count, false);
+        let span = first.span();
+        match span.used.load(Relaxed) - count as u32 {
+            used @ 1.. if span.next.load(Relaxed) != 0 => span.used.store(used, Relaxed),
+            used => self.set_used(first.first_page(), used as usize, false),
+        }
     }
 
     fn note_freed(&mut self, range: Range<usize>) {

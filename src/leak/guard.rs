@@ -123,9 +123,9 @@ pub fn inspect(block: &Block) -> Option<HeapError> {
 /// Reports what is wrong with a block that `function` is freeing.
 #[inline(always)]
 pub fn inspect_at_free(block: &Block, function: Function, stack: StackId) {
-    let found = |kind, address| {
-        let error = error(kind, address, block, Some(stack));
-        report(HeapError { stacks: [error.stacks[0], None, error.stacks[2]], ..error });
+    let (place, allocated) = ((block.start(), block.size()), block.note.stack);
+    let found = move |kind, address| {
+        report(HeapError { kind, address, block: Some(place), stacks: [Some(stack), None, Some(allocated)] })
     };
     slots::unprotect(block.object);
     if !block.note.is_released_by(function) && function != Function::Other {
@@ -140,9 +140,7 @@ pub fn inspect_at_free(block: &Block, function: Function, stack: StackId) {
 /// Reports a free of something that is no live block. If the program plainly meant one, returns that instead.
 #[cold]
 pub fn explain_bad_free(address: usize, function: Function, stack: StackId) -> Option<Block> {
-    let block = Object::slot_containing(address)
-        .filter(|&slot| slots::is_tracked(slot) && slot.slot < slot.bin().class().slots())
-        .and_then(Block::of);
+    let block = Object::slot_containing(address).filter(|&slot| slots::is_tracked(slot)).and_then(Block::of);
     let Some(block) = block.filter(|block| !block.note.is(State::Unused)) else {
         report(HeapError {
             kind: ErrorKind::InvalidFree,
@@ -171,7 +169,7 @@ pub fn explain_bad_free(address: usize, function: Function, stack: StackId) -> O
     None
 }
 
-#[cold]
+#[inline(always)]
 pub fn error(kind: ErrorKind, address: usize, block: &Block, detected: Option<StackId>) -> HeapError {
     let freed = (!block.note.is_live()).then(|| block.freed_by());
     HeapError {

@@ -1,7 +1,7 @@
 //! What a thread keeps for the checks.
 
 use super::quarantine::Batch;
-use super::stacks::Trail;
+use super::stacks::Unwinder;
 use crate::collect;
 use crate::sys::{SavedErrno, memory};
 use crate::threads::Thread;
@@ -20,7 +20,7 @@ pub struct Local {
     /// How many times `__lsan_disable` was called and not undone.
     pub ignoring: isize,
     pub freed: Batch,
-    pub trail: Trail,
+    pub unwinder: Unwinder,
 }
 
 /// The calling thread's [`Local`], until this is dropped.
@@ -56,7 +56,7 @@ impl Local {
         // SAFETY: the mapping is a `Local`, whose last thread has ended.
         let local = unsafe { &mut *(address as *mut Self) };
         local.ignoring = 0;
-        local.trail.reset();
+        local.unwinder.reset();
         Some((thread, address))
     }
 }

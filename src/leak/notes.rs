@@ -3,10 +3,10 @@
 use super::UnderLock;
 use super::stacks::StackId;
 use crate::abi::malloc::entry::Function;
-use crate::heap::Object;
 use crate::heap::class::{CLASSES, Class};
-use crate::sys::WORD;
+use crate::heap::{HUGE_PAGE, Object};
 use crate::sys::memory::{self, OutOfMemory};
+use crate::sys::{SavedErrno, WORD, arch};
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -104,25 +104,39 @@ pub struct Block {
     place: *const AtomicUsize,
 }
 
+#[inline(always)]
+fn place_of(object: Object) -> Option<*const AtomicUsize> {
+    let word = object.span().notes.load(Acquire);
+    let array = (word - word % CLASSES) as *const AtomicUsize;
+    (word != 0 && word % CLASSES == object.bin().class().index())
+        .then(|| array.wrapping_add(object.slot * STRIDE.load(Relaxed)))
+}
+
+/// Starts loading the note of the slot that contains `address`.
+#[inline(always)]
+pub fn prefetch(address: usize) {
+    Object::slot_containing(address).and_then(place_of).inspect(|place| arch::prefetch(place.addr()));
+}
+
 impl Block {
     /// `None` if no slot of the object's span has had a note.
     #[inline(always)]
     pub fn of(object: Object) -> Option<Self> {
-        let word = object.span().notes.load(Acquire);
-        let fits = word != 0 && word % CLASSES == object.bin().class().index();
-        fits.then(|| {
-            let place = ((word - word % CLASSES) as *const AtomicUsize)
-                .wrapping_add(object.slot * STRIDE.load(Relaxed));
-            // SAFETY: the array has a place for each slot of the class, and any word is a note.
-            let note = unsafe { core::mem::transmute::<usize, Note>((*place).load(Acquire)) };
-            Self { object, place, note }
+        let place = place_of(object)?;
+        // SAFETY: arrays are never unmapped, and any word is a note.
+        Some(Self {
+            object,
+            place,
+            note: unsafe { core::mem::transmute::<usize, Note>((*place).load(Acquire)) },
         })
     }
 
-    /// For an object that the caller has just allocated.
+    /// For an object that the caller has just allocated. Its old note is not read.
     #[inline(always)]
     pub fn of_new(object: Object) -> Option<Self> {
-        Self::of(object).or_else(|| furnish(object).ok().and_then(|()| Self::of(object)))
+        let place =
+            place_of(object).or_else(|| furnish(object.start).ok().and_then(|()| place_of(object)))?;
+        Some(Self { object, place, note: Note { stack: StackId::UNKNOWN, slack: 0, front: 0, flags: 0 } })
     }
 
     #[inline(always)]
@@ -198,9 +212,10 @@ struct Pool {
 static POOL: UnderLock<Pool> = UnderLock::new(Pool { fresh: 0..0, spare: [0; CLASSES] });
 
 #[cold]
-fn furnish(object: Object) -> Result<(), OutOfMemory> {
+fn furnish(start: usize) -> Result<(), OutOfMemory> {
+    let (_errno, object) = (SavedErrno::save(), Object::at(start).ok_or(OutOfMemory)?);
     let (mut pool, class, word) = (POOL.lock(), object.bin().class(), &object.span().notes);
-    if Block::of(object).is_none() {
+    if place_of(object).is_none() {
         let old = word.swap(pool.take(class)? + class.index(), AcqRel);
         let (array, class) = (old - old % CLASSES, old % CLASSES);
         if array != 0 {
@@ -212,10 +227,9 @@ fn furnish(object: Object) -> Result<(), OutOfMemory> {
 }
 
 impl Pool {
-    const STEP: usize = 1 << 20;
-
     fn take(&mut self, class: Class) -> Result<usize, OutOfMemory> {
-        let bytes = (class.slots() * STRIDE.load(Relaxed) * WORD).next_multiple_of(CLASSES);
+        // An address in the waste at a span's end names one slot more.
+        let bytes = ((class.slots() + 1) * STRIDE.load(Relaxed) * WORD).next_multiple_of(CLASSES);
         if let array @ 1.. = self.spare[class.index()] {
             // SAFETY: a spare array is ours, and this long.
             unsafe {
@@ -225,8 +239,13 @@ impl Pool {
             return Ok(array);
         }
         if self.fresh.len() < bytes {
-            let start = memory::map(Self::STEP)?.as_ptr() as usize;
-            self.fresh = start..start + Self::STEP;
+            // A small program should not pay for a huge page. A large one would miss in the TLB without.
+            let step = if self.fresh.end == 0 { HUGE_PAGE / 2 } else { 4 * HUGE_PAGE };
+            let start = memory::map(step)?.as_ptr() as usize;
+            self.fresh = start..start + step;
+            if step > HUGE_PAGE {
+                memory::prefer_huge_pages(self.fresh.clone());
+            }
         }
         self.fresh.start += bytes;
         Ok(self.fresh.start - bytes)

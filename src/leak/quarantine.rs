@@ -1,7 +1,7 @@
 //! Freed blocks wait here, first in, first out, so that a late use of one meets poison and not a new block.
 
 use super::local::Local;
-use super::notes::{Block, State};
+use super::notes::{self, Block, State};
 use super::{UnderLock, guard};
 use crate::abi::malloc::slots;
 use crate::heap::Object;
@@ -20,11 +20,14 @@ struct Inmate {
     bytes: usize,
 }
 
-/// A thread's latest frees, which join the queue together. All zeros is an empty one.
+/// A thread's dealings with the queue, which it has a batch at a time. All zeros is an empty one.
 pub struct Batch {
     len: usize,
     bytes: usize,
-    inmates: [Inmate; BATCH],
+    arrivals: [Inmate; BATCH],
+    /// Those that it took out last time. Their memory is cold, so each free prefetches one.
+    leaving: usize,
+    leavers: [Inmate; BATCH],
 }
 
 struct Queue {
@@ -52,39 +55,51 @@ pub unsafe fn admit(mut block: Block) {
     guard::poison_freed(&block);
     block.publish(block.note.with(State::Quarantined));
     let inmate = Inmate { start: block.object.start, bytes: block.object.size().min(2 * guard::MOST_POISON) };
-    let Some(mut local) = Local::borrow() else { return exchange(&[inmate]) };
+    let Some(mut local) = Local::borrow() else {
+        return exchange(&[inmate], &mut [inmate]).iter().for_each(release);
+    };
     let batch = &mut local.freed;
-    batch.inmates[batch.len % BATCH] = inmate;
+    let (index, next) = (batch.len % BATCH, batch.leavers[batch.len % BATCH]);
+    notes::prefetch(next.start);
+    [0, next.bytes.min(128) / 2, next.bytes.saturating_sub(1)]
+        .into_iter()
+        .for_each(|offset| arch::prefetch(next.start + offset));
+    batch.arrivals[index] = inmate;
     (batch.len, batch.bytes) = (batch.len + 1, batch.bytes + inmate.bytes);
     if batch.len >= BATCH || batch.bytes >= BATCH_BYTES {
-        batch.bytes = 0;
-        let len = core::mem::take(&mut batch.len).min(BATCH);
-        exchange(&batch.inmates[..len]);
+        batch.hand_in();
     }
 }
 
-#[inline(never)]
-fn exchange(mut arrivals: &[Inmate]) {
+impl Batch {
+    #[inline(never)]
+    fn hand_in(&mut self) {
+        let (len, leaving) = (core::mem::take(&mut self.len), core::mem::take(&mut self.leaving));
+        self.bytes = 0;
+        self.leavers[..leaving].iter().for_each(release);
+        self.leaving = exchange(&self.arrivals[..len], &mut self.leavers).len();
+    }
+}
+
+/// Adds to the queue, and brings it back within its limit. Returns the last to leave, which the caller releases.
+fn exchange<'a>(mut arrivals: &[Inmate], leavers: &'a mut [Inmate]) -> &'a [Inmate] {
     let _errno = SavedErrno::save();
-    let mut leavers = [Inmate::default(); 2 * BATCH];
     loop {
-        let count = {
-            let mut queue = QUEUE.lock();
-            queue.join(core::mem::take(&mut arrivals));
-            queue.leave(&mut leavers)
-        };
-        leavers[..count]
-            .iter()
-            .for_each(|inmate| (0..2).for_each(|line| arch::prefetch(inmate.start + 64 * line)));
-        leavers[..count].iter().for_each(release);
-        if count < leavers.len() {
-            return;
+        let mut queue = QUEUE.lock();
+        queue.join(core::mem::take(&mut arrivals));
+        let count = queue.leave(leavers);
+        // A little too much can wait for the next batch.
+        if queue.bytes <= queue.limit.saturating_add(BATCH_BYTES) {
+            return &leavers[..count];
         }
+        drop(queue);
+        leavers[..count].iter().for_each(release);
     }
 }
 
+#[inline(always)]
 fn release(inmate: &Inmate) {
-    let Some(mut block) = Object::at(inmate.start).and_then(Block::of) else { return };
+    let Some(mut block) = Object::slot_containing(inmate.start).and_then(Block::of) else { return };
     if let Some(error) = guard::inspect(&block) {
         guard::report(error);
     }

@@ -19,7 +19,7 @@ pub fn start_guarding() {
 }
 
 /// The note for a block that `caller` is allocating.
-#[inline(never)]
+#[inline(always)]
 fn new_note(function: Function, caller: Caller) -> Note {
     if stacks::is_in_loader(caller.pc) {
         // A thread is perhaps being made, and at the first glibc takes our signal's handler away.
@@ -31,15 +31,9 @@ fn new_note(function: Function, caller: Caller) -> Note {
         _ => Function::Free,
     };
     match Local::borrow() {
-        Some(mut local) => {
-            Note::live(stacks::capture(&mut local.trail, caller, function), releaser, local.ignoring > 0)
-        }
+        Some(mut local) => Note::live(local.unwinder.capture(caller, function), releaser, local.ignoring > 0),
         None => Note::live(StackId::UNKNOWN, releaser, false),
     }
-}
-
-fn stack_of(function: Function, caller: Caller) -> StackId {
-    new_note(function, caller).stack
 }
 
 /// How many bytes follow a block at least.
@@ -73,10 +67,10 @@ fn place<const GUARDED: bool>(
     if GUARDED {
         slots::distrust_cache(bytes, alignment);
     }
-    let object = Object::at(slots::take(Use::Tracked, bytes, alignment)?.as_ptr() as usize)?;
+    let object = Object::slot_containing(slots::take(Use::Tracked, bytes, alignment)?.as_ptr() as usize)?;
     let Some(mut block) = Block::of_new(object) else {
         // SAFETY: nobody has seen the slot.
-        unsafe { slots::give(object) };
+        unsafe { slots::release(object) };
         sys::set_errno(libc::ENOMEM);
         return None;
     };
@@ -113,15 +107,13 @@ enum Found {
 }
 
 #[inline(always)]
-fn find<const GUARDED: bool>(address: usize, function: Function, caller: Caller) -> Found {
-    let object = Object::containing(address);
+fn find<const GUARDED: bool>(address: usize, function: Function, stack: StackId) -> Found {
+    // A note tells more than the slot's state, and reading both would be two misses in the cache.
+    let object = Object::slot_containing(address);
     match object.filter(|&object| slots::is_tracked(object)).map(Block::of) {
         Some(Some(block)) if block.note.is(State::Live) && block.start() == address => Found::Live(block),
-        None if object.is_some_and(|object| object.start == address) => {
-            object.map_or(Found::Nothing, Found::Untracked)
-        }
-        _ if GUARDED => guard::explain_bad_free(address, function, stack_of(function, caller))
-            .map_or(Found::Nothing, Found::Live),
+        None if Object::at(address).is_some() => object.map_or(Found::Nothing, Found::Untracked),
+        _ if GUARDED => guard::explain_bad_free(address, function, stack).map_or(Found::Nothing, Found::Live),
         _ => Found::Nothing,
     }
 }
@@ -136,14 +128,18 @@ pub unsafe fn free<const GUARDED: bool>(address: usize, function: Function, call
     if stacks::is_in_loader(caller.pc) {
         stacks::loader_frees(address);
     }
+    let mut stack = StackId::UNKNOWN;
+    if GUARDED {
+        // The memory of a block that is freed is often cold, and can arrive while the stack is captured.
+        notes::prefetch(address);
+        sys::arch::prefetch(address.wrapping_sub(guard::ZONE));
+        stack = new_note(function, caller).stack;
+    }
     // SAFETY: the caller's promise.
     unsafe {
-        match find::<GUARDED>(address, function, caller) {
-            Found::Live(block) => {
-                let stack = if GUARDED { stack_of(function, caller) } else { StackId::UNKNOWN };
-                retire::<GUARDED>(block, function, stack);
-            }
-            Found::Untracked(object) => slots::give(object),
+        match find::<GUARDED>(address, function, stack) {
+            Found::Live(block) => retire::<GUARDED>(block, function, stack),
+            Found::Untracked(object) => slots::give(object.start),
             Found::Nothing => {}
         }
     }
@@ -175,8 +171,8 @@ pub unsafe fn reallocate<const GUARDED: bool>(
     size: usize,
     caller: Caller,
 ) -> Option<NonNull<u8>> {
-    let (found, note) =
-        (find::<GUARDED>(address, Function::Realloc, caller), new_note(Function::Realloc, caller));
+    let note = new_note(Function::Realloc, caller);
+    let found = find::<GUARDED>(address, Function::Realloc, note.stack);
     let (old, room) = match found {
         Found::Live(block) if resize::<GUARDED>(block, note, size) => {
             return NonNull::new(block.start() as *mut u8);
@@ -194,7 +190,7 @@ pub unsafe fn reallocate<const GUARDED: bool>(
         new.as_ptr().copy_from_nonoverlapping(old.start as *const u8, old.len().min(size));
         match found {
             Found::Live(block) => retire::<GUARDED>(block, Function::Free, note.stack),
-            Found::Untracked(object) => slots::give(object),
+            Found::Untracked(object) => slots::give(object.start),
             Found::Nothing => {}
         }
     }

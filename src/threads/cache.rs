@@ -170,7 +170,7 @@ impl Cache {
     pub fn first_or_drop(&self, bin: Bin) -> Option<Object> {
         let list = &self.lists[bin.index()];
         let slot = Object::at(list.head.load(Relaxed)).filter(|object| object.bin() == bin);
-        if slot.is_none() {
+        if slot.is_none() && !self.is_first(bin, 0) {
             list.head.store(0, Relaxed);
             list.tally.add(capacity(bin.class()).wrapping_sub(list.room()));
         }

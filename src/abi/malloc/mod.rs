@@ -134,7 +134,7 @@ unsafe extern "C-unwind" fn tidemark_free(
     // SAFETY: as above.
     unsafe {
         match Mode::current() {
-            Mode::Plain | Mode::Collect => untracked::free(block),
+            Mode::Plain | Mode::Collect => slots::give(block),
             mode => tracked(block, mode, function, pc, sp, fp),
         }
     }

@@ -91,6 +91,7 @@ fn switch_to(mode: Mode) -> bool {
     }
     let Ok((mut collector, _)) = collect::enter() else { return false };
     if Mode::current() == Mode::Plain {
+        collector.pacer.expects_frees = mode == Mode::Collect;
         if mode == Mode::Check {
             tracked::start_guarding();
         }

@@ -111,43 +111,69 @@ pub unsafe fn unmark(slot: NonNull<u8>) {
     unsafe { slot.cast::<usize>().add(1).write(0) }
 }
 
-/// Frees a slot that has no note, unless its second word says that this has been done.
+/// Frees a slot that has no note. It ignores any other address, and a slot that has the mark of a freed one.
+///
+/// # Safety
+/// The program must have given the slot up.
+#[inline(always)]
+pub unsafe fn give(address: usize) {
+    #[inline(never)]
+    unsafe fn give_slowly(address: usize) {
+        // SAFETY: the caller's promise. A large slot needs no mark, since it is never cached.
+        unsafe {
+            if Object::at(address).is_some_and(|object| object.is_large() || mark(address)) {
+                release_slowly(address);
+            }
+        }
+    }
+    let Some(page) = Object::page_at(address) else { return };
+    // SAFETY: the caller's promise. The slot's state is seldom in the cache, and the mark tells as much.
+    unsafe {
+        match Thread::current() {
+            Some(thread) if alloc::is_cacheable(page, address) => {
+                // `malloc`'s small kinds are not cleared, so there is no need for the code that would.
+                let shape = page.shape.load(Relaxed);
+                if mark(address) && (shape & Page::CLEARED != 0 || !thread.cache.push(page.bin(), 0, address))
+                {
+                    release_slowly(address);
+                }
+            }
+            _ => give_slowly(address),
+        }
+    }
+}
+
+/// Marks a slot as freed, and returns whether that is news.
+///
+/// # Safety
+/// The program must have given the slot up.
+#[inline(always)]
+unsafe fn mark(slot: usize) -> bool {
+    let mark = FREED_MARK.load(Relaxed) ^ slot;
+    // SAFETY: the caller's promise, and every slot has two words.
+    unsafe { (slot as *mut usize).add(1).replace(mark) != mark }
+}
+
+/// Frees a slot whose note has made sure that it is in use.
 ///
 /// # Safety
 /// The program must have given it up.
 #[inline(always)]
-pub unsafe fn give(object: Object) {
-    let (word, mark) =
-        ((object.start as *mut usize).wrapping_add(1), FREED_MARK.load(Relaxed) ^ object.start);
-    // SAFETY: the caller's promise, and every slot has two words. A large one's state is exact.
-    unsafe {
-        if !object.is_large() && word.replace(mark) == mark {
-            return;
-        }
-        release(object);
-    }
-}
-
-/// # Safety
-/// The program must have given the slot up, and it must not be free already.
-#[inline(always)]
 pub unsafe fn release(object: Object) {
-    #[inline(never)]
-    unsafe fn release_slowly(start: usize) {
-        Object::at(start).into_iter().for_each(unprotect);
-        // SAFETY: the caller's promise.
-        let _ = unsafe { alloc::free(start) };
-    }
-    let plain = !object.is_large() && !object.has_flag(Page::FINALIZABLE | Page::LINKED);
     // SAFETY: the caller's promise.
     unsafe {
-        if !(plain
-            && Thread::current()
-                .is_some_and(|thread| thread.cache.push(object.bin(), object.shape(), object.start)))
-        {
+        let cache = Thread::current().filter(|_| !object.is_large()).map(|thread| &thread.cache);
+        if !cache.is_some_and(|cache| cache.push(object.bin(), 0, object.start)) {
             release_slowly(object.start);
         }
     }
+}
+
+#[inline(never)]
+unsafe fn release_slowly(start: usize) {
+    Object::at(start).into_iter().for_each(unprotect);
+    // SAFETY: the caller's promise.
+    let _ = unsafe { alloc::free(start) };
 }
 
 pub fn note_protection(range: Range<usize>) {
@@ -205,6 +231,7 @@ pub unsafe fn fill(range: Range<usize>, byte: u8) {
         match len {
             16..=32 => [0, len - 16].into_iter().for_each(store),
             33..=64 => [0, 16, len - 32, len - 16].into_iter().for_each(store),
+            65..=128 => [0, 16, 32, 48].into_iter().flat_map(|at| [at, len - 64 + at]).for_each(store),
             _ => (range.start as *mut u8).write_bytes(byte, len),
         }
     }

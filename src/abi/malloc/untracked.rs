@@ -1,4 +1,4 @@
-//! `malloc`, `free` and `realloc` in the modes that keep no notes.
+//! `malloc` and `realloc` in the modes that keep no notes.
 //!
 //! A block that can be collected is handed out zeroed. Old pointers in it would keep lost blocks alive,
 //! whose old pointers would keep others.
@@ -42,18 +42,6 @@ pub fn allocate(purpose: Use, size: usize, alignment: usize, zeroed: bool) -> Op
     Some(slot)
 }
 
-/// Ignores what is no block.
-///
-/// # Safety
-/// The program must have given the block up.
-#[inline(always)]
-pub unsafe fn free(address: usize) {
-    if let Some(object) = Object::at(address) {
-        // SAFETY: the caller's promise.
-        unsafe { slots::give(object) }
-    }
-}
-
 /// Unless it `frees`, the old block stays as it is for whoever still points to it.
 ///
 /// # Safety
@@ -73,7 +61,7 @@ pub unsafe fn reallocate(purpose: Use, address: usize, size: usize, frees: bool)
     unsafe {
         new.as_ptr().copy_from_nonoverlapping(address as *const u8, size.min(object.size()));
         if frees {
-            slots::give(object);
+            slots::give(address);
         }
     }
     Some(new)

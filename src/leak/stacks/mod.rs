@@ -5,7 +5,9 @@
 //! 2. A thread's [`Trail`] steps only through the frames that differ from its last stack.
 //! 3. The trail keeps a running 64-bit hash of the sites, so one more lookup gives the [`StackId`].
 //!    Stacks are stored as a tree, in which those with the same callers share them.
+//! 4. A stack that keeps coming back becomes one of the thread's [`Habits`], and skips all of that.
 
+mod habits;
 pub mod modules;
 mod rule;
 mod shared_map;
@@ -18,11 +20,11 @@ use crate::sys::arch::weak_symbol;
 use crate::sys::array::Array;
 use crate::sys::{SavedErrno, loader};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use habits::Habits;
 use modules::{Modules, Site};
 use rule::Rule;
 pub use shared_map::SharedMap;
-use trail::Frame;
-pub use trail::Trail;
+use trail::{Frame, Trail};
 
 /// The registers of a function that is waiting for a call to return.
 #[derive(Clone, Copy)]
@@ -79,14 +81,46 @@ pub fn mix(hash: usize, word: usize) -> usize {
     (product >> 64) as usize ^ product as usize
 }
 
-/// The stack of `caller`, which is calling `function` on this thread.
-#[inline]
-pub fn capture(trail: &mut Trail, caller: Caller, function: Function) -> StackId {
-    let frames = trail.walk(caller, UNLOADS.load(Relaxed), describe);
-    let tip = Site::outside_modules(function as usize);
-    match IDS.get(mix(frames.last().map_or(0, |frame| frame.hash), tip.0)) {
-        Some([id]) => StackId(id as u32),
-        None => intern(frames, tip),
+/// What one thread remembers of its stacks. All zeros is an empty one.
+#[repr(C)]
+pub struct Unwinder {
+    /// The count of unloaded libraries for which the rest holds.
+    unloads: usize,
+    trail: Trail,
+    habits: Habits,
+}
+
+impl Unwinder {
+    /// The stack of `caller`, which is calling `function` on this thread.
+    #[inline(always)]
+    pub fn capture(&mut self, caller: Caller, function: Function) -> StackId {
+        if self.unloads != UNLOADS.load(Relaxed) {
+            self.reset();
+        }
+        let Caller { pc, sp, fp } = caller;
+        self.habits
+            .recognise(caller, function as usize)
+            .unwrap_or_else(|key| self.walk(key, function, pc, sp, fp))
+    }
+
+    #[inline(never)]
+    fn walk(&mut self, key: usize, function: Function, pc: usize, sp: usize, fp: usize) -> StackId {
+        let (caller, tip) = (Caller { pc, sp, fp }, Site::outside_modules(function as usize));
+        let frames = self.trail.walk(caller, describe);
+        let Some([id]) = IDS.get(mix(frames.last().map_or(0, |frame| frame.hash), tip.0)) else {
+            return intern(frames, tip);
+        };
+        if let Some((needs_fp, witnesses)) = self.trail.proof() {
+            self.habits.learn(key, caller, needs_fp, witnesses, StackId(id as u32));
+        }
+        StackId(id as u32)
+    }
+
+    #[cold]
+    pub fn reset(&mut self) {
+        self.unloads = UNLOADS.load(Relaxed);
+        self.trail.reset();
+        self.habits.forget();
     }
 }
 

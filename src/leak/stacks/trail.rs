@@ -38,10 +38,30 @@ struct Step {
     fp: Witness,
 }
 
+/// A word that a walk read.
 #[derive(Clone, Copy)]
-struct Witness {
-    address: usize,
-    value: usize,
+pub struct Witness {
+    pub address: usize,
+    pub value: usize,
+}
+
+impl Witness {
+    pub fn always() -> Self {
+        static ZERO: usize = 0;
+        Self { address: memory::range_of(&ZERO).start, value: 0 }
+    }
+
+    /// The word as it is now, if that differs.
+    ///
+    /// # Safety
+    /// The walk's registers must be the present ones, and its earlier witnesses unchanged. A real walk would
+    /// then read this word too.
+    #[inline(always)]
+    pub unsafe fn change(&self) -> Option<Self> {
+        // SAFETY: the caller's promise.
+        let value = unsafe { peek(self.address) };
+        (value != self.value).then_some(Self { value, ..*self })
+    }
 }
 
 /// All zeros is an empty trail.
@@ -49,8 +69,6 @@ struct Witness {
 pub struct Trail {
     /// How many of `frames` the next walk may use.
     len: usize,
-    /// The count of unloaded libraries when they were made.
-    unloads: usize,
     stack: Probe,
     /// Outermost first, like `witnesses`.
     frames: [Frame; DEPTH],
@@ -59,7 +77,7 @@ pub struct Trail {
 }
 
 impl Trail {
-    /// Forgets what it knew of another thread's stack.
+    /// Forgets all that it knew of the stack and the code.
     pub fn reset(&mut self) {
         (self.len, self.stack) = (0, Probe { start: 0, len: 0, known: [0; _] });
     }
@@ -67,15 +85,7 @@ impl Trail {
     /// The frames of the stack that `registers` belong to, outermost first. `describe` gives the
     /// rule and the site for a return address.
     #[inline(always)]
-    pub fn walk(
-        &mut self,
-        mut registers: Caller,
-        unloads: usize,
-        describe: impl Fn(usize) -> (Rule, Site),
-    ) -> &[Frame] {
-        if self.unloads != unloads {
-            (self.len, self.unloads) = (0, unloads);
-        }
+    pub fn walk(&mut self, mut registers: Caller, describe: impl Fn(usize) -> (Rule, Site)) -> &[Frame] {
         // The old frames below `kept` may still be on the stack.
         let (mut kept, mut new, mut whole) = (self.len.min(DEPTH), 0, true);
         while !self.meets_old_frame(registers, &mut kept, DEPTH - new) {
@@ -83,7 +93,7 @@ impl Trail {
             let caller = self.stack.step(registers, rule);
             let Some((sp, pc, fp)) = caller.filter(|_| new + 1 < DEPTH) else {
                 // Without a witness of its own, the last frame repeats one that always holds.
-                let always = Witness { address: memory::range_of(&ZERO).start, value: 0 };
+                let always = Witness::always();
                 self.steps[new % DEPTH] = Step { registers, site, flags: 0, pc: always, fp: always };
                 (kept, new, whole) = (0, new + 1, caller.is_none());
                 break;
@@ -96,6 +106,14 @@ impl Trail {
         self.adopt(kept, new);
         self.len = if whole { kept + new } else { 0 };
         &self.frames[..kept + new]
+    }
+
+    /// Whether the last walk depends on the frame pointer that it began with, and its witnesses,
+    /// unless it was cut short.
+    #[inline(always)]
+    pub fn proof(&self) -> Option<(bool, &[Witness])> {
+        let innermost = self.frames.get(self.len.wrapping_sub(1))?;
+        Some((innermost.needs_fp, &self.witnesses[..innermost.witnesses as usize]))
     }
 
     /// Lowers `kept` past the old frames that have returned, and says whether the walk can end at the next.
@@ -111,7 +129,7 @@ impl Trail {
             return false;
         }
         // SAFETY: going outwards and stopping at the first change reads only what a real walk would.
-        let changed = |witness: &Witness| unsafe { peek::<usize>(witness.address) } != witness.value;
+        let changed = |witness: &Witness| unsafe { witness.change() }.is_some();
         let Some(index) = self.witnesses[..old.witnesses as usize].iter().rposition(changed) else {
             return true;
         };
@@ -140,8 +158,6 @@ impl Trail {
         }
     }
 }
-
-static ZERO: usize = 0;
 
 /// Removes the signature that pointer authentication puts into a saved return address.
 #[inline(always)]
