@@ -98,12 +98,35 @@ static void the_registers_of_a_running_thread(void) {
 
 static void wait_in_handler(int) { on_stack(0); }
 
-static void *on_signal_stack(void *) {
+static void run_on_signal_stack(void (*handler)(int)) {
     CHECK(sigaltstack(&(stack_t){.ss_sp = unscanned(64 * KIB), .ss_size = 64 * KIB}, 0) == 0);
-    CHECK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = wait_in_handler, .sa_flags = SA_ONSTACK}, 0) == 0);
-    return raise(SIGUSR1), NULL;
+    CHECK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK}, 0) == 0);
+    raise(SIGUSR1);
 }
+
+static void *on_signal_stack(void *) { return run_on_signal_stack(wait_in_handler), NULL; }
 static void a_thread_on_its_signal_stack(void) { holds_until_it_ends(on_signal_stack); }
+
+static void just_wait(int) { sem_post(&ready), await(&go); }
+
+static void hold_and_be_interrupted(void) {
+    void *volatile pointer;
+    take(&pointer), run_on_signal_stack(just_wait);
+    USE(&pointer);
+}
+
+static void *interrupted(void *) { return hold_and_be_interrupted(), NULL; }
+
+static void *interrupted_on_a_fiber(void *) {
+    ucontext_t home, fiber;
+    make_fiber(&fiber, hold_and_be_interrupted, unscanned(64 * KIB), 64 * KIB, &home);
+    return swapcontext(&home, &fiber), NULL;
+}
+
+static void the_stack_that_a_handler_interrupted(void) {
+    holds_until_it_ends(interrupted);
+    holds_until_it_ends(interrupted_on_a_fiber);
+}
 
 static void *identity(void *argument) { return argument; }
 APART pthread_t pass_through_a_thread(void) { return start_thread(identity, new_probed(&held)); }
@@ -154,6 +177,15 @@ static void *fork_from_here(void *) {
 static void fork_while_other_threads_allocate(void) {
     fork_from_here(0);
     CHECK(pthread_join(start_thread(fork_from_here, 0), 0) == 0);
+}
+
+static void *fork_once(void *) { return CHECK(status_of(spawn(collect_and_keep)) == 0), NULL; }
+
+/* A thread is often given a pointer to the main thread's locals, which its child can still follow. */
+static void the_main_stack_outlasts_another_threads_fork(void) {
+    void *volatile pointer;
+    plant(&held, (void *)&pointer);
+    CHECK(pthread_join(start_thread(fork_once, (void *)&pointer), 0) == 0);
 }
 
 static void set_the_same_ids(void) { gc_collect(), CHECK(setuid(getuid()) == 0 && setgid(getgid()) == 0); }
@@ -211,5 +243,6 @@ static void __attribute__((constructor)) prepare(void) { sem_init(&ready, 0, 0),
 TESTS(TEST(a_thread_that_was_only_handed_a_pointer), TEST(another_threads_locals),
       TEST(a_thread_that_blocks_every_signal), TEST(a_thread_in_sigwait_sees_only_the_programs_signals),
       TEST(the_registers_of_a_running_thread), TEST(a_thread_on_its_signal_stack), TEST(a_threads_argument_and_result),
+      TEST(the_stack_that_a_handler_interrupted), TEST(the_main_stack_outlasts_another_threads_fork),
       TEST(fork_while_other_threads_allocate), TEST(setuid_reaches_every_thread), TEST(the_main_thread_may_exit_first),
       TEST(a_thread_may_get_the_id_of_one_that_ended))

@@ -161,6 +161,7 @@ impl Roots {
             self.visit_stacks(member, context, policy, visit)?;
             self.visit_locals(context.descriptor, &mut |range| visit(Source::ThreadLocals(member.id), range));
         }
+        self.visit_abandoned_main_stack(world, visit);
         if world.scope > Scope::Joined && !pthread::is_single_threaded() {
             // A thread that has not started holds its argument, and one that has ended its result.
             pthread::for_each_descriptor(|descriptor| {

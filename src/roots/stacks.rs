@@ -6,8 +6,9 @@
 
 use super::{Policy, Roots, Source, Visitor};
 use crate::heap::Object;
-use crate::sys::{memory, procfs, pthread};
-use crate::threads::{Context, Member};
+use crate::sys::arch::RED_ZONE;
+use crate::sys::{memory, procfs, pthread, signal};
+use crate::threads::{Context, Member, World};
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
@@ -47,6 +48,15 @@ impl Roots {
             }
             // The handler may have interrupted a fiber, whose saved stack pointer is then out of date.
             self.fibers.iter().filter(|&(_, saved_at)| saved_at != 0).for_each(|(fiber, _)| scan(fiber));
+            // Or one that nobody declared, which counts as running.
+            // SAFETY: the thread is using that part of its signal stack.
+            for left in unsafe { signal::stacks_left_for(context.signal_stack.clone(), pointer) } {
+                let own = created.clone().unwrap_or_else(|| self.main_stack_reaching(left));
+                if !own.contains(&left) && self.fibers.containing(left).is_none() && memory::is_readable(left)
+                {
+                    scan(left - RED_ZONE..self.end_of_undeclared(left)?);
+                }
+            }
         } else if let Some(fiber) = self.fibers.containing(pointer) {
             scan(pointer..fiber.end);
         } else if own.contains(&pointer) {
@@ -59,13 +69,26 @@ impl Roots {
             scan(pointer..top);
             return Some(());
         } else {
-            let block = Object::containing(pointer)
-                .map(Object::range)
-                .or_else(|| self.registered.containing(pointer));
-            scan(pointer..block.or_else(|| procfs::mapping_containing(pointer))?.end);
+            scan(pointer..self.end_of_undeclared(pointer)?);
         }
         scan(created.unwrap_or_else(|| self.whole_main_stack()));
         Some(())
+    }
+
+    /// Where the block of memory ends that an unknown stack lies in.
+    fn end_of_undeclared(&self, pointer: usize) -> Option<usize> {
+        let block =
+            Object::containing(pointer).map(Object::range).or_else(|| self.registered.containing(pointer));
+        Some(block.or_else(|| procfs::mapping_containing(pointer))?.end)
+    }
+
+    /// In the child of a fork by another thread, the main thread is gone but its locals can still be in use.
+    pub(super) fn visit_abandoned_main_stack(&mut self, world: &World, visit: &mut Visitor) {
+        // SAFETY: the threads stand still, so their descriptors are mapped.
+        let is_main = |(_, context): (_, &Context)| unsafe { context.descriptor.stack() }.is_none();
+        if self.mappings.has_lost_threads && !world.members().any(is_main) {
+            memory::for_each_readable(self.whole_main_stack(), |part| visit(Source::Stack(0), part));
+        }
     }
 
     /// The known part of the main stack, extended down to `pointer` if that is on it.

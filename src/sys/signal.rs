@@ -155,6 +155,23 @@ pub fn stack_range(stack: &libc::stack_t) -> core::ops::Range<usize> {
     stack.ss_sp as usize..stack.ss_sp as usize + stack.ss_size
 }
 
+/// The stack pointers that a thread may have left when a signal moved it to its signal `stack`. They are in
+/// the contexts that the kernel saved there, each of which describes that stack.
+///
+/// # Safety
+/// The stack must stay readable from `pointer` up while the iterator is used.
+pub unsafe fn stacks_left_for(stack: core::ops::Range<usize>, pointer: usize) -> impl Iterator<Item = usize> {
+    let last = stack.end.saturating_sub(size_of::<libc::ucontext_t>());
+    let alignment = align_of::<libc::ucontext_t>();
+    (pointer.next_multiple_of(alignment)..=last).step_by(alignment).filter_map(move |at| {
+        // SAFETY: the caller's promise, and any bits are a context.
+        let context = unsafe { &*(at as *const libc::ucontext_t) };
+        let described = (context.uc_stack.ss_sp as usize, context.uc_stack.ss_size);
+        let left = arch::interrupted_stack_pointer(context);
+        (described == (stack.start, stack.len()) && !stack.contains(&left)).then_some(left)
+    })
+}
+
 /// The calling thread's signal stack.
 pub fn alternate_stack() -> core::ops::Range<usize> {
     let mut stack = libc::stack_t { ss_sp: core::ptr::null_mut(), ss_flags: 0, ss_size: 0 };
