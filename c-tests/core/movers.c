@@ -1,91 +1,16 @@
-/* Threads move the only reference to each token between the heap, stacks and statics, while the verifier
- * checks every minor and every sliced collection. The argument is the number of collections to wait for. */
+/* The stress of movers.h, on tidemark.h. Slices mark while the other threads run. */
 // env: TIDEMARK_VERIFY=1 TIDEMARK_GENERATIONS=always TIDEMARK_MARKERS=3
 // env: TIDEMARK_VERIFY=1 TIDEMARK_GENERATIONS=always TIDEMARK_INCREMENTAL=1
 // env: TIDEMARK_VERIFY=1 TIDEMARK_INCREMENTAL=1
 // args: 24
 // link: shared
-#include "tracking.h"
+#include "movers.h"
 
-enum { THREADS = 3, CELLS = 1 << 15, TABLE = 1 << 18, STATICS = 64, LOCALS = 8, HOT = 64 };
-
-/* A token's seal is an object of its own, so a token that is marked and not traced shows too. */
-typedef struct { uint64_t number, *seal; } token;
-typedef token *_Atomic place;
-
-static place **cells, *table, statics[STATICS];
-static atomic_bool done;
-static atomic_long tokens = CELLS;
-
-static token *checked(token *held) { return CHECK(!held || (held->number & 1 && *held->seal == ~held->number)), held; }
-
-static token *new_token(uint64_t number) {
-    token *made = gc_malloc(sizeof *made);
-    made->number = number | 1;
-    *(made->seal = gc_malloc_atomic(sizeof *made->seal)) = ~made->number;
-    return made;
+static void make_places(void) {
+    table = gc_calloc(TABLE, sizeof *table);
+    for (int i = 0; i < CELLS; i++) cells[i] = gc_malloc(56);
 }
 
-/* Most moves stay near a point that shifts now and then, so pages keep going from clean to dirty and back. */
-static place *choose(uint64_t random, size_t near, place *locals) {
-    size_t index = random >> 8 & 255 ? near + (random >> 16) % HOT : random >> 16;
-    switch (random % 4) {
-    case 0: return cells[index % CELLS];
-    case 1: return &table[index % TABLE];
-    case 2: return &statics[index % STATICS];
-    default: return &locals[index % LOCALS];
-    }
-}
-
-/* For a while only a weak reference leads to the token. If that still yields it, it must live on. */
-APART token *lend(token *held, uint64_t random) {
-    gc_weak *weak = gc_weak_new(held);
-    held = 0, scrub();
-    churn(32 * KIB, 1000);
-    return (held = gc_weak_get(weak)) ? held : new_token(random);
-}
-
-static void *move(void *seed) {
-    uint64_t state = (uintptr_t)seed;
-    place locals[LOCALS] = {0};
-    token *held = 0;
-    for (size_t near = 0, step = 0; !done; step++) {
-        uint64_t random = next_random(&state);
-        if (step % 512 == 0) near = random >> 20;
-        held = checked(atomic_exchange(choose(random, near, locals), held));
-        switch (random >> 56) {
-        case 0 ... 15: tokens += !held; held = new_token(random); break;
-        case 16 ... 23: if (held) gc_free(held->seal), gc_free(held), held = 0, tokens--; break;
-        case 24: if (held && step % 8 == 0) held = checked(lend(held, random)); break;
-        case 25 ... 63: churn(1, 1 + (random >> 32) % 1000);
-        }
-    }
-    tokens -= !!held;
-    for (int i = 0; i < LOCALS; i++) tokens -= !!checked(locals[i]);
-    return 0;
-}
-
-int main(int argc, char **argv) {
-    pthread_t threads[THREADS];
-    CHECK(argc == 2);
-    skip_unless_writes_can_be_tracked();
-    cells = gc_calloc(CELLS, sizeof *cells), table = gc_calloc(TABLE, sizeof *table);
-    for (int i = 0; i < CELLS; i++) *(cells[i] = gc_malloc(56)) = new_token(i);
-
-    gc_stats before = stats();
-    for (uintptr_t i = 0; i < THREADS; i++) threads[i] = start_thread(move, (void *)i);
-    while (stats().collections < before.collections + atol(argv[1])) usleep(2000);
-    done = true;
-    for (int i = 0; i < THREADS; i++) CHECK(pthread_join(threads[i], 0) == 0);
-
-    for (int i = 0; i < CELLS; i++) tokens -= !!checked(*cells[i]);
-    for (int i = 0; i < TABLE; i++) tokens -= !!checked(table[i]);
-    for (int i = 0; i < STATICS; i++) tokens -= !!checked(statics[i]);
-    CHECK(tokens == 0);
-
-    gc_stats after = stats();
-    uint64_t collections = after.collections - before.collections, pauses = after.pauses - before.pauses;
-    printf("%lu collections, %lu minor, %lu pauses\n", collections, after.minor_collections, pauses);
-    if (getenv("TIDEMARK_GENERATIONS")) CHECK(after.minor_collections > collections / 2);
-    if (getenv("TIDEMARK_INCREMENTAL")) CHECK(after.mode == GC_MODE_INCREMENTAL && pauses > collections + 8);
-}
+static token *allocate_token(void) { return gc_malloc(sizeof(token)); }
+static void *hide(token *held) { return gc_weak_new(held); }
+static token *reveal(void *weak) { return gc_weak_get(weak); }
