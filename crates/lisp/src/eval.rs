@@ -12,7 +12,7 @@ use crate::error::{Error, Fault};
 use crate::operation::Operation;
 use crate::tree::{Arity, Call, Clause, Lambda, Node, defined};
 use crate::value::{Closure, Value};
-use crate::{heap, stack};
+use crate::{heap, stack, wipe};
 
 /// How many slots a frame has on the machine stack. The rare function that needs more has them on the heap.
 const NEAR_SLOTS: usize = 8;
@@ -110,6 +110,7 @@ impl Frame {
                         Next::Return(value) => return Ok(value),
                         Next::Run(lambda) => {
                             *self = frame;
+                            wipe::count_turn();
                             &lambda.body
                         }
                     }
@@ -179,8 +180,17 @@ impl Frame {
         operation.apply(left, right).map_err(|fault| fault.at(&call.location))
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn call(&mut self, call: &Call) -> Outcome {
+        if heap::pairs_are_limited() {
+            self.call_in_new_frame(call).map(|result| wipe::after_call(result))
+        } else {
+            self.call_in_new_frame(call)
+        }
+    }
+
+    #[inline(never)]
+    fn call_in_new_frame(&mut self, call: &Call) -> Outcome {
         let mut frame = Frame::default();
         match self.prepare(call, &mut frame)? {
             Next::Return(value) => Ok(value),

@@ -6,7 +6,7 @@
 //! allocation.
 //!
 //! The one rule: memory from `malloc`, such as a `Vec` or a `Box`, is not scanned. A value that lives
-//! only there must be given to [`keep`].
+//! only there must be given to [`keep`]. And [`crate::wipe`] helps the collector to keep no more than it must.
 
 use std::cell::Cell;
 use std::ptr::NonNull;
@@ -55,10 +55,15 @@ pub fn limit_pairs(cells: usize) {
     FREE_CELLS.set(cells);
 }
 
+pub fn pairs_are_limited() -> bool {
+    CELLS.get() != usize::MAX
+}
+
 /// Allocates exactly 16 bytes for a pair.
 #[inline]
 pub fn pair() -> Result<NonNull<Value>, Fault> {
     if FREE_CELLS.get() == 0 {
+        tidemark::wipe_stack();
         reclaim_cells()?;
     }
     FREE_CELLS.set(FREE_CELLS.get() - 1);
@@ -66,6 +71,7 @@ pub fn pair() -> Result<NonNull<Value>, Fault> {
 }
 
 #[cold]
+#[inline(never)]
 fn reclaim_cells() -> Result<(), Fault> {
     tidemark::collect();
     FREE_CELLS.set(CELLS.get().saturating_sub(PAIRS.live_objects()));

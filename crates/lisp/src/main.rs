@@ -22,6 +22,7 @@ mod stack;
 mod symbol;
 mod tree;
 mod value;
+mod wipe;
 
 use std::fmt::Display;
 use std::num::NonZeroUsize;

@@ -71,7 +71,11 @@ static PRIMITIVES: &[Primitive] = &[
     primitive(">=", AtLeast(2), Chain(Operation::GreaterOrEqual)),
     primitive("string-append", AtLeast(0), Run(|parts| Value::join(parts, string))),
     primitive("string-length", Exactly(1), Run(|of| fixnum(string(&of[0])?.chars().count() as i64))),
-    primitive("number->string", Exactly(1), Run(|of| Value::string(&number(of[0])?.to_string()))),
+    primitive(
+        "number->string",
+        Exactly(1),
+        Run(|of| Value::string(itoa::Buffer::new().format(number(of[0])?))),
+    ),
     primitive("symbol->string", Exactly(1), Run(symbol_to_string)),
     primitive("apply", Exactly(2), Apply),
     primitive("print", AtLeast(0), Run(print)),

@@ -37,6 +37,7 @@ impl Session {
         }
         stack::reset_limit();
         for (index, form) in program.iter().enumerate() {
+            tidemark::wipe_stack();
             let value = self.evaluate(form)?;
             if echo == Echo::Every || index + 1 == program.len() {
                 primitives::write_line(value).map_err(|fault| fault.at(&form.location))?;

@@ -11,8 +11,9 @@ use super::{REGISTERS, runtime};
 use crate::primitives::{Action, Primitive};
 use crate::tree::{Arity, Call, Lambda, Node};
 use crate::value::{Value, tag};
+use crate::{heap, wipe};
 
-/// The longest `list` that is built in line. Beyond this, compiling costs more than the call saves.
+/// The most arguments of a `list` or a sum that is emitted in line. Beyond this, compiling costs more than the call saves.
 const INLINE_ARGUMENTS: usize = 16;
 
 /// The primitive that `call` is sure to reach.
@@ -49,14 +50,19 @@ impl Translator<'_, '_> {
             let callee = self.value(&call.callee);
             let registers = self.registers(callee, call);
             let code = self.code_for(callee, call);
-            let result = self.emit.call_lisp(code, &registers);
+            let mut result = self.emit.call_lisp(code, &registers);
+            if heap::pairs_are_limited() {
+                result = self.emit.call_rust(wipe::after_call::<usize> as _, &[result]);
+            }
             self.checked(result)
         })
     }
 
     fn tail_call(&mut self, call: &'static Call) {
+        self.count_turn();
         let callee = self.value(&call.callee);
-        let registers = if self.looks_recursive(call) {
+        // A real tail call also clears the registers of the last turn's values, which `--cells` would count.
+        let registers = if self.looks_recursive(call) && !heap::pairs_are_limited() {
             let arguments = self.arguments(call);
             self.loop_if_running(callee, call, &arguments);
             self.pack(callee, call, |_, index| arguments[index])
@@ -65,6 +71,20 @@ impl Translator<'_, '_> {
         };
         let code = self.code_for(callee, call);
         self.emit.tail_call_lisp(code, &registers);
+    }
+
+    /// Emits [`wipe::count_turn`].
+    fn count_turn(&mut self) {
+        let (expired, next) = (self.emit.cold_block(), self.emit.block(0));
+        let countdown = self.emit.address(&wipe::COUNTDOWN);
+        let turns = self.emit.load(countdown, 0);
+        let left = self.emit.ins().iadd_imm_s(turns, -1);
+        self.emit.store(left, countdown, 0);
+        self.emit.branch(left, next, expired);
+        self.emit.enter(expired);
+        self.emit.call_rust(wipe::below_loop as _, &[]);
+        self.emit.jump(next, &[]);
+        self.emit.enter(next);
     }
 
     /// Whether `call` uses the name and the arity of the lambda that it is in.
@@ -88,7 +108,7 @@ impl Translator<'_, '_> {
         call.arguments.iter().map(|argument| self.value(argument)).collect()
     }
 
-    /// Emits the work of a primitive in place of its call, if that can be done.
+    /// Emits the work of a primitive, or a call straight to it, if the dispatcher can be spared.
     fn inline_primitive(&mut self, call: &'static Call) -> Option<Word> {
         let (primitive, count, location) = (known_primitive(call)?, call.arguments.len(), &call.location);
         match (primitive.action, primitive.operation(count)) {
@@ -105,6 +125,12 @@ impl Translator<'_, '_> {
                 Some(
                     items.rfold(nil, |rest, item| self.allocate(runtime::cons as _, &[item, rest], location)),
                 )
+            }
+            (Action::Run(_), _) if count <= REGISTERS && primitive.arity.accepts(count) => {
+                let callee = self.emit.address(primitive);
+                let registers = self.registers(callee, call);
+                let result = self.emit.call_rust(runtime::run_primitive as _, &registers);
+                Some(self.checked(result))
             }
             _ => None,
         }

@@ -8,6 +8,7 @@ use super::{Code, LARGEST_LAMBDA, REGISTERS, code_of};
 use crate::dispatch::{Step, dispatch};
 use crate::error::{Error, Fault, Location};
 use crate::operation::Operation;
+use crate::primitives::{Action, Primitive};
 use crate::tree::{self, Call, Lambda};
 use crate::value::{Closure, Value};
 use crate::{eval, heap, stack};
@@ -57,6 +58,20 @@ pub extern "C" fn new_box(contents: Value, location: &Location) -> Value {
 
 pub extern "C" fn new_closure(lambda: &'static Lambda) -> Value {
     or_fail(Closure::new(lambda).map(Value::from), &lambda.location)
+}
+
+/// Runs a plain Rust function, which accepts as many of the arguments as `call` has.
+pub extern "C" fn run_primitive(
+    primitive: &Primitive,
+    call: &Call,
+    a: Value,
+    b: Value,
+    c: Value,
+    d: Value,
+) -> Value {
+    let Action::Run(function) = primitive.action else { unreachable!("only these are called directly") };
+    let arguments: [Value; REGISTERS] = [a, b, c, d];
+    or_fail(function(&arguments[..call.arguments.len()]), &call.location)
 }
 
 /// The address of a row for the arguments of `call`.

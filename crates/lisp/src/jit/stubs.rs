@@ -5,6 +5,7 @@ use cranelift_codegen::ir::InstBuilder;
 use super::emitter::{Emitter, field};
 use super::{Code, REGISTERS, runtime};
 use crate::value::Value;
+use crate::wipe;
 
 /// Emits the [`super::Entry`], through which Rust starts a top-level form.
 pub fn entry(emit: &mut Emitter, dispatcher: Code) {
@@ -29,6 +30,11 @@ pub fn dispatcher(emit: &mut Emitter) {
 
     emit.enter(jump);
     let registers: Vec<_> = (0..count).map(|index| emit.load(saved, field(index, 0))).collect();
+    // The callee's frame takes the place of this one. It may run for ever, and the first arguments of a
+    // loop must not stay visible in its gaps, nor in those of its callees.
+    let nil = emit.constant(Value::NIL);
+    (0..count).for_each(|index| emit.store(nil, saved, field(index, 0)));
+    let code = emit.call_rust(wipe::after_call::<usize> as _, &[code]);
     emit.tail_call_lisp(code, &registers);
 
     emit.enter(done);

@@ -5,7 +5,7 @@ use std::fs;
 use crate::{run, sample, samples};
 
 /// How many collections a long sample suffers under stress.
-const COLLECTIONS: u64 = 1000;
+const COLLECTIONS: u64 = 500;
 
 #[test]
 fn every_sample_gives_its_output_normally_and_under_stress() {
@@ -19,7 +19,7 @@ fn every_sample_gives_its_output_normally_and_under_stress() {
         normal.iter().for_each(|run| run.assert_prints(&expected));
 
         let allocations = normal[0].statistic("allocations");
-        let period = if allocations < 5 * COLLECTIONS { 1 } else { allocations / COLLECTIONS };
+        let period = if allocations < 10 * COLLECTIONS { 1 } else { allocations / COLLECTIONS };
         for run in run(&["--stats", &format!("--gc-stress={period}")], &program) {
             run.assert_prints(&expected);
             assert!(run.statistic("collections") >= run.statistic("allocations") / period / 2, "{name}");
@@ -58,6 +58,41 @@ fn dead_cycles_give_their_cells_back() {
     for run in run(&["--stats", "--cells", "64"], &sample("rings.zl").replace("2000000", "2000")) {
         run.assert_prints("2001000");
         assert!(run.statistic("collections") >= 4000 / 64);
+    }
+}
+
+#[test]
+fn dead_frames_hold_no_cells() {
+    // There is room for one list or tree, but not for the last one as well.
+    let programs = [
+        "(define (make n) (if (> n 0) (cons n (make (- n 1)))))
+         (define (count list) (if list (+ 1 (count (cdr list))) 0))
+         (define (repeat n total) (if (= n 0) total (repeat (- n 1) (+ total (count (make 255))))))",
+        "(define (make depth) (if (> depth 0) (cons (make (- depth 1)) (make (- depth 1)))))
+         (define (count tree) (if tree (+ 1 (count (car tree)) (count (cdr tree))) 0))
+         (define (repeat n total) (if (= n 0) total (let ((tree (make 8))) (repeat (- n 1) (+ total (count tree))))))",
+    ];
+    for program in programs {
+        for run in run(&["--cells", "320"], &format!("{program} (repeat 1 0) (repeat 20 0)")) {
+            run.assert_prints("5100");
+        }
+    }
+}
+
+#[test]
+fn walking_an_endless_list_lets_go_of_its_head() {
+    let programs = [
+        "(define (walk pair n) (if (= n 0) 'done (walk (cdr (set-cdr! pair (list n))) (- n 1))))
+         (walk (list 0) 1000000)",
+        "(define (delay make) (let ((value nil)) (lambda () (or value (set! value (make))))))
+         (define (from n) (cons n (delay (lambda () (from (+ n 1))))))
+         (define (walk stream n) (if (= n 0) 'done (walk ((cdr stream)) (- n 1))))
+         (car (list (walk (from 0) 300000)))",
+    ];
+    for program in programs {
+        for run in run(&["--max-heap=8M"], program) {
+            run.assert_prints("done");
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 mod collector;
 mod errors;
 mod language;
+mod random;
 mod repl;
 
 use std::fs;
