@@ -6,8 +6,8 @@ use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 
-/// The largest source file. It keeps offsets within 32 bits, and stops a read of an endless device.
-const MAX_BYTES: u64 = 256 << 20;
+/// The largest source file. Compiling takes some fifty times its size, and offsets must fit 32 bits.
+const MAX_BYTES: u64 = 64 << 20;
 
 /// A range of bytes in [`Source::text`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
