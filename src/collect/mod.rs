@@ -22,7 +22,7 @@ use crate::heap::{Heap, PAGE};
 use crate::mark::{Markers, interior};
 use crate::roots::Roots;
 use crate::settings::{Generations, Settings};
-use crate::sys::memory::OutOfMemory;
+use crate::sys::memory::{self, OutOfMemory};
 use crate::sys::{print, pthread};
 use crate::threads::{Registry, Scope, Thread};
 use core::sync::atomic::AtomicBool;
@@ -96,7 +96,8 @@ impl Collector {
             ));
         }
         self.markers.start()?;
-        self.roots.start()?;
+        let own = memory::range_of(self);
+        self.roots.start(own)?;
         self.heap.start()?;
         self.settings = Settings::from_environment();
         self.pacer.generations = self.settings.generations;

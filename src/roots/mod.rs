@@ -67,8 +67,10 @@ pub struct Roots {
     pub registered: Ranges,
     /// Declared stacks, each noted with the address of its saved stack pointer, or zero.
     pub fibers: Ranges,
-    /// The start and end of each part of the data and the registered ranges to leave out, sorted.
+    /// The start and end of each part of the data and the registered ranges to leave out.
     excluded: Array<(usize, usize)>,
+    /// The collector's own state, whose padding holds whatever was on the stack when it was written.
+    own: (usize, usize),
     /// The id and size of each library's thread-locals.
     module_locals: Array<(usize, usize)>,
     /// The lowest address known to be on the main thread's stack.
@@ -97,22 +99,32 @@ impl Roots {
             registered: Ranges::new(),
             fibers: Ranges::new(),
             excluded: Array::new(),
+            own: (0, 0),
             module_locals: Array::new(),
             main_stack_floor: usize::MAX,
         }
     }
 
-    /// Takes the memory that a collection will need when none is left.
-    pub fn start(&mut self) -> Result<(), OutOfMemory> {
+    /// Takes the memory that a collection will need when none is left. `own` is never a root.
+    pub fn start(&mut self, own: Range<usize>) -> Result<(), OutOfMemory> {
+        self.own = (own.start, own.end);
         self.module_locals.reserve(1)
     }
 
     /// Stops scanning a part of the static data.
     pub fn exclude(&mut self, range: Range<usize>) -> Result<(), OutOfMemory> {
-        let place = self.excluded.partition_point(|&(start, _)| start < range.start);
-        self.excluded.push((range.start, range.end))?;
-        self.excluded[place..].rotate_right(1);
-        Ok(())
+        self.excluded.push((range.start, range.end.max(range.start)))
+    }
+
+    /// Makes the exclusions' ends ascend as well as their starts, so that they can be searched.
+    fn order_exclusions(&mut self) {
+        self.excluded.sort_unstable();
+        let mut reached = 0;
+        self.excluded.retain(|&mut (_, end)| {
+            let reaches_further = end > reached;
+            reached = reached.max(end);
+            reaches_further
+        });
     }
 
     pub fn clear_exclusions(&mut self) {
@@ -120,7 +132,8 @@ impl Roots {
     }
 
     fn visit_included(excluded: &[(usize, usize)], source: Source, range: Range<usize>, visit: &mut Visitor) {
-        for_each_part_outside(excluded, range, &mut |part| visit(source, part));
+        let passed = excluded.partition_point(|&(_, end)| end <= range.start);
+        for_each_part_outside(&excluded[passed..], range, &mut |part| visit(source, part));
     }
 
     /// Prepares for a look at the roots and the heap, which [`Mappings::restore`] ends.
@@ -132,11 +145,14 @@ impl Roots {
     /// Visits every root. `None` means that some could not be found, so nothing may be freed.
     pub fn for_each(&mut self, world: &World, policy: &dyn Policy, visit: &mut Visitor) -> Option<()> {
         self.module_locals.clear();
+        self.order_exclusions();
         let mut complete = true;
         let module = |module: &Module| {
             for segment in module.data().filter(|segment| policy.scans_data(module, segment.clone())) {
                 memory::for_each_readable(segment, |part| {
-                    Self::visit_included(&self.excluded, Source::Data, part, visit)
+                    for_each_part_outside(&[self.own], part, &mut |part| {
+                        Self::visit_included(&self.excluded, Source::Data, part, visit)
+                    })
                 });
             }
             if module.id != 0 && module.locals_size() > 0 {
