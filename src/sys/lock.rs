@@ -1,37 +1,10 @@
-//! Futexes, and a lock built on one that a forked child can release.
+//! A lock, built on a futex, that a forked child can release.
 
+use super::sync::AtomicU32;
+pub use super::sync::{spin_until, wait, wake};
 use core::cell::UnsafeCell;
 use core::ops::{Deref, DerefMut};
-use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-
-/// Sleeps while `word` holds `value`, for at most `nanoseconds` if given. May return early.
-pub fn wait(word: &AtomicU32, value: u32, nanoseconds: Option<u64>) {
-    let _errno = super::SavedErrno::save();
-    let limit = nanoseconds.map(|ns| libc::timespec {
-        tv_sec: (ns / 1_000_000_000) as i64,
-        tv_nsec: (ns % 1_000_000_000) as i64,
-    });
-    let limit = limit.as_ref().map_or(core::ptr::null(), core::ptr::from_ref);
-    // SAFETY: both addresses are valid for the call.
-    unsafe {
-        libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG, value, limit)
-    };
-}
-
-/// Wakes up to `count` threads that wait on `word`.
-pub fn wake(word: &AtomicU32, count: i32) {
-    // SAFETY: the address is only a key.
-    unsafe { libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG, count) };
-}
-
-/// Spins for a few tens of microseconds at most. Returns whether `done` became true.
-pub fn spin_until(mut done: impl FnMut() -> bool) -> bool {
-    (0..1000).any(|_| {
-        core::hint::spin_loop();
-        done()
-    })
-}
 
 const OPEN: u32 = 0;
 const HELD: u32 = 1;

@@ -19,6 +19,7 @@ pub mod pthread;
 pub mod residence;
 pub mod sanitizer;
 pub mod signal;
+pub mod sync;
 pub mod write_watch;
 
 /// The size of a pointer, and the alignment at which one is recognised.

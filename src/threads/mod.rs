@@ -5,11 +5,12 @@
 
 pub mod cache;
 mod context;
+mod handler;
 mod parking;
 mod world;
 
 pub use context::Context;
-pub use parking::accept_requests;
+pub use handler::accept_requests;
 pub use world::{Member, Scope, World};
 
 use crate::heap::Heap;

@@ -6,7 +6,7 @@
 //!
 //! A thread that does not answer in time makes the stop fail, and the caller puts its work off.
 
-use super::parking::{PARKING, Parking, Ticket};
+use super::handler::{PARKING, Parked};
 use super::{Context, Registry, Thread};
 use crate::sys::array::Array;
 use crate::sys::lock::{Guard, Lock};
@@ -161,7 +161,7 @@ impl World<'_> {
         if !self.members.iter().any(Member::is_running) {
             return Some(());
         }
-        signal::install::<Parking>().then_some(())?;
+        signal::install::<Parked>().then_some(())?;
         let process = sys::process_id();
         let (mut progress, mut nap, mut slow) = (sys::now(), 100_000, false);
         loop {
@@ -195,19 +195,19 @@ impl World<'_> {
     }
 
     fn admit_arrivals(&mut self) {
-        for ticket in PARKING.tickets() {
-            let first = self.members.partition_point(|member| member.id < ticket.id);
-            let claimants = self.members[first..].iter_mut().take_while(|member| member.id == ticket.id);
-            claimants.filter(|member| member.is_running()).for_each(|member| admit(member, ticket));
+        for parked in PARKING.parked() {
+            let first = self.members.partition_point(|member| member.id < parked.id);
+            let claimants = self.members[first..].iter_mut().take_while(|member| member.id == parked.id);
+            claimants.filter(|member| member.is_running()).for_each(|member| admit(member, parked));
         }
     }
 }
 
-fn admit(member: &mut Member, ticket: &'static Ticket) {
-    if member.thread.is_some_and(|thread| !thread.is(ticket.thread)) {
+fn admit(member: &mut Member, parked: &'static Parked) {
+    if member.thread.is_some_and(|thread| !thread.is(parked.thread)) {
         member.end();
     }
-    member.status = Status::Still(&ticket.context);
+    member.status = Status::Still(&parked.context);
 }
 
 /// Whether a thread that has not answered never will. Reading `/proc` is kept for likely cases and long waits.
