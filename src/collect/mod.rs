@@ -159,6 +159,7 @@ impl Collector {
         if self.manual || is_all_mallocs || !self.may_collect() {
             return Some(usize::MAX);
         }
+        self.pacer.mind_quota(bytes);
         if self.settings.stress > 0 {
             self.stressed = (self.stressed + 1) % self.settings.stress;
             (self.stressed > 0).then_some(())?;

@@ -7,10 +7,13 @@ use crate::heap::PAGE;
 use crate::heap::pages::REGION;
 use crate::heap::usage::USAGE;
 use crate::settings::Generations;
+use crate::sys::limits;
 
 const MIB: usize = 1 << 20;
 /// Below this size the heap grows without collecting.
 const LEAST_HEAP: usize = 4 * MIB;
+/// A heap smaller than this does not ask how much memory it may have.
+const FIRST_LOOK: usize = 8 * MIB;
 /// The most minor collections in a row, which bounds how long old garbage waits.
 const MOST_MINORS: usize = 24;
 /// Generations are not tried while a full collection takes less work than this.
@@ -67,6 +70,9 @@ pub struct Pacer {
     penalty: usize,
     /// The bytes worth keeping resident after each of the last few full collections.
     wanted: [usize; 3],
+    /// The size that the heap should stay within if it can, and the size at which to ask for that again.
+    quota: usize,
+    next_look: usize,
 }
 
 impl Pacer {
@@ -86,12 +92,38 @@ impl Pacer {
             wait: 0,
             penalty: 2,
             wanted: [0; 3],
+            quota: usize::MAX,
+            next_look: FIRST_LOOK,
         }
     }
 
     /// Net bytes allocated since the last collection.
     pub fn allocated(&self) -> usize {
         USAGE.bytes().saturating_sub(self.base)
+    }
+
+    /// Keeps up with the memory that the control groups leave, before the heap grows by `bytes`.
+    /// It asks more often the nearer the heap comes to that.
+    #[inline]
+    pub fn mind_quota(&mut self, bytes: usize) {
+        let resident = USAGE.resident_pages.get() * PAGE;
+        if resident.saturating_add(bytes) > self.next_look {
+            self.quota = limits::memory_for_heap(resident) / 8 * 7;
+            let halfway = self.quota.saturating_sub(resident) / 2;
+            self.next_look = resident + halfway.min(3 * resident + FIRST_LOOK).max(resident / 16);
+            self.fit_budget();
+        }
+    }
+
+    /// A full quota still leaves some room, because a program that only collects is no better than a dead one.
+    fn fit_budget(&mut self) {
+        let spare = self.quota.saturating_sub(USAGE.span_pages.get() * PAGE);
+        let most = self.allocated().saturating_add(spare).max(self.base / 16).max(MIB / 2);
+        (self.budget, self.full_budget) = (self.budget.min(most), self.full_budget.min(most));
+    }
+
+    fn least_heap(&self) -> usize {
+        self.least_heap.min(self.quota)
     }
 
     /// The most pages that may be resident after allocating `bytes` more without a collection.
@@ -101,12 +133,12 @@ impl Pacer {
         if self.allocated().saturating_add(bytes) < self.budget {
             return usize::MAX;
         }
-        USAGE.resident_pages.get().next_multiple_of(REGION).max(self.least_heap / PAGE)
+        USAGE.resident_pages.get().next_multiple_of(REGION).max(self.least_heap() / PAGE)
     }
 
     /// How many bytes can be allocated between two collections.
     pub fn room(&self) -> usize {
-        self.budget.max(self.least_heap.saturating_sub(self.base))
+        self.budget.max(self.least_heap().saturating_sub(self.base))
     }
 
     /// Lets the heap grow for a while, because a collection could not be done.
@@ -124,6 +156,7 @@ impl Pacer {
         if self.expects_frees && grown > outcome.allocated / 8 * 7 {
             self.budget = self.budget.max(outcome.live + outcome.live.min(32 * MIB));
         }
+        self.fit_budget();
         self.next = match self.generations {
             Generations::Off => Extent::Full,
             Generations::WhereTheyPay => self.next,
@@ -181,7 +214,7 @@ impl Pacer {
     /// How many pages to keep resident: enough for the last few collections' needs, or only for the last.
     pub fn pages_to_keep(&self, promptly: bool) -> usize {
         let wanted = if promptly { self.wanted[0] } else { self.wanted.into_iter().fold(0, usize::max) };
-        wanted.max(self.least_heap) / PAGE
+        wanted.max(self.least_heap).min(self.quota) / PAGE
     }
 
     /// How many pages to keep resident when explicit frees have left many unused, if they have.

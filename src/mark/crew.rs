@@ -8,10 +8,11 @@ use super::marker::Marker;
 use crate::heap::entry::Entry;
 use crate::sys::array::Array;
 use crate::sys::helper::Helper;
+use crate::sys::limits;
 use crate::sys::lock::{self, Lock};
+use crate::sys::sync::{AtomicBool, AtomicU32};
 use core::ffi::c_void;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicU32};
 
 /// The most markers, the collecting thread included.
 pub const MOST_MARKERS: usize = 16;
@@ -143,9 +144,17 @@ impl Crew {
 
     pub fn markers(&self) -> usize {
         if self.limit == 0 {
-            crate::sys::limits::processors().min(MOST_MARKERS / 2)
+            limits::processors().min(MOST_MARKERS / 2)
         } else {
             self.limit.min(MOST_MARKERS)
+        }
+    }
+
+    /// More markers than a control group has time for would get the whole program throttled.
+    fn helpers(&self) -> usize {
+        match self.markers() {
+            markers @ 2.. if self.limit == 0 => markers.min(limits::processor_quota()) - 1,
+            markers => markers - 1,
         }
     }
 
@@ -159,7 +168,7 @@ impl Crew {
         EXCHANGE.work(leader, true, |leader| {
             let worthwhile =
                 leader.work - began >= (WORK_PER_HELPER << started) / 4 && leader.stack.len() >= 4;
-            if worthwhile && started < *most.get_or_insert_with(|| self.markers() - 1) {
+            if worthwhile && started < *most.get_or_insert_with(|| self.helpers()) {
                 match self.hands[started].start(leader) {
                     true => started += 1,
                     false => most = Some(started),
@@ -186,7 +195,8 @@ impl Hand {
     }
 
     fn hand_in(&mut self, leader: &mut Marker) {
-        if !lock::spin_until(|| self.finished.load(Acquire)) {
+        // The kernel promises no ordering when it reports a thread's end, so the flag is read after that too.
+        while !lock::spin_until(|| self.finished.load(Acquire)) {
             self.thread.join();
         }
         leader.work += core::mem::take(&mut self.marker.work);

@@ -1,4 +1,13 @@
 //! How much of the machine this process may use.
+//!
+//! Control groups, of either version, are looked for where systemd and container runtimes mount them. That
+//! takes a dozen system calls, so nothing asks at start-up.
+
+use super::file::File;
+use super::print::Text;
+use super::procfs::{fields, number};
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 /// The number of processors that the calling thread may run on.
 pub fn processors() -> usize {
@@ -8,4 +17,106 @@ pub fn processors() -> usize {
         libc::sched_getaffinity(0, size_of_val(&set), &mut set);
         (libc::CPU_COUNT(&set) as usize).max(1)
     }
+}
+
+/// How many processors' time the control groups allow, rounded up. The answer may be some seconds old.
+pub fn processor_quota() -> usize {
+    const LIFETIME: u64 = 10_000_000_000;
+    static QUOTA: AtomicUsize = AtomicUsize::new(usize::MAX);
+    static EXPIRY: AtomicU64 = AtomicU64::new(0);
+    let now = super::now();
+    if now >= EXPIRY.load(Relaxed) {
+        QUOTA.store(least_of_groups("cpu", |group| group.processors()).max(1), Relaxed);
+        EXPIRY.store(now + LIFETIME, Relaxed);
+    }
+    QUOTA.load(Relaxed)
+}
+
+/// How many bytes the control groups leave for a heap that now takes `heap` of them.
+pub fn memory_for_heap(heap: usize) -> usize {
+    least_of_groups("memory", |group| {
+        let limit = group.memory_limit()?;
+        Some(limit.saturating_sub(group.unreclaimable_memory().unwrap_or(0).saturating_sub(heap)))
+    })
+}
+
+/// The directory of a control group.
+struct Group<'a> {
+    /// Where its hierarchy is under `/sys/fs/cgroup`: a controller's name in version 1, and empty in version 2.
+    hierarchy: &'a str,
+    path: &'a str,
+}
+
+impl Group<'_> {
+    /// The first answer that `parse` has for a line of a file.
+    fn read<T>(&self, file: &str, parse: impl Fn(&[u8]) -> Option<T>) -> Option<T> {
+        let path = Text::<320>::format(format_args!("/sys/fs/cgroup/{}{}/{file}", self.hierarchy, self.path));
+        let mut answer = None;
+        File::open(path.as_c_str())?.for_each_line(|line| answer = answer.take().or_else(|| parse(line)))?;
+        answer
+    }
+
+    /// No limit is written as `max` or -1, neither of which is a number here.
+    fn number(&self, file: &str, field: usize) -> Option<usize> {
+        self.read(file, |line| number(fields(line).nth(field)?, 10))
+    }
+
+    fn processors(&self) -> Option<usize> {
+        let (quota, period) = match self.hierarchy {
+            "" => (self.number("cpu.max", 0)?, self.number("cpu.max", 1)?),
+            _ => (self.number("cpu.cfs_quota_us", 0)?, self.number("cpu.cfs_period_us", 0)?),
+        };
+        Some(quota.div_ceil(period.max(1)))
+    }
+
+    fn memory_limit(&self) -> Option<usize> {
+        /// Version 1 writes no limit as a number above this.
+        const UNLIMITED: usize = 1 << 62;
+        match self.hierarchy {
+            "" => ["memory.max", "memory.high"].into_iter().filter_map(|file| self.number(file, 0)).min(),
+            _ => self.number("memory.limit_in_bytes", 0).filter(|&limit| limit < UNLIMITED),
+        }
+    }
+
+    /// What its processes use, without the cache of files, which the kernel gives up when it must.
+    fn unreclaimable_memory(&self) -> Option<usize> {
+        let keys =
+            if self.hierarchy.is_empty() { ["anon ", "shmem "] } else { ["total_rss ", "total_shmem "] };
+        let value =
+            |key: &str| self.read("memory.stat", |line| number(line.strip_prefix(key.as_bytes())?, 10));
+        keys.into_iter().filter_map(value).reduce(usize::saturating_add)
+    }
+}
+
+/// The least `limit` of this process's group and the groups above it.
+///
+/// A container may see its own group at the top and a path that leads nowhere; the climb ends at the top too.
+fn least_of_groups(controller: &str, limit: impl Fn(&Group) -> Option<usize>) -> usize {
+    let climb = |hierarchy, path: &str| {
+        let parent = |path: &_| str::rsplit_once(path, '/').map(|(parent, _)| parent.len());
+        let lengths =
+            core::iter::successors(Some(path.trim_end_matches('/').len()), |&len| parent(&path[..len]));
+        lengths.filter_map(|len| limit(&Group { hierarchy, path: &path[..len] })).min()
+    };
+    let (mut old, mut unified) = (None, None);
+    // A line is a number, the controllers of a hierarchy of version 1 or else nothing, and a path.
+    let listed = File::open(c"/proc/self/cgroup").and_then(|file| {
+        file.for_each_line(|line| {
+            let mut parts =
+                line.utf8_chunks().next().map_or("", |chunk| chunk.valid()).splitn(3, ':').skip(1);
+            match (parts.next(), parts.next()) {
+                (Some(""), Some(path)) if old.is_none() => unified = climb("", path),
+                (Some(names), Some(path)) if names.split(',').any(|name| name == controller) => {
+                    old = Some(climb(controller, path))
+                }
+                _ => {}
+            }
+        })
+    });
+    let found = if listed.is_some() {
+        old.unwrap_or(unified)
+    } else {
+        climb("", "").or_else(|| climb(controller, ""))
+    };
+    found.unwrap_or(usize::MAX)
 }
