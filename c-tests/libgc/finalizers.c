@@ -1,8 +1,12 @@
 /* Every order of finalization, short and long links, and toggle references. */
 // link: shared
+// env:
+// env: TIDEMARK_VERIFY=1 TIDEMARK_GENERATIONS=always
+// env: TIDEMARK_VERIFY=1 GC_ENABLE_INCREMENTAL=1
 #include "scenario.h"
 
 #include <gc/javaxfc.h>
+#include <setjmp.h>
 
 typedef void registration(void *, GC_finalization_proc, void *, GC_finalization_proc *, void **);
 struct node { struct node *next; uintptr_t serial; };
@@ -99,6 +103,18 @@ static void allocation_alone_runs_them(void) {
     repeat(make_pair);
     for (int i = 0; i < 200 && first_ran < MOST; i++) hz_churn(MB);
     MUST(first_ran >= MOST);
+}
+
+static jmp_buf escape;
+static void jump_out(void *object, void *data) { longjmp(escape, 1); }
+static void make_jumper(int i) { GC_register_finalizer(GC_malloc(16), jump_out, 0, 0, 0); }
+
+static void a_finalizer_that_jumps_out_does_not_hold_up_the_rest(void) {
+    static int jumps;
+    repeat(make_jumper);
+    if (setjmp(escape)) jumps++;
+    for (int i = 0; i < 20 && jumps < 3; i++) collect_once();
+    MUST(jumps == 3);
 }
 
 static void register_another(void *object, void *data) { GC_register_finalizer(object, count, data, 0, 0); }
@@ -222,4 +238,4 @@ SCENARIOS(SCENARIO(ordered_finalizers_take_one_collection_for_each_link), SCENAR
           SCENARIO(allocation_alone_runs_them), SCENARIO(finalize_all_reaches_live_objects_and_new_finalizers),
           SCENARIO(short_links_go_before_revival_and_long_links_after), SCENARIO(links_move_and_change_target),
           SCENARIO(a_link_dies_with_its_holder), SCENARIO(a_link_breaks_a_cycle_before_the_order_is_decided),
-          SCENARIO(toggle_references_follow_the_callback))
+          SCENARIO(a_finalizer_that_jumps_out_does_not_hold_up_the_rest), SCENARIO(toggle_references_follow_the_callback))

@@ -1,5 +1,8 @@
 /* Kinds with descriptors and mark procedures, and typed, gcj and disclaimed objects. */
 // link: shared
+// env:
+// env: TIDEMARK_VERIFY=1 TIDEMARK_GENERATIONS=always
+// env: TIDEMARK_VERIFY=1 GC_ENABLE_INCREMENTAL=1
 #include "scenario.h"
 
 #include <gc/gc_disclaim.h>

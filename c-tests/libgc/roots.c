@@ -1,6 +1,9 @@
 /* The ways in which a program adds roots and takes them away. */
 // link: shared
 // libraries: libslots
+// env:
+// env: TIDEMARK_VERIFY=1 TIDEMARK_GENERATIONS=always
+// env: TIDEMARK_VERIFY=1 GC_ENABLE_INCREMENTAL=1
 #include "scenario.h"
 
 static void *volatile in_data[MANY], *volatile excluded[MANY];
@@ -94,7 +97,8 @@ static void the_hook_pushes_ranges_and_sets_marks(void) {
     GC_enable();
     GC_word before = GC_get_gc_no();
     hz_collect();
-    KEPT(all); KEPT(conditional); KEPT(eager); KEPT(marked); GONE(behind);
+    KEPT(all); KEPT(conditional); KEPT(eager); KEPT(marked);
+    if (!GC_is_incremental_mode()) GONE(behind);
     MUST(calls == (int)(GC_get_gc_no() - before));
 }
 

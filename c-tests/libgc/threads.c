@@ -1,4 +1,8 @@
 /* Registration, blocking calls, stack bottoms, the lock, and stopping threads on request. */
+// link: shared
+// env:
+// env: TIDEMARK_VERIFY=1 TIDEMARK_GENERATIONS=always
+// env: TIDEMARK_VERIFY=1 GC_ENABLE_INCREMENTAL=1
 #include "scenario.h"
 
 #include <gc/javaxfc.h>

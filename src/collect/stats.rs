@@ -112,11 +112,9 @@ impl Collector {
         let traffic = self.threads.traffic();
         let read = |counter: &Counter| counter.get() as u64;
         let (live, spans) = (HISTORY.live.get(), HISTORY.span_bytes.get());
-        let allocated = (USAGE.taken.get() + traffic.freed_bytes)
-            .saturating_sub(traffic.cached_bytes + traffic.unused_bytes);
         Stats {
             allocations: traffic.allocations as u64,
-            allocated_bytes: allocated as u64,
+            allocated_bytes: traffic.allocated_bytes() as u64,
             collections: read(&HISTORY.collections),
             minor_collections: read(&HISTORY.minors),
             reclaimed_bytes: read(&USAGE.reclaimed),

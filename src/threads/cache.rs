@@ -369,6 +369,14 @@ pub struct Traffic {
     pub unused_bytes: usize,
 }
 
+impl Traffic {
+    /// The bytes ever handed to the program, if these are the totals of all caches.
+    pub fn allocated_bytes(&self) -> usize {
+        let taken = crate::heap::usage::USAGE.taken.get();
+        (taken + self.freed_bytes).saturating_sub(self.cached_bytes + self.unused_bytes)
+    }
+}
+
 impl core::ops::Add for Traffic {
     type Output = Self;
 

@@ -270,7 +270,7 @@ GC_SETTING(GC_toggleref_func, toggleref_func);
 GC_API int GC_toggleref_add(void *object, int strong);
 
 /* ---- Threads and stacks ----
- * A thread is registered by its first call, and leaves when it ends. */
+ * A thread is scanned from its first allocation until it ends, whether or not it registers. */
 
 /* The cold end of a stack: its highest address. */
 struct GC_stack_base {

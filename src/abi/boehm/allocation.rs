@@ -1,6 +1,6 @@
 //! Allocating, resizing and freeing, and asking about objects.
 
-use super::start::start;
+use super::start::{has_started, start};
 use super::variables::variables;
 use super::{control, messages, statistics};
 use crate::abi::or_null;
@@ -14,13 +14,27 @@ use core::ptr::{NonNull, null_mut};
 type OutOfMemoryFn = unsafe extern "C-unwind" fn(usize) -> *mut c_void;
 
 variables! {
-    #[unsafe(no_mangle)]
-    pub GC_all_interior_pointers: c_int = 1, GC_set_all_interior_pointers, GC_get_all_interior_pointers;
+    #[unsafe(no_mangle)] pub GC_all_interior_pointers: c_int = 1;
     #[unsafe(no_mangle)] GC_oom_fn: Option<OutOfMemoryFn> = Some(give_up), GC_set_oom_fn, GC_get_oom_fn;
 }
 
 extern "C-unwind" fn give_up(_bytes: usize) -> *mut c_void {
     null_mut()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_set_all_interior_pointers(on: c_int) {
+    let mut collector = crate::collect::lock();
+    GC_all_interior_pointers.set(on);
+    // A restriction waits for the next collection, but its end cannot: one may be under way in slices.
+    if on != 0 {
+        collector.restrict_interior_pointers(false);
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_get_all_interior_pointers() -> c_int {
+    GC_all_interior_pointers.get()
 }
 
 /// A pointer just past an object keeps it only if interior pointers do.
@@ -45,8 +59,12 @@ pub fn allocate_padded(kind: Kind, size: usize, pad: usize) -> *mut c_void {
 }
 
 #[inline(never)]
-fn allocate_slowly(size: usize, kind: Kind, pad: usize) -> *mut c_void {
-    start();
+fn allocate_slowly(size: usize, kind: Kind, mut pad: usize) -> *mut c_void {
+    if !has_started() {
+        start();
+        // The environment may have turned interior pointers on.
+        pad |= self::pad();
+    }
     or_last_resort(size, || alloc::allocate_slowly(kind, size, pad))
 }
 

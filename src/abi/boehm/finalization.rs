@@ -8,6 +8,7 @@ use crate::collect;
 use crate::collect::finalizers::{self, FinalizeFn, Finalizer, Order};
 use crate::heap::Object;
 use crate::sys::SavedErrno;
+use crate::threads::Thread;
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
@@ -26,7 +27,10 @@ pub fn at_safe_point() {
     static NOTIFIED: AtomicUsize = AtomicUsize::new(0);
 
     if !GC_finalize_on_demand.is_on() {
-        collect::run_finalizers_unless_deferred();
+        if finalizers::any_due() {
+            Thread::current().inspect(|thread| give_up_on_stuck_finalizer(thread));
+            collect::run_finalizers_unless_deferred();
+        }
     } else if finalizers::any_due()
         && let (Some(notify), collection) = (GC_finalizer_notifier.get(), GC_gc_no.get())
         && !collect::holds_lock()
@@ -35,6 +39,17 @@ pub fn at_safe_point() {
         let _errno = SavedErrno::save();
         // SAFETY: the program gave the function to be called without the lock.
         unsafe { notify() };
+    }
+}
+
+/// A thread runs no finalizer from within another. But one that left by `longjmp` never seems to end, so
+/// after a few collections the others run anyway, as they do in libgc.
+fn give_up_on_stuck_finalizer(thread: &Thread) {
+    const PATIENCE: usize = 4;
+    let (since, now) = (&thread.spare[1], GC_gc_no.get());
+    if !thread.finalizing.load(Relaxed) || now.wrapping_sub(since.load(Relaxed)) >= PATIENCE {
+        thread.finalizing.store(false, Relaxed);
+        since.store(now, Relaxed);
     }
 }
 

@@ -81,7 +81,10 @@ extern "C" fn GC_set_mark_bit(address: usize) {
     // If the program runs again before marking ends, it can reach the object, which must then have been traced.
     match lent() {
         _ if !(MARKING.get() && collector.is_incremental()) => object.mark(collector.heap.colour),
-        Some(tracer) => tracer.visit(object.start),
+        Some(tracer) => {
+            tracer.visit(object.start);
+            tracer.flush();
+        }
         None => collector.markers.keep(object),
     }
 }

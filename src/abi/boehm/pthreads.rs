@@ -3,7 +3,7 @@
 //! A new thread's argument is on its creator's stack until the thread has joined the collector. Its result
 //! is kept here from its end until it is joined.
 
-use super::{Callback, control, messages, start, suspension, threads};
+use super::{Callback, control, messages, start, threads};
 use crate::collect;
 use crate::heap::Object;
 use crate::heap::tracer::{Reach, Tracer};
@@ -132,7 +132,6 @@ unsafe extern "C-unwind" fn GC_pthread_join(thread: pthread_t, destination: *mut
             unsafe { destination.write(result) };
         }
         forget_result(|&entry| entry == (thread, result));
-        suspension::resume(thread);
     }
     error
 }

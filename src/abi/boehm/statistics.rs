@@ -51,29 +51,38 @@ fn unmapped_bytes() -> usize {
     (USAGE.peak_pages.get().saturating_sub(1) * PAGE).saturating_sub(heap_size())
 }
 
-fn total_bytes() -> usize {
-    (collect::lock().stats().allocated_bytes as usize).wrapping_add(OTHER_ALLOCATED.load(Relaxed))
+/// Bytes that the program has allocated and freed. Adding them up means going through every thread's cache.
+#[derive(Clone, Copy)]
+struct Totals {
+    allocated: usize,
+    freed: usize,
 }
 
-fn total_freed() -> usize {
-    let collector = collect::lock();
-    let traffic = collector.threads.traffic();
-    (USAGE.returned.get() + traffic.freed_bytes + OTHER_FREED.load(Relaxed))
-        .saturating_sub(traffic.unused_bytes)
-}
+impl Totals {
+    fn ever() -> Self {
+        let collector = collect::lock();
+        let traffic = collector.threads.traffic();
+        Self {
+            allocated: traffic.allocated_bytes().wrapping_add(OTHER_ALLOCATED.load(Relaxed)),
+            freed: (USAGE.returned.get() + traffic.freed_bytes)
+                .saturating_sub(traffic.unused_bytes)
+                .wrapping_add(OTHER_FREED.load(Relaxed)),
+        }
+    }
 
-fn bytes_since_collection() -> usize {
-    total_bytes().saturating_sub(ALLOCATED_BEFORE.get())
-}
-
-fn freed_since_collection() -> usize {
-    total_freed().saturating_sub(FREED_BEFORE.get())
+    fn since_collection(self) -> Self {
+        Self {
+            allocated: self.allocated.saturating_sub(ALLOCATED_BEFORE.get()),
+            freed: self.freed.saturating_sub(FREED_BEFORE.get()),
+        }
+    }
 }
 
 /// Restarts the figures that count from the last collection.
 pub fn end_period() {
-    ALLOCATED_BEFORE.set(total_bytes());
-    FREED_BEFORE.set(total_freed());
+    let totals = Totals::ever();
+    ALLOCATED_BEFORE.set(totals.allocated);
+    FREED_BEFORE.set(totals.freed);
     RECLAIMED_BEFORE.set(RECLAIMED.get());
     RECLAIMED.set(USAGE.reclaimed.get());
 }
@@ -104,9 +113,9 @@ figures! {
     GC_get_unmapped_bytes = unmapped_bytes();
     GC_get_memory_use = used_bytes();
     GC_get_obtained_from_os_bytes = heap_size() + unmapped_bytes();
-    GC_get_total_bytes = total_bytes();
-    GC_get_bytes_since_gc = bytes_since_collection();
-    GC_get_expl_freed_bytes_since_gc = freed_since_collection();
+    GC_get_total_bytes = Totals::ever().allocated;
+    GC_get_bytes_since_gc = Totals::ever().since_collection().allocated;
+    GC_get_expl_freed_bytes_since_gc = Totals::ever().since_collection().freed;
     GC_get_full_gc_total_time = TIMED_FROM.get().map_or(0, |from| (HISTORY.total_pause.get() + 1 - from.get()) / 1_000_000);
 }
 
@@ -134,7 +143,9 @@ unsafe extern "C" fn GC_get_heap_usage_safe(
     total: *mut usize,
 ) {
     let _locked = collect::lock();
-    let values = [heap_size(), free_bytes(), unmapped_bytes(), bytes_since_collection(), total_bytes()];
+    let totals = Totals::ever();
+    let values =
+        [heap_size(), free_bytes(), unmapped_bytes(), totals.since_collection().allocated, totals.allocated];
     for (destination, value) in [heap, free, unmapped, since_collection, total].into_iter().zip(values) {
         if !destination.is_null() {
             // SAFETY: the caller passes null or writable words.
@@ -146,18 +157,20 @@ unsafe extern "C" fn GC_get_heap_usage_safe(
 /// Fills a `struct GC_prof_stats_s` of the caller's size. Returns the size of the known fields in it.
 unsafe fn fill_profile(destination: *mut u8, bytes: usize) -> usize {
     let _locked = collect::lock();
+    let totals = Totals::ever();
+    let recent = totals.since_collection();
     let fields: [usize; 12] = [
         heap_size() + unmapped_bytes(),
         free_bytes() + unmapped_bytes(),
         unmapped_bytes(),
-        bytes_since_collection(),
-        total_bytes() - bytes_since_collection(),
+        recent.allocated,
+        totals.allocated - recent.allocated,
         GC_non_gc_bytes.get(),
         GC_gc_no.get(),
         GC_parallel.get() as usize,
         USAGE.reclaimed.get() - RECLAIMED_BEFORE.get(),
         RECLAIMED_BEFORE.get(),
-        freed_since_collection(),
+        recent.freed,
         heap_size() + unmapped_bytes(),
     ];
     let known = bytes.min(fields.len() * WORD);

@@ -4,7 +4,7 @@
 //! told, so that it pairs its own calls as it would with libgc.
 
 use super::variables::variables;
-use super::{Callback, DUPLICATE, SUCCESS, control, start};
+use super::{Callback, DUPLICATE, SUCCESS, control, start, suspension};
 use crate::collect;
 use crate::sys::SavedErrno;
 use crate::sys::arch::weak_symbol;
@@ -35,6 +35,8 @@ fn registered(thread: &Thread) -> &AtomicUsize {
 
 /// Returns whether the thread was registered already.
 pub fn register(thread: &Thread) -> bool {
+    // The handle may have been that of a thread which was left suspended at its end, or by a fork.
+    suspension::resume(thread.handle());
     registered(thread).swap(1, Relaxed) != 0
 }
 
