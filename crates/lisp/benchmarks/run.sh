@@ -7,7 +7,7 @@ set -euo pipefail
 
 here=$(dirname "$(realpath "$0")")
 lisp=${1:-$here/../../../target/release/tidemark-lisp}
-rounds=5
+rounds=3
 scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
 export XDG_CACHE_HOME=$scratch
