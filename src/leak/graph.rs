@@ -175,7 +175,7 @@ pub fn with_graph<R>(
             // A handler on a signal stack shares no stack with the program.
             let apart = context.signal_stack.contains(&context.stack_pointer)
                 && !context.signal_stack.contains(&entrance.stack_pointer);
-            context.stack_pointer..if apart { context.signal_stack.end } else { entrance.stack_pointer }
+            if apart { context.signal_stack.clone() } else { context.stack_pointer..entrance.stack_pointer }
         });
         let surveyed = collector.roots.survey(&world).ok_or(NO_ROOTS);
         let registers = entrance.map(Entrance::registers);
@@ -223,11 +223,11 @@ impl Graph<'_> {
         }
         let mut scan_programs_part = |source: Source, range: Range<usize>| match source {
             Source::Registers(thread) if thread == me => scan(source, registers.clone().unwrap_or(range)),
-            Source::Stack(thread) if thread == me => {
+            // A signal stack or a fiber's may be part of any root.
+            _ => {
                 scan(source, range.start..range.end.min(ours.start));
                 scan(source, range.start.max(ours.end)..range.end);
             }
-            _ => scan(source, range),
         };
         self.collector
             .roots
@@ -253,6 +253,7 @@ fn label(source: Source) -> Label {
         Source::Registered => (c"a registered range", None),
         Source::Fiber => (c"a fiber's stack", None),
         Source::Mapping => (c"a mapping of the program's", None),
+        Source::Code => (c"generated code", None),
         Source::Epoll => (c"an epoll set", None),
         Source::Protected => (c"a block with protected pages", None),
     };

@@ -124,11 +124,8 @@ impl Block {
     pub fn of(object: Object) -> Option<Self> {
         let place = place_of(object)?;
         // SAFETY: arrays are never unmapped, and any word is a note.
-        Some(Self {
-            object,
-            place,
-            note: unsafe { core::mem::transmute::<usize, Note>((*place).load(Acquire)) },
-        })
+        let note = unsafe { core::mem::transmute::<usize, Note>((*place).load(Acquire)) };
+        Some(Self { object, place, note })
     }
 
     /// For an object that the caller has just allocated. Its old note is not read.

@@ -38,7 +38,8 @@ pub fn prepare_to_report() {
 }
 
 /// Promises a final report from this process and its children. It must not be called from within `malloc`.
-pub fn promise_report(hooks: LsanHooks) {
+/// There are `hooks` if `libtidemark_malloc.so` is loaded.
+pub fn promise_report(hooks: Option<LsanHooks>) {
     extern "C" fn begin_process() {
         let _errno = SavedErrno::save();
         PROCESS.store(sys::process_id(), Relaxed);
@@ -46,16 +47,19 @@ pub fn promise_report(hooks: LsanHooks) {
         guard::STATUS.store(0, Relaxed);
         report::announce();
     }
-    *HOOKS.lock() = hooks;
     LISTS_REACHABLE
         .store(settings::read(c"TIDEMARK_REACHABLE", "0 or 1", settings::flag) == Some(true), Relaxed);
-    // SAFETY: the hook has LeakSanitizer's type, the handler suits a child, and the block is ours to free.
-    unsafe {
-        SUPPRESSIONS.store(hooks.default_suppressions.map_or(0, |hook| hook() as usize), Relaxed);
-        libc::pthread_atfork(None, None, Some(begin_process));
-        let probe = core::hint::black_box(libc::malloc(1));
-        BYPASSED.store(Object::containing(probe as usize).is_none(), Relaxed);
-        libc::free(probe);
+    // SAFETY: the handler suits a child.
+    unsafe { libc::pthread_atfork(None, None, Some(begin_process)) };
+    if let Some(hooks) = hooks {
+        *HOOKS.lock() = hooks;
+        // SAFETY: the hook has LeakSanitizer's type, and the block is ours to free.
+        unsafe {
+            SUPPRESSIONS.store(hooks.default_suppressions.map_or(0, |hook| hook() as usize), Relaxed);
+            let probe = core::hint::black_box(libc::malloc(1));
+            BYPASSED.store(Object::containing(probe as usize).is_none(), Relaxed);
+            libc::free(probe);
+        }
     }
     listen_for_requests();
     begin_process();
@@ -79,10 +83,11 @@ fn check(reason: Reason, list_reachable: bool, entrance: Option<&Entrance>) -> R
             Err("the program has a malloc of its own, or loaded one before this library")
         }
         mode @ (Mode::Leaks | Mode::Check) => graph::with_graph(entrance, |graph| {
+            let searched = if turned_off { Ok(()) } else { lost::find(graph, list_reachable, &mut record) };
             if mode == Mode::Check {
                 lost::find_damage(graph, &mut record);
             }
-            if turned_off { Ok(()) } else { lost::find(graph, list_reachable, &mut record) }
+            searched
         }),
         _ => Err("the process is in neither the leaks nor the check mode"),
     };

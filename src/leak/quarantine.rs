@@ -1,4 +1,7 @@
-//! Freed blocks wait here, first in, first out, so that a late use of one meets poison and not a new block.
+//! Freed blocks wait here, first in, first out, before their slots are used again.
+//!
+//! So a late use of one meets poison and not a new block. And a pointer that still dangles does not come to
+//! name the next block of that size, whose leak it would hide.
 
 use super::local::Local;
 use super::notes::{self, Block, State};
@@ -9,7 +12,9 @@ use crate::settings;
 use crate::sys::array::Array;
 use crate::sys::{SavedErrno, arch};
 
-const DEFAULT_LIMIT: usize = 8 << 20;
+const GUARDED_LIMIT: usize = 8 << 20;
+/// Without poison a short wait does most of the good, and this much stays in the processor's cache.
+pub const UNGUARDED_LIMIT: usize = 128 << 10;
 const BATCH: usize = 64;
 const BATCH_BYTES: usize = 32 << 10;
 
@@ -39,31 +44,35 @@ struct Queue {
 }
 
 static QUEUE: UnderLock<Queue> =
-    UnderLock::new(Queue { inmates: Array::new(), first: 0, bytes: 0, limit: DEFAULT_LIMIT });
+    UnderLock::new(Queue { inmates: Array::new(), first: 0, bytes: 0, limit: UNGUARDED_LIMIT });
 
 pub fn read_limit() {
     let limit = settings::read(c"TIDEMARK_QUARANTINE", "a size such as 65536, 512K or 64M", settings::size);
-    QUEUE.lock().limit = limit.unwrap_or(DEFAULT_LIMIT);
+    QUEUE.lock().limit = limit.unwrap_or(GUARDED_LIMIT);
 }
 
-/// Poisons a block and holds it back, and lets the oldest go if there are then too many.
+/// Holds a block back, and lets the oldest go if there are then too many.
 ///
 /// # Safety
 /// The program must have given the block up.
 #[inline(always)]
-pub unsafe fn admit(mut block: Block) {
-    guard::poison_freed(&block);
-    block.publish(block.note.with(State::Quarantined));
+pub unsafe fn admit<const GUARDED: bool>(mut block: Block) {
+    if GUARDED {
+        guard::poison_freed(&block);
+        block.publish(block.note.with(State::Quarantined));
+    }
     let inmate = Inmate { start: block.object.start, bytes: block.object.size().min(2 * guard::MOST_POISON) };
     let Some(mut local) = Local::borrow() else {
         return exchange(&[inmate], &mut [inmate]).iter().for_each(release);
     };
     let batch = &mut local.freed;
     let (index, next) = (batch.len % BATCH, batch.leavers[batch.len % BATCH]);
-    notes::prefetch(next.start);
-    [0, next.bytes.min(128) / 2, next.bytes.saturating_sub(1)]
-        .into_iter()
-        .for_each(|offset| arch::prefetch(next.start + offset));
+    if GUARDED {
+        notes::prefetch(next.start);
+        [0, next.bytes.min(128) / 2, next.bytes.saturating_sub(1)]
+            .into_iter()
+            .for_each(|offset| arch::prefetch(next.start + offset));
+    }
     batch.arrivals[index] = inmate;
     (batch.len, batch.bytes) = (batch.len + 1, batch.bytes + inmate.bytes);
     if batch.len >= BATCH || batch.bytes >= BATCH_BYTES {
@@ -100,10 +109,12 @@ fn exchange<'a>(mut arrivals: &[Inmate], leavers: &'a mut [Inmate]) -> &'a [Inma
 #[inline(always)]
 fn release(inmate: &Inmate) {
     let Some(mut block) = Object::slot_containing(inmate.start).and_then(Block::of) else { return };
-    if let Some(error) = guard::inspect(&block) {
-        guard::report(error);
+    if block.note.is(State::Quarantined) {
+        if let Some(error) = guard::inspect(&block) {
+            guard::report(error);
+        }
+        block.publish(block.note.with(State::Freed));
     }
-    block.publish(block.note.with(State::Freed));
     // SAFETY: the program gave the block up before it was admitted.
     unsafe { slots::release(block.object) };
 }

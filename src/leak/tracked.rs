@@ -1,4 +1,4 @@
-//! `malloc`, `free` and `realloc` in the modes that check. `GUARDED` adds red zones and the quarantine.
+//! `malloc`, `free` and `realloc` in the modes that check. `GUARDED` adds red zones and poison.
 
 use super::local::Local;
 use super::notes::{self, Block, Note, State};
@@ -93,6 +93,7 @@ fn place<const GUARDED: bool>(
 pub fn note_object(object: Object, size: Option<usize>) {
     let Some(mut block) = Block::of_new(object) else { return };
     let Some(size) = size else { return block.publish(block.note.with(State::Freed)) };
+    stacks::notice_unloads();
     let [pc, sp, fp] = sys::arch::frame_registers();
     block.lay_out(new_note(Function::GcMalloc, Caller { pc, sp, fp }), 0, size.min(object.size()));
     block.publish(block.note);
@@ -151,8 +152,11 @@ pub unsafe fn free<const GUARDED: bool>(address: usize, function: Function, call
 unsafe fn retire<const GUARDED: bool>(mut block: Block, function: Function, stack: StackId) {
     if !GUARDED {
         block.publish(block.note.with(State::Freed));
+        let waits = block.object.size() <= quarantine::UNGUARDED_LIMIT;
         // SAFETY: the caller's promise.
-        return unsafe { slots::release(block.object) };
+        return unsafe {
+            if waits { quarantine::admit::<false>(block) } else { slots::release(block.object) }
+        };
     }
     if !block.exchange(block.note.with(State::Freed)) {
         return guard::report(guard::error(ErrorKind::DoubleFree, block.start(), &block, Some(stack)));
@@ -160,7 +164,7 @@ unsafe fn retire<const GUARDED: bool>(mut block: Block, function: Function, stac
     block.set_freed_by(stack);
     guard::inspect_at_free(&block, function, stack);
     // SAFETY: the caller's promise.
-    unsafe { quarantine::admit(block) };
+    unsafe { quarantine::admit::<true>(block) };
 }
 
 /// # Safety

@@ -10,7 +10,7 @@ use crate::sys::array::Array;
 use crate::sys::memory::{self, OutOfMemory};
 use crate::sys::procfs::{self, Backing, Mapping};
 use crate::sys::pthread::{self, Descriptor};
-use crate::sys::{loader, own_mappings, residence};
+use crate::sys::{WORD, loader, own_mappings, residence};
 use crate::threads::World;
 use core::ops::Range;
 
@@ -24,6 +24,8 @@ pub struct Mappings {
     /// An address in each page of the heap that is protected. A block that has one could not be used again.
     protected: Array<usize>,
     epoll: Array<usize>,
+    /// Addresses in the heap that are part of generated code.
+    in_code: Array<usize>,
     /// What glibc needs of threads that have ended: their vectors of thread-locals.
     kept_by_libc: Array<usize>,
     /// Whether this is the child of a process that had other threads. Their stacks look dead, and are not.
@@ -38,6 +40,7 @@ impl Mappings {
             opened: Array::new(),
             protected: Array::new(),
             epoll: Array::new(),
+            in_code: Array::new(),
             kept_by_libc: Array::new(),
             has_lost_threads: false,
         }
@@ -45,7 +48,7 @@ impl Mappings {
 
     /// Learns the mappings and opens the protected ones, until [`Mappings::restore`].
     pub fn survey(&mut self, world: &World) -> Option<()> {
-        for words in [&mut self.protected, &mut self.epoll, &mut self.kept_by_libc] {
+        for words in [&mut self.protected, &mut self.epoll, &mut self.in_code, &mut self.kept_by_libc] {
             words.clear();
         }
         epoll::gather(&mut self.epoll)?;
@@ -82,7 +85,28 @@ impl Mappings {
             end = end.max(hole.1);
             reaches_further
         });
-        self.open_protected()
+        self.open_protected()?;
+        self.search_code()
+    }
+
+    /// On x86-64 a JIT compiler puts addresses into instructions at any alignment, and some are in no other place.
+    fn search_code(&mut self) -> Option<()> {
+        let (window, mut complete) = (SPACE.window(), true);
+        let is_code =
+            |mapping: &&Mapping| cfg!(target_arch = "x86_64") && mapping.protection & libc::PROT_EXEC != 0;
+        for mapping in self.listed.iter().filter(is_code) {
+            let mut last_end = 0;
+            mapping.for_each_touched(mapping.range(), &mut |pages| {
+                let follows = core::mem::replace(&mut last_end, pages.end) == pages.start;
+                let starts = pages.start - if follows { WORD } else { 0 }..=pages.end - WORD;
+                // SAFETY: each word lies in pages of the mapping that are readable.
+                let words = starts.map(|at| unsafe { (at as *const usize).read_unaligned() });
+                words
+                    .filter(|&word| window.offset(word) < window.len)
+                    .for_each(|word| complete &= self.in_code.push(word).is_ok());
+            });
+        }
+        complete.then_some(())
     }
 
     fn find_holes(&mut self) -> Option<()> {
@@ -157,6 +181,7 @@ impl Mappings {
         }
         let lists = [
             (Source::Epoll, &self.epoll),
+            (Source::Code, &self.in_code),
             (Source::Protected, &self.protected),
             (Source::ThreadLocals(0), &self.kept_by_libc),
         ];

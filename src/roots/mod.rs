@@ -29,8 +29,10 @@ pub enum Source {
     Registered,
     /// A declared stack.
     Fiber,
-    /// Memory that the program mapped. This and the next two count only with [`Roots::whole_process`].
+    /// Memory that the program mapped. This and the rest count only with [`Roots::whole_process`].
     Mapping,
+    /// The addresses within machine code that the program made.
+    Code,
     /// The data of the program's epoll registrations.
     Epoll,
     /// The addresses of the heap's pages that the program has protected.

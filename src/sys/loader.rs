@@ -125,6 +125,19 @@ pub unsafe fn for_each_module(mut visit: impl FnMut(&Module)) -> Option<()> {
     Some(())
 }
 
+/// How many modules have ever been unloaded. It waits for the loader's lock.
+pub fn unloads() -> usize {
+    unsafe extern "C" fn first(module: *mut libc::dl_phdr_info, _: usize, count: *mut c_void) -> i32 {
+        // SAFETY: the loader passes a description, and `unloads` its variable.
+        unsafe { *count.cast() = (*module).dlpi_subs as usize };
+        1
+    }
+    let mut count = 0usize;
+    // SAFETY: `first` runs once, during the call.
+    unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut count).cast()) };
+    count
+}
+
 /// Runs `body` while no other thread can add or remove a module.
 pub fn while_locked(mut body: &mut dyn FnMut()) {
     unsafe extern "C" fn first(_: *mut libc::dl_phdr_info, _: usize, body: *mut c_void) -> i32 {

@@ -9,3 +9,4 @@ void plugin_tls_set(void) { per_thread.held = filled(120); }
 int plugin_tls_intact(void) { return intact(per_thread.held, 120); }
 void plugin_tls_touch(void) { per_thread.pad[0] = 1; USE(per_thread.pad); }
 void plugin_tidy(void) { free(filled(55)); }
+void plugin_call(void (*function)(void)) { function(); }

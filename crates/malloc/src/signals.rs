@@ -135,11 +135,41 @@ pub fn watch_all() {
     // The kernel spares the first process of a container the default actions.
     // SAFETY: `getpid` has no precondition.
     WATCHING.store(unsafe { libc::getpid() } != 1, Relaxed);
+    if lend_signal_stack() {
+        watch_with(libc::SIGSEGV, libc::SA_ONSTACK);
+    }
     (1..SIGNALS as c_int).for_each(watch);
 }
 
-/// Puts [`report_and_die`] in the place of a default action that would end the process.
+/// Gives the calling thread a signal stack if it has none, so that an overflow of its own can be reported.
+fn lend_signal_stack() -> bool {
+    const SIZE: usize = 256 << 10;
+    // SAFETY: the structure is valid, and the new mapping is never removed.
+    unsafe {
+        let mut stack = zeroed::<libc::stack_t>();
+        if libc::sigaltstack(null(), &mut stack) != 0 || stack.ss_flags != libc::SS_DISABLE {
+            return false;
+        }
+        let start = libc::mmap(
+            null_mut(),
+            SIZE,
+            libc::PROT_READ | libc::PROT_WRITE,
+            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
+            -1,
+            0,
+        );
+        start != libc::MAP_FAILED
+            && libc::sigaltstack(&libc::stack_t { ss_sp: start, ss_flags: 0, ss_size: SIZE }, null_mut()) == 0
+    }
+}
+
+/// The program's own signal stacks are often too small for a check, so this does not use them.
 fn watch(signal: c_int) {
+    watch_with(signal, 0);
+}
+
+/// Puts [`report_and_die`] in the place of a default action that would end the process.
+fn watch_with(signal: c_int, flags: c_int) {
     use libc::{SIGCHLD, SIGCONT, SIGKILL, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH};
     let spared = [SIGCHLD, SIGCONT, SIGKILL, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH];
     if !WATCHING.load(Relaxed) || spared.contains(&signal) {
@@ -151,7 +181,7 @@ fn watch(signal: c_int) {
         let mut action = zeroed::<libc::sigaction>();
         if next::sigaction(signal, null(), &mut action) == 0 && action.sa_sigaction == SIG_DFL {
             action.sa_sigaction = address_of(report_and_die);
-            action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
+            action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | flags;
             libc::sigfillset(&mut action.sa_mask);
             next::sigaction(signal, &action, null_mut());
         }

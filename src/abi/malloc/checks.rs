@@ -19,7 +19,7 @@ unsafe extern "C-unwind" fn tidemark_set_mode(name: *const c_char) -> c_int {
 /// Makes the final report, and returns the status to end with in place of zero. The program's stack ends at
 /// the caller of `exit_function`, or if that is zero at `caller_sp`.
 #[unsafe(no_mangle)]
-extern "C-unwind" fn tidemark_report_exit(caller_sp: usize, exit_function: usize) -> c_int {
+pub(super) extern "C-unwind" fn tidemark_report_exit(caller_sp: usize, exit_function: usize) -> c_int {
     const PATIENCE: u64 = 10_000_000_000;
     if !occasions::is_promised() {
         return 0;

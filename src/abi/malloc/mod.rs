@@ -3,6 +3,7 @@
 //! These exports are private to that library, which gives them the C library's names. Those that take
 //! `pc`, `sp` and `fp` are entered as [`entry`] describes, and may have arguments that they ignore.
 
+mod alone;
 mod checks;
 pub mod entry;
 pub mod mode;

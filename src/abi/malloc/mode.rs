@@ -123,7 +123,7 @@ fn promise_report_if_due() {
     let library = LIBRARY.lock().take_if(|_| Mode::current().reports());
     if let Some((hooks, watch_endings)) = library {
         let _errno = SavedErrno::save();
-        occasions::promise_report(hooks);
+        occasions::promise_report(Some(hooks));
         watch_endings();
     }
 }

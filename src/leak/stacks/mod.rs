@@ -54,6 +54,8 @@ static RULES: SharedMap<3> = SharedMap::new();
 static IDS: SharedMap<1> = SharedMap::new();
 /// Counts the libraries that were unloaded, since other code may take their addresses.
 static UNLOADS: AtomicUsize = AtomicUsize::new(0);
+/// The loader's own count of those, if it has to be asked.
+static UNLOADS_SEEN: AtomicUsize = AtomicUsize::new(usize::MAX);
 /// The start and length of the loader's code.
 static LOADER: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 /// Its holder may add to the two tables.
@@ -168,10 +170,13 @@ pub fn list_modules() {
             LOADER[1].store(loader.range().len(), Relaxed);
         }
     };
-    // The loader's lock comes before ours, and a thread that a fork left behind may hold it for good.
-    // Without it, `dlclose` still waits for ours as soon as it frees something.
-    let may_wait = !collect::holds_lock() && !collect::lock().roots.mappings.has_lost_threads;
-    if may_wait { loader::while_locked(&mut list) } else { list() }
+    // Without the loader's lock, `dlclose` still waits for ours as soon as it frees something.
+    if may_wait_for_loader() { loader::while_locked(&mut list) } else { list() }
+}
+
+/// The loader's lock comes before ours, and a thread that a fork left behind may hold it for good.
+fn may_wait_for_loader() -> bool {
+    !collect::holds_lock() && !collect::lock().roots.mappings.has_lost_threads
 }
 
 #[inline(always)]
@@ -186,6 +191,27 @@ pub fn loader_frees(block: usize) {
     if let Some(range) = depot.modules.remove_named(block) {
         RULES.forget(range.start..range.end + 1);
         UNLOADS.fetch_add(1, Relaxed);
+    }
+}
+
+/// From now on, [`notice_unloads`] asks the loader, whose frees are not seen.
+pub fn poll_for_unloads() {
+    UNLOADS_SEEN.store(loader::unloads(), Relaxed);
+}
+
+pub fn notice_unloads() {
+    let seen = UNLOADS_SEEN.load(Relaxed);
+    if seen == usize::MAX || !may_wait_for_loader() {
+        return;
+    }
+    let unloads = loader::unloads();
+    if unloads != seen {
+        // Nothing tells which library went, so all are learnt again.
+        let mut depot = DEPOT.lock();
+        depot.modules.remove_all();
+        RULES.forget(1..usize::MAX);
+        UNLOADS.fetch_add(1, Relaxed);
+        UNLOADS_SEEN.store(unloads, Relaxed);
     }
 }
 

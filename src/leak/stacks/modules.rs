@@ -130,6 +130,10 @@ impl Modules {
         Some(range)
     }
 
+    pub fn remove_all(&mut self) {
+        self.loaded.clear();
+    }
+
     fn identify(&mut self, module: &loader::Module, address: usize) -> Result<usize, OutOfMemory> {
         let start = self.text.len();
         append_path(&mut self.text, module.name, address)?;

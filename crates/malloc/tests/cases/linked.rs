@@ -7,7 +7,8 @@ use tidemark_testkit::{Build, Link, Run, repository, scratch};
 
 use crate::listener::Listener;
 
-pub const TESTS: [(&str, fn()); 4] = [
+pub const TESTS: [(&str, fn()); 5] = [
+    ("linked_program_without_the_malloc_library", without_the_malloc_library),
     ("linked_program_names_its_leaks", names_its_leaks),
     ("linked_program_reopens_its_standard_error", reopens_its_standard_error),
     ("linked_program_tells_no_other_user", tells_no_other_user),
@@ -29,6 +30,27 @@ fn names_its_leaks() {
     assert_eq!((outcome.status.code(), outcome.stdout.as_str()), (Some(23), "ok\n"), "{outcome}");
     assert!(
         outcome.stderr.contains("31968 bytes in 999") && outcome.stderr.contains("build_list"),
+        "{outcome}"
+    );
+}
+
+fn without_the_malloc_library() {
+    let (sources, dir) = (repository().join("c-tests/leaks"), scratch("leaks/without"));
+    for library in ["cases/libplugin.c", "linked/libcollected.c"] {
+        Build::new(sources.join(library)).flags(crate::FLAGS).shared_library(&dir);
+    }
+    let program = Build::new(sources.join("linked/collector_only.c"))
+        .flags(crate::FLAGS)
+        .link(Link::Shared)
+        .program(&dir);
+    let outcome = alone(Run::built(program)).env("TIDEMARK_MODE", "leaks").finish();
+    assert_eq!(
+        (outcome.status.code(), outcome.stderr.matches("Leak of").count()),
+        (Some(23), 1),
+        "{outcome}"
+    );
+    assert!(
+        outcome.stderr.contains("Leak of 77 bytes") && outcome.stderr.contains("collected_drop"),
         "{outcome}"
     );
 }
