@@ -1,0 +1,43 @@
+//! Runs the collector's own `sys/lock.rs`, `threads/parking.rs` and `mark/crew.rs` under loom, which tries
+//! their threads in every order, and lets each load see every value that weak memory ordering allows.
+//!
+//! The modules here mirror the collector's, and stand in for what those three files use. A failure is a data
+//! race, a deadlock or a broken assertion. `LOOM_MAX_PREEMPTIONS=3` searches deeper than CI does.
+
+#![cfg(test)]
+
+mod mark;
+mod sys;
+mod threads;
+
+mod heap {
+    pub mod entry {
+        /// The number of a node.
+        pub type Entry = usize;
+    }
+}
+
+/// Checks the executions of `body` in which threads are preempted at most so many times.
+fn check(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
+    // The crew keeps its pool in a static.
+    static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound.get_or_insert(preemptions);
+    model.check(move || {
+        sys::sync::begin_execution();
+        body();
+    });
+}
+
+/// Plain memory, in which loom reports any access that is not ordered with the last write.
+struct Plain<T>(loom::cell::Cell<T>);
+
+// SAFETY: loom runs one thread at a time.
+unsafe impl<T> Sync for Plain<T> {}
+
+impl<T> Plain<T> {
+    fn new(value: T) -> Self {
+        Self(loom::cell::Cell::new(value))
+    }
+}
