@@ -23,7 +23,7 @@ use crate::mark::{Markers, interior};
 use crate::roots::Roots;
 use crate::settings::{Generations, Settings};
 use crate::sys::memory::{self, OutOfMemory};
-use crate::sys::{print, pthread};
+use crate::sys::{print, pthread, sanitizer, valgrind};
 use crate::threads::{Registry, Scope, Thread};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
@@ -99,6 +99,8 @@ impl Collector {
         let own = memory::range_of(self);
         self.roots.start(own)?;
         self.heap.start()?;
+        valgrind::start();
+        sanitizer::add_leak_roots(SPACE.extent());
         self.settings = Settings::from_environment();
         self.pacer.generations = self.settings.generations;
         self.pacer.least_heap = self.pacer.least_heap.max(self.settings.least_heap);

@@ -3,6 +3,7 @@
 use super::Kind;
 use super::space::SPACE;
 use crate::sys::arch::Window;
+use crate::sys::valgrind;
 use core::mem::MaybeUninit;
 use core::ops::Range;
 
@@ -70,7 +71,12 @@ impl<'a> Tracer<'a> {
     /// The range must be readable.
     pub(crate) unsafe fn visit_range(&mut self, range: Range<usize>, reach: Reach) {
         // SAFETY: the caller's promise.
-        unsafe { self.sink.range(range, reach) }
+        unsafe {
+            match valgrind::is_checking_memory() {
+                true => valgrind::for_each_defined_copy(range, &mut |copy| self.sink.range(copy, reach)),
+                false => self.sink.range(range, reach),
+            }
+        }
     }
 
     /// Passes on what has been visited so far.

@@ -168,10 +168,8 @@ pub fn for_each_readable(range: Range<usize>, mut visit: impl FnMut(Range<usize>
     let page = system_page();
     let first = range.start & !(page - 1);
     // SAFETY: contents are kept. The call fails if any page is absent or protected.
-    if range.len() > 2 * page
-        && !is_emulated()
-        && unsafe { advise(first..range.end, libc::MADV_POPULATE_READ) }
-    {
+    let is_all_readable = || unsafe { advise(first..range.end, libc::MADV_POPULATE_READ) };
+    if range.len() > 2 * page && !is_emulated() && is_all_readable() {
         return visit(range);
     }
     let mut start = range.start;

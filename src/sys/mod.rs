@@ -20,6 +20,7 @@ pub mod residence;
 pub mod sanitizer;
 pub mod signal;
 pub mod sync;
+pub mod valgrind;
 pub mod write_watch;
 
 /// The size of a pointer, and the alignment at which one is recognised.

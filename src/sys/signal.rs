@@ -74,7 +74,7 @@ extern "C" fn handle<H: OnStop>(signal: i32, info: &libc::siginfo_t, context: *m
 
 /// Makes sure that the handler is ours. glibc sets its own at the first `pthread_create`.
 pub fn install<H: OnStop>() -> bool {
-    let ours = Action {
+    let mut ours = Action {
         handler: handle::<H> as RawHandler as usize,
         flags: (libc::SA_SIGINFO | libc::SA_RESTART) as u64 | SA_RESTORER,
         restorer: arch::signal_return as extern "C" fn() as usize,
@@ -85,6 +85,11 @@ pub fn install<H: OnStop>() -> bool {
     unsafe {
         libc::syscall(libc::SYS_rt_sigaction, STOP, 0, &mut present, 8);
         present.handler == ours.handler || {
+            // Debuggers can see through glibc's way back from a handler, and not through ours.
+            if present.handler > libc::SIG_IGN {
+                ours.flags = ours.flags & !SA_RESTORER | present.flags & SA_RESTORER;
+                ours.restorer = present.restorer;
+            }
             EARLIER.store(present.handler, Release);
             libc::syscall(libc::SYS_rt_sigaction, STOP, &ours, 0, 8) == 0
         }

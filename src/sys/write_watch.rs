@@ -75,7 +75,8 @@ pub struct WriteWatch {
 
 impl WriteWatch {
     pub fn open() -> Option<Self> {
-        if is_filtered() {
+        // Valgrind does not know the call, and says so at length.
+        if is_filtered() || super::valgrind::is_running() {
             return None;
         }
         // SAFETY: the call only opens a descriptor.

@@ -109,6 +109,19 @@ pub extern "C" fn signal_return() {
     naked_asm!("mov x8, {}", "svc 0", const libc::SYS_rt_sigreturn)
 }
 
+/// Makes a request with the instructions that Valgrind watches for. A processor leaves the answer zero.
+pub fn ask_valgrind(request: &[usize; 6]) -> usize {
+    let answer;
+    // SAFETY: the rotations add up to two whole turns.
+    unsafe {
+        asm!(
+            "ror x12, x12, 3", "ror x12, x12, 13", "ror x12, x12, 51", "ror x12, x12, 61", "orr x10, x10, x10",
+            in("x4") request, inout("x3") 0usize => answer, options(nostack, preserves_flags),
+        )
+    };
+    answer
+}
+
 /// Starts loading the cache line at `address`, which need not be mapped.
 #[inline(always)]
 pub fn prefetch(address: usize) {

@@ -124,6 +124,19 @@ pub extern "C" fn signal_return() {
     naked_asm!(".byte 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0", "syscall") // mov rax, SYS_rt_sigreturn
 }
 
+/// Makes a request with the instructions that Valgrind watches for. A processor leaves the answer zero.
+pub fn ask_valgrind(request: &[usize; 6]) -> usize {
+    let answer;
+    // SAFETY: the rotations add up to two whole turns.
+    unsafe {
+        asm!(
+            "rol rdi, 3", "rol rdi, 13", "rol rdi, 61", "rol rdi, 51", "xchg rbx, rbx",
+            in("rax") request, inout("rdx") 0usize => answer, options(nostack),
+        )
+    };
+    answer
+}
+
 /// Starts loading the cache line at `address`, which need not be mapped.
 #[inline(always)]
 pub fn prefetch(address: usize) {

@@ -1,0 +1,25 @@
+/* With the line that docs/debugging.md gives, gdb runs a program through its collections. It can also show
+ * where a thread was when the collector stopped it. */
+// link: shared
+// env: TIDEMARK_MARKERS=2
+// native: gdb runs only the host's programs
+#include "subject.h"
+
+#define GDB "gdb -q -nx -batch -ex 'handle SIG33 nostop noprint pass' -ex 'set breakpoint pending on' "
+
+int main(int count, char **arguments) {
+    (void)arguments;
+    if (count > 1) {
+        subject();
+        return 0;
+    }
+    const char *output = output_of(GDB "-ex run --args", "subject");
+    if (strstr(output, "ptrace")) skip("tracing is not allowed here");
+    CHECK(strstr(output, "all is well") && strstr(output, "exited normally") && !strstr(output, "SIG33"));
+
+    /* The collector asks for the pages of the roots while the other thread is parked. */
+    output = output_of(GDB "-ex 'break check_health' -ex run -ex 'break madvise' -ex continue "
+                           "-ex 'thread apply all backtrace' --args", "subject");
+    const char *handler = strstr(output, "<signal handler called>");
+    CHECK(handler && strstr(handler, "wait_for_the_end"));
+}
