@@ -4,9 +4,10 @@
 //! 2. If all threads count, find the others in `/proc` and in glibc's lists and do the same, until a
 //!    search finds nobody new. Only a running thread can start another, so then there is nobody.
 //!
-//! A thread that does not answer in time makes the stop fail, and the caller puts its work off.
+//! A thread that does not answer in time makes the stop fail, and the caller puts its work off. Until that
+//! thread has taken its signal, further stops fail at once.
 
-use super::handler::{PARKING, Parked};
+use super::handler::{DEAF, PARKING, Parked};
 use super::{Context, Registry, Thread};
 use crate::sys::array::Array;
 use crate::sys::lock::{Guard, Lock};
@@ -161,8 +162,12 @@ impl World<'_> {
         if !self.members.iter().any(Member::is_running) {
             return Some(());
         }
-        signal::install::<Parked>().then_some(())?;
         let process = sys::process_id();
+        let is_deaf = |member: &Member| DEAF.is(member.id) && !has_ended(process, member, PATIENCE);
+        if self.members.iter().filter(|member| member.is_running()).any(is_deaf) {
+            return None;
+        }
+        signal::install::<Parked>().then_some(())?;
         let (mut progress, mut nap, mut slow) = (sys::now(), 100_000, false);
         loop {
             let arrivals = PARKING.arrivals();
@@ -188,6 +193,8 @@ impl World<'_> {
             if PARKING.arrivals() != arrivals {
                 (progress, slow) = (sys::now(), false);
             } else if sys::now() - progress > PATIENCE {
+                let signalled = self.members.iter().find(|member| matches!(member.status, Status::Signalled));
+                DEAF.note(signalled?.id, 10 * PATIENCE);
                 return None;
             }
             nap = (2 * nap).min(20_000_000);

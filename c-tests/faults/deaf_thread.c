@@ -1,0 +1,52 @@
+/* A thread that will not stop puts collections off: the heap grows, or allocation fails at its limit.
+ * It is waited for once and not each time, and collections resume as soon as it listens. */
+// link: shared
+// timeout: 30
+#include "faults.h"
+
+static atomic_int deaf, listening, stage;
+
+/* glibc's wrapper would leave the collector's signal open. */
+static void mask_signals(int how) { CHECK(syscall(SYS_rt_sigprocmask, how, &(uint64_t){-1}, NULL, 8) == 0); }
+
+static void *hold(void *list) {
+    mask_signals(SIG_BLOCK);
+    deaf = 1;
+    await(&stage, 1);
+    mask_signals(SIG_UNBLOCK);
+    listening = 1;
+    await(&stage, 2);
+    return (void *)verify(list);
+}
+
+static void program(void) {
+    pthread_t holder = spawn(hold, list_of(1000));
+    await(&deaf, 1);
+    for (int i = 0; i < 100; i++) gc_collect();
+    struct cell *list = list_of(300000);
+    gc_set_heap_limit(16 * MIB);
+    churn(32 * MIB);
+    CHECK(!gc_malloc(MIB) && errno == ENOMEM);
+    CHECK(stats().collections == 0);
+
+    stage = 1;
+    await(&listening, 1);
+    CHECK(gc_malloc(MIB));
+    check_health();
+    stage = 2;
+    void *length;
+    CHECK(pthread_join(holder, &length) == 0 && (size_t)length == 1000 && verify(list) == 300000);
+}
+
+static void incremental_program(void) {
+    gc_enable_incremental();
+    program();
+}
+
+int main(void) {
+    /* Both mostly wait, so they do it side by side. */
+    pid_t other = fork();
+    CHECK(succeeds(other ? program : incremental_program));
+    int status = 0;
+    CHECK(!other || (waitpid(other, &status, 0) == other && status == 0));
+}
