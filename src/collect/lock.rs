@@ -7,7 +7,7 @@ use super::Collector;
 use crate::sys::lock::{Guard, Lock};
 use crate::sys::memory::OutOfMemory;
 use crate::sys::pthread::{self, Descriptor};
-use crate::sys::{SavedErrno, loader, valgrind};
+use crate::sys::{QuietFloats, SavedErrno, loader, valgrind};
 use crate::threads::{Context, Scope, Thread};
 use core::ops::{Deref, DerefMut};
 use core::sync::atomic::Ordering::Relaxed;
@@ -105,6 +105,7 @@ fn join() -> Result<(Locked, &'static Thread), OutOfMemory> {
 /// Runs `body` with all that stopping the world needs: the locks, and the calling thread's context.
 pub fn with_context<R>(body: impl FnOnce(&mut Collector, &Context) -> R) -> Result<R, OutOfMemory> {
     let _errno = SavedErrno::save();
+    let _floats = QuietFloats::begin();
     let _silence = valgrind::Silence::begin();
     let (scope, nested) = enter().map(|(locked, _)| (locked.scope, locked.nested))?;
     let result = Context::capture(|context| {

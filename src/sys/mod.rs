@@ -61,6 +61,22 @@ impl Drop for SavedErrno {
     }
 }
 
+/// Makes floating-point arithmetic harmless until dropped. Programs turn traps on and test the flags, and
+/// the compiler may divide zero by zero in a vector lane that it does not use.
+pub struct QuietFloats(arch::FloatState);
+
+impl QuietFloats {
+    pub fn begin() -> Self {
+        Self(arch::FloatState::DEFAULT.install())
+    }
+}
+
+impl Drop for QuietFloats {
+    fn drop(&mut self) {
+        self.0.install();
+    }
+}
+
 /// The kernel's number for the calling thread.
 pub fn thread_id() -> i32 {
     // SAFETY: the call takes no argument.

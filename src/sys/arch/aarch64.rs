@@ -122,6 +122,26 @@ pub fn ask_valgrind(request: &[usize; 6]) -> usize {
     answer
 }
 
+/// The modes and sticky flags of floating-point arithmetic: FPCR and FPSR.
+#[derive(Clone, Copy)]
+pub struct FloatState(u64, u64);
+
+impl FloatState {
+    /// No traps, and rounding to nearest.
+    pub const DEFAULT: Self = Self(0, 0);
+
+    /// Puts this state in force, and returns the one that was.
+    pub fn install(self) -> Self {
+        let (control, status);
+        // SAFETY: the state is the default or the program's own.
+        unsafe {
+            asm!("mrs {}, fpcr", "mrs {}, fpsr", out(reg) control, out(reg) status, options(nostack));
+            asm!("msr fpcr, {}", "msr fpsr, {}", in(reg) self.0, in(reg) self.1, options(nostack));
+        }
+        Self(control, status)
+    }
+}
+
 /// Starts loading the cache line at `address`, which need not be mapped.
 #[inline(always)]
 pub fn prefetch(address: usize) {

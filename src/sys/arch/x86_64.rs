@@ -137,6 +137,25 @@ pub fn ask_valgrind(request: &[usize; 6]) -> usize {
     answer
 }
 
+/// The modes and sticky flags of floating-point arithmetic: MXCSR.
+#[derive(Clone, Copy)]
+pub struct FloatState(u32);
+
+impl FloatState {
+    /// No traps, and rounding to nearest.
+    pub const DEFAULT: Self = Self(0x1f80);
+
+    /// Puts this state in force, and returns the one that was.
+    pub fn install(self) -> Self {
+        let mut earlier = 0;
+        // SAFETY: both words are valid, and the state is the default or the program's own.
+        unsafe {
+            asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &mut earlier, in(reg) &self.0, options(nostack))
+        };
+        Self(earlier)
+    }
+}
+
 /// Starts loading the cache line at `address`, which need not be mapped.
 #[inline(always)]
 pub fn prefetch(address: usize) {
