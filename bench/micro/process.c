@@ -26,10 +26,10 @@ static void in_threads(long allocations, size_t count)
         pthread_join(threads[i], NULL);
 }
 
-/* One operation is 1,000 allocations, so that starting the threads counts for little. */
+/* One operation is a million allocations, so that starting the threads counts for little. */
 static void parallel(long operations, size_t threads)
 {
-    in_threads(1000 * operations, threads);
+    in_threads(1000000 * operations, threads);
 }
 
 static void short_threads(long operations, size_t allocations)

@@ -65,7 +65,7 @@ pub fn run(lab: &Lab, chosen: &[String], milliseconds: u32) -> Result<()> {
         let table = Table::new(&format!("{title}: nanoseconds per operation (speed-up)"), 21, &columns);
         for &(family, number) in &cases {
             let name = if number == 0 { family.to_owned() } else { format!("{family}-{number}") };
-            let mut row = vec![name.clone()];
+            let (mut row, mut worst) = (vec![name.clone()], (TIE, None));
             for heat in &heats {
                 let heat: Heat =
                     heat.iter().map(|c| c.clone().arg(milliseconds).arg(family).arg(number)).collect();
@@ -77,11 +77,12 @@ pub fn run(lab: &Lab, chosen: &[String], milliseconds: u32) -> Result<()> {
                         0 => rounded(time),
                         _ => format!("{} ({}x)", rounded(time), rounded(speed)),
                     });
-                    slower.extend(
-                        (speed < TIE).then(|| (speed, format!("{name} through {}", contender.label))),
-                    );
+                    if speed < worst.0 {
+                        worst = (speed, Some(contender.label.clone()));
+                    }
                 }
             }
+            slower.extend(worst.1.map(|label| (worst.0, format!("{name} through {label}"))));
             if row[1..].iter().any(|cell| !cell.is_empty()) {
                 table.row(&row);
             }
@@ -90,7 +91,7 @@ pub fn run(lab: &Lab, chosen: &[String], milliseconds: u32) -> Result<()> {
     slower.sort_by(|a, b| a.0.total_cmp(&b.0));
     let slower: Vec<_> = slower.iter().map(|(speed, what)| format!("{what} ({speed:.2}x)")).collect();
     println!(
-        "\nSlower than the peer: {}.",
+        "\nSlower than the peer, each case at its worst: {}.",
         if slower.is_empty() { "nothing".into() } else { slower.join(", ") }
     );
     Ok(())

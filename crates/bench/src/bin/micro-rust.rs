@@ -46,7 +46,7 @@ fn case(family: &str, n: usize) -> Option<Box<dyn Fn(usize)>> {
             Box::new(move |count| churn(count, |_| block(kind, n)))
         }
         "uncollectable" => Box::new(move |count| allocate_and_free(count, n)),
-        "parallel" => Box::new(move |count| in_threads(1000 * count, n)),
+        "parallel" => Box::new(move |count| in_threads(1_000_000 * count, n)),
         "thread" => Box::new(move |count| (0..count).for_each(|_| in_threads(n, 1))),
         _ => return None,
     })
