@@ -7,6 +7,7 @@ use std::process::{self, ExitStatus};
 
 use anyhow::{Context, Result};
 use nix::sys::prctl;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{dup2_stdin, dup2_stdout, getpid, getsid};
@@ -40,6 +41,9 @@ impl Child {
             })
         };
         let process = program.spawn()?;
+        // Thousands of workers may report at once. The program has kept the limit that it was meant to have.
+        let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
         // Whoever is at the far end of a pipe should see the program close it.
         if let Ok(null) = File::options().read(true).write(true).open("/dev/null") {
             dup2_stdin(&null).and_then(|()| dup2_stdout(&null))?;
