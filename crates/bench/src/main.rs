@@ -9,6 +9,7 @@ mod leak_report;
 mod micro;
 mod pauses;
 mod race;
+mod scale;
 mod table;
 mod workloads;
 
@@ -59,6 +60,8 @@ enum Suite {
         #[arg(default_value = "100000")]
         stacks: Vec<u32>,
     },
+    /// Check that time and memory grow no faster than the job. Not part of everything: one job takes 12 GB
+    Scale { names: Vec<String> },
     /// Print the SVG chart of the workloads' table in a Markdown file
     Chart { file: PathBuf },
 }
@@ -71,6 +74,7 @@ fn main() -> Result<()> {
         Some(Suite::Pauses { live_mb }) => pauses::run(&lab()?, &live_mb),
         Some(Suite::Micro { names, milliseconds }) => micro::run(&lab()?, &names, milliseconds),
         Some(Suite::Report { stacks }) => leak_report::run(&lab()?, &stacks),
+        Some(Suite::Scale { names }) => scale::run(&lab()?, &names),
         Some(Suite::Chart { file }) => {
             let markdown =
                 fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;

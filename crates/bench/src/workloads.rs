@@ -42,7 +42,7 @@ pub fn run(lab: &Lab, chosen: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn names(chosen: &[String]) -> Result<Vec<String>> {
+pub fn names(chosen: &[String]) -> Result<Vec<String>> {
     let mut all = Vec::new();
     for entry in fs::read_dir(repository().join("bench/workloads"))? {
         all.extend(entry?.file_name().to_string_lossy().strip_suffix(".c").map(str::to_owned));
