@@ -1,6 +1,7 @@
 //! Finding the roots: the memory outside the heap in which the program may keep pointers.
 
 mod epoll;
+mod layout;
 mod mappings;
 mod ranges;
 mod stacks;
@@ -13,6 +14,7 @@ use crate::sys::memory::{self, OutOfMemory};
 use crate::sys::pthread::{self, Descriptor};
 use crate::threads::{Scope, World};
 use core::ops::Range;
+use layout::Layout;
 use mappings::Mappings;
 use ranges::Ranges;
 
@@ -77,6 +79,7 @@ pub struct Roots {
     module_locals: Array<(usize, usize)>,
     /// The lowest address known to be on the main thread's stack.
     main_stack_floor: usize,
+    layout: Layout,
 }
 
 /// Visits what is left of `range` without the holes, which are starts and ends in order.
@@ -104,6 +107,7 @@ impl Roots {
             own: (0, 0),
             module_locals: Array::new(),
             main_stack_floor: usize::MAX,
+            layout: Layout::new(),
         }
     }
 
@@ -148,6 +152,7 @@ impl Roots {
     pub fn for_each(&mut self, world: &World, policy: &dyn Policy, visit: &mut Visitor) -> Option<()> {
         self.module_locals.clear();
         self.order_exclusions();
+        self.layout.forget();
         let mut complete = true;
         let module = |module: &Module| {
             for segment in module.data().filter(|segment| policy.scans_data(module, segment.clone())) {

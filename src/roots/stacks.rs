@@ -7,7 +7,7 @@
 use super::{Policy, Roots, Source, Visitor};
 use crate::heap::Object;
 use crate::sys::arch::RED_ZONE;
-use crate::sys::{memory, procfs, pthread, signal};
+use crate::sys::{memory, pthread, signal};
 use crate::threads::{Context, Member, World};
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
@@ -44,7 +44,7 @@ impl Roots {
         if context.signal_stack.contains(&pointer) {
             scan(pointer..context.signal_stack.end);
             if let Some(top) = declared.filter(|&top| !memory::is_mapped(top - 1..own.end)) {
-                scan(procfs::mapping_containing(top - 1)?.start..top);
+                scan(self.layout.containing(top - 1)?.start..top);
             }
             // The handler may have interrupted a fiber, whose saved stack pointer is then out of date.
             self.fibers.iter().filter(|&(_, saved_at)| saved_at != 0).for_each(|(fiber, _)| scan(fiber));
@@ -76,10 +76,10 @@ impl Roots {
     }
 
     /// Where the block of memory ends that an unknown stack lies in.
-    fn end_of_undeclared(&self, pointer: usize) -> Option<usize> {
+    fn end_of_undeclared(&mut self, pointer: usize) -> Option<usize> {
         let block =
             Object::containing(pointer).map(Object::range).or_else(|| self.registered.containing(pointer));
-        Some(block.or_else(|| procfs::mapping_containing(pointer))?.end)
+        Some(block.or_else(|| self.layout.containing(pointer))?.end)
     }
 
     /// In the child of a fork by another thread, the main thread is gone but its locals can still be in use.
