@@ -60,7 +60,7 @@ fn refill(bin: Bin, may_run: bool) -> Option<&'static Thread> {
         let singly =
             collector.settings.stress > 0 || collector.unbatched_kinds >> bin.kind().index() & 1 == 1;
         let most = if singly { 1 } else { cache::batch(bin.class()) };
-        thread.cache.hold(collector.heap.claim(bin, most, ceiling)?, may_run);
+        thread.cache.claim(&mut collector.heap, bin, most, ceiling, may_run)?;
         let prepares_now = bin.kind().traits().has_tracing_function();
         if prepares_now {
             thread.cache.prepare_claim();
@@ -94,7 +94,8 @@ fn allocate_large(kind: Kind, bytes: usize, alignment: usize, zeroed: bool) -> O
 
 /// Allocates `size + pad` bytes after [`super::allocate_cached`] could not.
 /// On failure it has collected in full, and sets `errno` to `ENOMEM`.
-#[inline]
+#[cold]
+#[inline(never)]
 pub fn allocate_slowly(kind: Kind, size: usize, pad: usize) -> Option<NonNull<u8>> {
     super::observer::allocated(allocate_aligned(kind, size.saturating_add(pad), GRANULE, false), size)
 }

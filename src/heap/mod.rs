@@ -44,16 +44,16 @@ pub const PAGE_SHIFT: u32 = 14;
 pub const PAGE: usize = 1 << PAGE_SHIFT;
 pub const HUGE_PAGE: usize = 2 << 20;
 
-/// Slots of one span that have been taken for a thread, and that it has yet to link into its cache.
-#[derive(Clone, Copy)]
+/// Slots of one span that have been taken for a thread, and that it has yet to prepare for its cache.
 pub struct Claim {
     pub span_start: usize,
     pub bin: Bin,
-    pub slots: Slots,
     pub count: usize,
-    /// Whether they are the first slots of a new span, and if so whether its memory is known to be zero.
+    /// Whether they are the first slots of an empty span, and if so whether its memory is known to be zero.
     pub consecutive: bool,
     pub zeroed: bool,
+    /// Which they are otherwise.
+    scattered: Slots,
 }
 
 impl Claim {
@@ -61,7 +61,8 @@ impl Claim {
     #[inline(always)]
     pub fn for_each(&self, mut visit: impl FnMut(usize)) {
         let size = self.bin.class().size();
-        self.slots.for_each(|slot| visit(self.span_start + slot * size));
+        let visit = |slot| visit(self.span_start + slot * size);
+        if self.consecutive { (0..self.count).for_each(visit) } else { self.scattered.for_each(visit) }
     }
 }
 
@@ -109,31 +110,31 @@ impl Heap {
     }
 
     /// Takes between one and `most` free slots. New pages may raise the resident ones up to `ceiling`.
-    pub fn claim(&mut self, bin: Bin, most: usize, ceiling: usize) -> Result<Claim, Shortage> {
+    pub fn claim(
+        &mut self,
+        bin: Bin,
+        most: usize,
+        ceiling: usize,
+        claim: &mut Claim,
+    ) -> Result<(), Shortage> {
         let class = bin.class();
-        let claim = |first, slots, count, consecutive, zeroed| Claim {
-            span_start: SPACE.address(first),
-            bin,
-            slots,
-            count,
-            consecutive,
-            zeroed,
-        };
-        let (first, claim) = if let Some(first) = self.span_with_room(bin) {
-            let (slots, count) = Slots::claim(self.states_of(first), class.slots(), most);
-            (first, claim(first, slots, count, false, false))
+        let first = if let Some(first) = self.span_with_room(bin) {
+            claim.count = claim.scattered.claim(self.states_of(first), class.slots(), most);
+            (claim.consecutive, claim.zeroed) = (false, false);
+            first
         } else {
             let (first, zeroed) = self.new_small_span(bin, ceiling)?;
-            let count = most.min(class.slots());
-            self.states_of(first).as_flattened_mut()[..count].fill(state::NEW);
-            (first, claim(first, Slots::first(count), count, true, zeroed))
+            (claim.count, claim.consecutive, claim.zeroed) = (most.min(class.slots()), true, zeroed);
+            self.states_of(first).as_flattened_mut()[..claim.count].fill(state::NEW);
+            first
         };
+        (claim.span_start, claim.bin) = (SPACE.address(first), bin);
         let used = &SPACE.span(first).used;
         used.store(used.load(Relaxed) + claim.count as u32, Relaxed);
         self.set_in_ring(first, (used.load(Relaxed) as usize) < class.slots());
         self.pages.sets.insert(Set::Young, first..first + 1);
         USAGE.take(bin.kind(), claim.count, claim.count * class.size());
-        Ok(claim)
+        Ok(())
     }
 
     fn span_with_room(&mut self, bin: Bin) -> Option<usize> {
@@ -164,7 +165,6 @@ impl Heap {
         };
         let states = states.inspect_err(|_| self.pages.give(pages.clone()))?;
         self.open_span(pages.clone(), bin, states, class.size());
-        self.states_of(pages.start)[0][0] = state::FREE;
         Ok((pages.start, used.is_empty()))
     }
 

@@ -65,6 +65,8 @@ pub struct Pages {
     pub limit: usize,
     /// No usable run of a hint's length starts below it.
     hints: [u32; HINTS],
+    /// The latest free pages, which the hints do not allow for yet. A sweep frees long runs a page at a time.
+    unhinted: Range<usize>,
     /// No blacklisted page lies below this one.
     first_blacklisted: usize,
     /// Where the last pointer-free and the last scanned small span ended.
@@ -73,7 +75,14 @@ pub struct Pages {
 
 impl Pages {
     pub const fn new() -> Self {
-        Self { sets: Sets::new(), limit: usize::MAX, hints: [0; HINTS], first_blacklisted: 0, rovers: [0; 2] }
+        Self {
+            sets: Sets::new(),
+            limit: usize::MAX,
+            hints: [0; HINTS],
+            unhinted: 0..0,
+            first_blacklisted: 0,
+            rovers: [0; 2],
+        }
     }
 
     pub fn start(&mut self) -> Result<(), OutOfMemory> {
@@ -127,23 +136,26 @@ impl Pages {
     }
 
     /// Takes free pages. Returns the part that may not be zero.
+    #[inline]
     pub fn take_these(&mut self, pages: Range<usize>, ceiling: usize) -> Result<Range<usize>, Shortage> {
         let resident = |group: &Group| group[Set::Resident];
-        let fresh = pages.len() - self.sets.count(pages.clone(), resident);
+        let all_resident = self.sets.first(pages.clone(), |group| !resident(group)).is_none();
+        let (mut fresh, mut used) = (0, pages.clone());
+        if !all_resident {
+            fresh = pages.len() - self.sets.count(pages.clone(), resident);
+            used.start = self.sets.first(pages.clone(), resident).unwrap_or(pages.start);
+            used.end = self.sets.last(pages.clone(), resident).map_or(pages.start, |last| last + 1);
+        }
         if USAGE.span_pages.get() + pages.len() > self.limit {
             return Err(Shortage::Exhausted);
         }
         if fresh > 0 && USAGE.resident_pages.get() + fresh > ceiling {
             return Err(Shortage::Ceiling);
         }
-        let used = match (self.sets.first(pages.clone(), resident), self.sets.last(pages.clone(), resident)) {
-            (Some(first), Some(last)) => first..last + 1,
-            _ => pages.start..pages.start,
-        };
-        [Set::Free, Set::Blacklisted, Set::Unswept]
-            .into_iter()
-            .for_each(|set| self.sets.remove(set, pages.clone()));
-        self.sets.insert(Set::Resident, pages.clone());
+        self.sets.update(pages.clone(), |group, mask| {
+            [Set::Free, Set::Blacklisted, Set::Unswept].into_iter().for_each(|set| group[set] &= !mask);
+            group[Set::Resident] |= mask;
+        });
         USAGE.span_pages.add(pages.len());
         USAGE.resident_pages.add(fresh);
         USAGE.peak_pages.set(USAGE.peak_pages.get().max(USAGE.resident_pages.get()));
@@ -160,11 +172,13 @@ impl Pages {
                 return found;
             }
         }
+        self.lower_hints();
         let (hint, length) = hint_for(request.count);
         let shortest = Request { count: length, alignment: PAGE, ..*request };
         let lowest = self.first_fit(self.hints[hint] as usize, &shortest, usable);
         self.hints[hint] = lowest.unwrap_or(end) as u32;
-        let first = self.first_fit(lowest?, request, usable)?;
+        let suffices = length == request.count && request.alignment <= PAGE;
+        let first = if suffices { lowest? } else { self.first_fit(lowest?, request, usable)? };
         if !request.small || USAGE.resident_pages.get() < SEGREGATED_FROM {
             return Some(first);
         }
@@ -181,10 +195,14 @@ impl Pages {
         }
     }
 
+    #[inline]
     fn first_fit(&self, mut from: usize, request: &Request, wanted: impl Fn(&Group) -> u64) -> Option<usize> {
         let end = SPACE.page_count();
         loop {
             let first = self.sets.first(from..end, &wanted)?;
+            if request.count == 1 && request.alignment <= PAGE {
+                return Some(first);
+            }
             let gap = (SPACE.address(first).wrapping_neg() & (request.alignment - 1)) / PAGE;
             let pages = Some(first + gap..first + gap + request.count).filter(|pages| pages.end <= end)?;
             match self.sets.first(pages.clone(), |group| !wanted(group)) {
@@ -197,16 +215,35 @@ impl Pages {
     /// Takes back the pages of a span.
     pub fn give(&mut self, pages: Range<usize>) {
         pages.clone().for_each(|index| SPACE.page(index).vacate(index));
-        [Set::Young, Set::Rooted, Set::Scanned, Set::Unswept]
-            .into_iter()
-            .for_each(|set| self.sets.remove(set, pages.clone()));
+        self.sets.update(pages.clone(), |group, mask| {
+            [Set::Young, Set::Rooted, Set::Scanned, Set::Unswept]
+                .into_iter()
+                .for_each(|set| group[set] &= !mask);
+        });
         USAGE.span_pages.subtract(pages.len());
         self.set_free(pages);
     }
 
+    #[inline]
     fn set_free(&mut self, pages: Range<usize>) {
-        const FAR: usize = 2 * EXACT;
         self.sets.insert(Set::Free, pages.clone());
+        if pages.start != self.unhinted.end {
+            self.lower_hints();
+            self.unhinted.start = pages.start;
+        }
+        self.unhinted.end = pages.end;
+    }
+
+    #[inline]
+    fn lower_hints(&mut self) {
+        if !self.unhinted.is_empty() {
+            let pages = core::mem::take(&mut self.unhinted);
+            self.lower_hints_to(pages);
+        }
+    }
+
+    fn lower_hints_to(&mut self, pages: Range<usize>) {
+        const FAR: usize = 2 * EXACT;
         // The run that these pages are now part of; as good as endless if it reaches far.
         let unusable = |group: &Group| !usable(group);
         let start =

@@ -2,7 +2,7 @@
 
 use crate::sys::array::Array;
 use crate::sys::memory::OutOfMemory;
-use core::ops::{Index, Range};
+use core::ops::{Index, IndexMut, Range};
 
 /// A property that a page has or lacks.
 #[derive(Clone, Copy)]
@@ -38,13 +38,21 @@ impl Index<Set> for Group {
     }
 }
 
+impl IndexMut<Set> for Group {
+    #[inline(always)]
+    fn index_mut(&mut self, set: Set) -> &mut u64 {
+        &mut self.0[set as usize]
+    }
+}
+
 /// The index and mask of each word that a range of pages touches.
-fn words(pages: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
-    let indices = if pages.is_empty() { 0..0 } else { pages.start / 64..pages.end.div_ceil(64) };
-    indices.map(move |index| {
-        let (below, above) =
-            (pages.start.saturating_sub(index * 64), (index * 64 + 64).saturating_sub(pages.end));
-        (index, (u64::MAX << below) & (u64::MAX >> above))
+#[inline(always)]
+fn words(mut pages: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
+    core::iter::from_fn(move || {
+        let (index, below) = (!pages.is_empty()).then_some((pages.start / 64, pages.start % 64))?;
+        let count = (pages.end - pages.start).min(64 - below);
+        pages.start += count;
+        Some((index, u64::MAX >> (64 - count) << below))
     })
 }
 
@@ -66,14 +74,20 @@ impl Sets {
         self.0[page / 64][set] >> (page % 64) & 1 == 1
     }
 
-    #[inline]
-    pub fn insert(&mut self, set: Set, pages: Range<usize>) {
-        words(pages).for_each(|(index, mask)| self.0[index].0[set as usize] |= mask);
+    /// Calls `change` with each group that the pages lie in, and their bits in it.
+    #[inline(always)]
+    pub fn update(&mut self, pages: Range<usize>, mut change: impl FnMut(&mut Group, u64)) {
+        words(pages).for_each(|(index, mask)| change(&mut self.0[index], mask));
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn insert(&mut self, set: Set, pages: Range<usize>) {
+        self.update(pages, |group, mask| group[set] |= mask);
+    }
+
+    #[inline(always)]
     pub fn remove(&mut self, set: Set, pages: Range<usize>) {
-        words(pages).for_each(|(index, mask)| self.0[index].0[set as usize] &= !mask);
+        self.update(pages, |group, mask| group[set] &= !mask);
     }
 
     /// Replaces a whole set.

@@ -54,35 +54,32 @@ pub fn sweep(states: &mut [[u8; CHUNK]], colour: Colour) -> usize {
 pub struct Slots([u64; MOST_SLOTS / 64]);
 
 impl Slots {
-    pub const NONE: Self = Self([0; _]);
-
-    /// The slots below `count`.
-    pub fn first(count: usize) -> Self {
-        Self(core::array::from_fn(|word| {
-            u64::MAX.checked_shr(64 - count.saturating_sub(word * 64).min(64) as u32).unwrap_or(0)
-        }))
-    }
-
-    /// Makes up to `most` of the first `count` slots new, where they are free. Returns them and their number.
-    pub fn claim(states: &mut [[u8; CHUNK]], count: usize, most: usize) -> (Self, usize) {
+    /// Makes up to `most` of the first `count` slots new, where they are free. Becomes the set of those,
+    /// and returns their number.
+    pub fn claim(&mut self, states: &mut [[u8; CHUNK]], count: usize, most: usize) -> usize {
         const LOW_BITS: u64 = u64::from_le_bytes([1; 8]);
-        let (mut slots, mut claimed) = (Self::NONE, 0);
-        let groups = states.as_flattened_mut().as_chunks_mut::<8>().0;
-        for (index, group) in groups[..count.div_ceil(8)].iter_mut().enumerate() {
-            let word = u64::from_le_bytes(*group);
-            let within = LOW_BITS >> (8 * (8 - (count - 8 * index).min(8)));
-            let mut free = !(word | word >> 1 | word >> 2) & within;
-            let mut found = (free.wrapping_mul(LOW_BITS) >> 56) as usize;
-            while claimed + found > most {
-                free &= !(1 << free.ilog2());
-                found -= 1;
+        let mut claimed = 0;
+        self.0 = [0; _];
+        let groups = &mut states.as_flattened_mut().as_chunks_mut::<8>().0[..count.div_ceil(8)];
+        let last = groups.len() - 1;
+        for (block, (bits, groups)) in self.0.iter_mut().zip(groups.chunks_mut(8)).enumerate() {
+            for (index, group) in groups.iter_mut().enumerate() {
+                let word = u64::from_le_bytes(*group);
+                let mut free = !(word | word >> 1 | word >> 2) & LOW_BITS;
+                if 8 * block + index == last {
+                    free &= u64::MAX >> (8 * (8 * last + 8 - count));
+                }
+                claimed += (free.wrapping_mul(LOW_BITS) >> 56) as usize;
+                while claimed > most {
+                    free &= !(1 << free.ilog2());
+                    claimed -= 1;
+                }
+                *group = (word | free).to_le_bytes();
+                // The product gathers the low bit of each byte into its top byte.
+                *bits |= (free.wrapping_mul(0x0102_0408_1020_4080) >> 56) << (8 * index);
             }
-            *group = (word | free).to_le_bytes();
-            // The product gathers the low bit of each byte into its top byte.
-            slots.0[index / 8] |= (free.wrapping_mul(0x0102_0408_1020_4080) >> 56) << (index % 8 * 8);
-            claimed += found;
         }
-        (slots, claimed)
+        claimed
     }
 
     /// Visits the slots in ascending order.
@@ -109,7 +106,8 @@ mod tests {
             let mut states = [[FREE; CHUNK]; MOST_SLOTS / CHUNK];
             (0..count).for_each(|slot| states.as_flattened_mut()[slot] = pattern(slot));
             let expected: Vec<_> = (0..count).filter(|&slot| pattern(slot) == FREE).take(most).collect();
-            let (slots, claimed) = Slots::claim(&mut states, count, most);
+            let mut slots = Slots([!0; _]);
+            let claimed = slots.claim(&mut states, count, most);
             let mut found = Vec::new();
             slots.for_each(|slot| found.push(slot));
             assert_eq!((&found, claimed), (&expected, expected.len()));

@@ -8,7 +8,7 @@
 use crate::heap::kind::{BINS, KINDS};
 use crate::heap::space::Page;
 use crate::heap::usage::Counter;
-use crate::heap::{Bin, Claim, Class, GRANULE, Heap, Kind, Object, PAGE};
+use crate::heap::{Bin, Claim, Class, GRANULE, Heap, Kind, Object, PAGE, Shortage};
 use crate::sys::{WORD, arch};
 use core::cell::UnsafeCell;
 use core::iter::StepBy;
@@ -115,19 +115,26 @@ pub struct Cache {
 const _: () = assert!(KINDS <= usize::BITS as usize);
 
 impl Cache {
+    /// With its address in one register, a processor can forward a store to the next call's load at once.
+    #[inline(always)]
+    fn list(&self, bin: Bin) -> &List {
+        // SAFETY: the address is unchanged.
+        unsafe { &*(arch::opaque(core::ptr::from_ref(&self.lists[bin.index()]) as usize) as *const List) }
+    }
+
     /// Takes a slot. Only the owner may call this, or any method that changes the cache.
     #[inline(always)]
     pub fn pop(&self, bin: Bin) -> Option<NonNull<u8>> {
-        let list = &self.lists[bin.index()];
+        let list = self.list(bin);
         let slot = list.cursor.load(Relaxed);
-        if slot as u32 == list.limit.load(Relaxed) {
-            return list.pop();
+        if slot as u32 != list.limit.load(Relaxed) {
+            list.cursor.store(slot + list.size.load(Relaxed) as usize, Relaxed);
+            compiler_fence(SeqCst);
+            arch::prefetch_for_later(slot + LOOK_AHEAD);
+            // SAFETY: a run lies in the heap.
+            return Some(unsafe { NonNull::new_unchecked(slot as *mut u8) });
         }
-        list.cursor.store(slot + list.size.load(Relaxed) as usize, Relaxed);
-        compiler_fence(SeqCst);
-        arch::prefetch(slot + LOOK_AHEAD);
-        // SAFETY: a run lies in the heap.
-        Some(unsafe { NonNull::new_unchecked(slot as *mut u8) })
+        list.pop()
     }
 
     /// Whether a bin has a slot in its list, or with `or_run` anywhere.
@@ -142,7 +149,7 @@ impl Cache {
     /// The program must have given up the slot, which must be of this bin.
     #[inline(always)]
     pub unsafe fn push(&self, bin: Bin, shape: u16, slot: usize) -> bool {
-        let list = &self.lists[bin.index()];
+        let list = self.list(bin);
         let head = list.head.load(Relaxed);
         if list.room() == 0 || head == slot {
             return false;
@@ -210,10 +217,21 @@ impl Cache {
         self.supplied.add(1);
     }
 
-    /// Takes in a claim for a bin that has no slot: as its run if that is allowed and possible, or else
-    /// as its list. The caller holds the lock, and calls [`Cache::prepare_claim`] before it uses the cache.
-    pub fn hold(&self, claim: Claim, may_run: bool) {
-        let (list, size) = (&self.lists[claim.bin.index()], claim.bin.class().size());
+    /// Claims up to `most` slots for a bin that has none: as its run if that is allowed and possible, or else
+    /// as its list. The caller calls [`Cache::prepare_claim`] before it uses the cache again.
+    #[inline]
+    pub fn claim(
+        &self,
+        heap: &mut Heap,
+        bin: Bin,
+        most: usize,
+        ceiling: usize,
+        may_run: bool,
+    ) -> Result<(), Shortage> {
+        // SAFETY: others read the claim only under the lock, which `heap` proves that we hold.
+        let claim = unsafe { &mut *self.claim.get() };
+        heap.claim(bin, most, ceiling, claim)?;
+        let (list, size) = (&self.lists[bin.index()], bin.class().size());
         self.open(claim.bin.kind());
         self.supplied.add(claim.count);
         if may_run && claim.consecutive {
@@ -222,8 +240,7 @@ impl Cache {
             list.tally.subtract(claim.count);
             self.claiming.store(true, Relaxed);
         }
-        // SAFETY: others read the claim only under the lock.
-        unsafe { *self.claim.get() = claim };
+        Ok(())
     }
 
     /// Zeroes the claimed slots if their kind wants it, and links them if they are to be a list.
@@ -243,9 +260,7 @@ impl Cache {
         // SAFETY: as above; `link` is `head` or the first word of the slot before.
         unsafe {
             let mut append = |slot: usize| core::mem::replace(&mut link, slot as *mut usize).write(slot);
-            if claim.consecutive {
-                (0..claim.count).for_each(|slot| append(claim.span_start + slot * size));
-            } else if dirty {
+            if dirty && !claim.consecutive {
                 claim.for_each(|slot| {
                     clear(slot, size);
                     append(slot);

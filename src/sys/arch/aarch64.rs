@@ -149,6 +149,13 @@ pub fn prefetch(address: usize) {
     unsafe { asm!("prfm pldl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags)) }
 }
 
+/// The same for a line that is needed much later, so that it displaces nothing from the first-level cache.
+#[inline(always)]
+pub fn prefetch_for_later(address: usize) {
+    // SAFETY: a prefetch never faults.
+    unsafe { asm!("prfm pstl2keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags)) }
+}
+
 /// Whether [`VectorFilter`] may be used. NEON is always there.
 pub fn has_vectors() -> bool {
     true

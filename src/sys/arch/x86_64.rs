@@ -163,6 +163,13 @@ pub fn prefetch(address: usize) {
     unsafe { _mm_prefetch::<_MM_HINT_T0>(address as *const i8) }
 }
 
+/// The same for a line that is needed much later, so that it displaces nothing from the first-level cache.
+#[inline(always)]
+pub fn prefetch_for_later(address: usize) {
+    // SAFETY: a prefetch never faults.
+    unsafe { _mm_prefetch::<_MM_HINT_T1>(address as *const i8) }
+}
+
 /// Whether [`VectorFilter`] may be used.
 pub fn has_vectors() -> bool {
     std::is_x86_feature_detected!("avx2")
