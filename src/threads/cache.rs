@@ -134,6 +134,7 @@ impl Cache {
             // SAFETY: a run lies in the heap.
             return Some(unsafe { NonNull::new_unchecked(slot as *mut u8) });
         }
+        arch::out_of_line();
         list.pop()
     }
 

@@ -28,6 +28,11 @@ pub fn opaque(mut value: usize) -> usize {
     value
 }
 
+/// Has the code around a call laid out away from the straight path. It compiles to nothing.
+#[cold]
+#[inline(always)]
+pub fn out_of_line() {}
+
 /// The addresses that might be pointers into the heap.
 #[derive(Clone, Copy)]
 #[repr(C)]
