@@ -53,6 +53,7 @@ pub struct Cycle {
     outcome: Option<Outcome>,
     pub slices: Slices,
     roots: usize,
+    finalization_work: usize,
     /// When marking ended: bytes allocated since the last collection, in use, and ever reclaimed.
     allocated: usize,
     used: usize,
@@ -131,6 +132,7 @@ impl Collector {
             outcome: None,
             slices: Slices::new(extent, &self.pacer),
             roots: 0,
+            finalization_work: 0,
             allocated: 0,
             used: 0,
             reclaimed: 0,
@@ -159,12 +161,7 @@ impl Collector {
         (cycle.pauses, cycle.longest_pause) = (cycle.pauses + 1, cycle.longest_pause.max(length));
         if ended && let Some(cycle @ Cycle { outcome: Some(outcome), .. }) = self.cycle.take() {
             if self.settings.log {
-                self.log(
-                    &outcome,
-                    USAGE.reclaimed.get() - cycle.reclaimed,
-                    cycle.pauses,
-                    cycle.longest_pause,
-                );
+                self.log(&outcome, cycle.pauses, cycle.longest_pause);
             }
             embedder::current().event(Event::End);
         }
@@ -290,7 +287,7 @@ impl Collector {
         verify::check(self, world);
         let (embedder, colour) = (embedder::current(), self.heap.colour);
         embedder.marked(&mut self.heap);
-        let [short, long] = &mut self.links;
+        let ([short, long], work) = (&mut self.links, self.markers.work());
         short.clear_dead(colour, self.finalizers.table.len() == 0);
         self.finalizers.find_due(&mut self.heap, &mut self.markers);
         [short, long].into_iter().for_each(|links| links.clear_dead(colour, true));
@@ -299,9 +296,9 @@ impl Collector {
         }
         embedder.before_sweep(&mut self.heap);
 
-        let allocated = self.pacer.allocated();
+        let (allocated, finalization_work) = (self.pacer.allocated(), self.markers.work() - work);
         let cycle = self.cycle();
-        (cycle.sweeping, cycle.allocated) = (true, allocated);
+        (cycle.sweeping, cycle.allocated, cycle.finalization_work) = (true, allocated, finalization_work);
         (cycle.used, cycle.reclaimed) = (USAGE.bytes(), USAGE.reclaimed.get());
         let (full, scarce) = (cycle.extent == Extent::Full, cycle.cause == Cause::Scarcity);
         self.heap.start_sweep(full, scarce);
@@ -325,8 +322,9 @@ impl Collector {
     fn plan(&mut self) {
         let tracking = core::mem::take(&mut self.writes.faults) * FAULT_WORK
             + core::mem::take(&mut self.writes.protections) * PROTECTION_WORK;
-        let (work, cycle) = (self.markers.work(), self.cycle());
-        let live = cycle.used.saturating_sub(USAGE.reclaimed.get() - cycle.reclaimed);
+        let (work, died_young, cycle) = (self.markers.work(), self.heap.died_young(), self.cycle());
+        let freed = USAGE.reclaimed.get() - cycle.reclaimed;
+        let live = cycle.used.saturating_sub(freed);
         let work = if cycle.extent == Extent::Minor { work + tracking } else { work };
         let outcome = Outcome {
             extent: cycle.extent,
@@ -334,7 +332,10 @@ impl Collector {
             scanned: USAGE.scanned.get().min(live),
             roots: cycle.roots,
             allocated: cycle.allocated,
+            freed,
+            died_young,
             work,
+            finalization_work: cycle.finalization_work,
         };
         cycle.outcome = Some(outcome);
         self.pacer.plan(outcome);

@@ -8,6 +8,7 @@ use crate::heap::space::Page;
 use crate::heap::tracer::Tracer;
 use crate::heap::{Heap, Object};
 use crate::mark::{Markers, UNLIMITED};
+use crate::sys::arch;
 use crate::sys::array::Array;
 use crate::sys::memory::OutOfMemory;
 use core::ffi::c_void;
@@ -159,6 +160,7 @@ impl Finalizers {
     fn take_next(&mut self) -> Option<Due> {
         let due = *self.queue.get(self.taken)?;
         self.taken += 1;
+        self.queue.get(self.taken + 8).inspect(|later| arch::prefetch(later.object));
         if self.taken == self.queue.len() {
             self.taken = 0;
             self.queue.clear();
@@ -221,20 +223,17 @@ impl Finalizers {
     pub(super) fn find_due(&mut self, heap: &mut Heap, markers: &mut Markers) {
         let colour = heap.colour;
         let unmarked = |address| Object::at(address).filter(|object| !object.is_marked(colour));
+        let mut tracer = markers.tracer();
         self.table.review(|address, finalizer| {
             let Some(object) = unmarked(address) else { return Verdict::Settle };
-            if finalizer.order != Order::Any {
-                let ignores_self = finalizer.order == Order::BeforeIgnoringSelf;
-                if ignores_self {
-                    object.mark(colour);
-                }
-                object.trace(&mut markers.tracer());
-                if ignores_self {
-                    object.unmark();
-                }
+            match finalizer.order {
+                Order::Any => {}
+                Order::BeforeIgnoringSelf => tracer.ignoring(object.range(), |tracer| object.trace(tracer)),
+                Order::Before | Order::Last => object.trace(&mut tracer),
             }
             Verdict::Leave
         });
+        drop(tracer);
         markers.drain(heap, UNLIMITED);
 
         self.forget_places();
@@ -246,7 +245,10 @@ impl Finalizers {
                 None => Verdict::Settle,
                 Some(_) if finalizer.order == Order::Last && !last => Verdict::Leave,
                 Some(object) => {
-                    markers.keep(object);
+                    match finalizer.order {
+                        Order::Any => markers.keep(object),
+                        _ => object.mark(colour),
+                    }
                     Self::enqueue(&mut self.queue, Due { object: address, finalizer })
                 }
             });

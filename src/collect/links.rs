@@ -30,10 +30,7 @@ impl Links {
     /// The link must stay writable until it is cleared or removed, or its object in the heap dies.
     #[inline]
     pub unsafe fn insert(&mut self, link: usize, target: usize) -> Result<bool, OutOfMemory> {
-        [link, target]
-            .into_iter()
-            .filter_map(Object::containing)
-            .for_each(|object| object.set_flag(Page::LINKED));
+        [link, target].into_iter().for_each(|address| Object::set_flag_at(address, Page::LINKED));
         Ok(self.0.insert(link, target)?.is_some())
     }
 

@@ -6,16 +6,16 @@
 use super::Collector;
 use crate::sys::lock::{Guard, Lock};
 use crate::sys::memory::OutOfMemory;
-use crate::sys::pthread::{self, Descriptor};
-use crate::sys::{QuietFloats, SavedErrno, loader, valgrind};
+use crate::sys::pthread;
+use crate::sys::{QuietFloats, SavedErrno, arch, loader, valgrind};
 use crate::threads::{Context, Scope, Thread};
 use core::ops::{Deref, DerefMut};
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 static COLLECTOR: Lock<Collector> = Lock::new(Collector::new());
-/// The `pthread_t` of the thread that holds the lock, or zero.
-static HOLDER: AtomicU64 = AtomicU64::new(0);
+/// The thread pointer of the thread that holds the lock, or zero.
+static HOLDER: AtomicUsize = AtomicUsize::new(0);
 
 /// The collector, locked.
 pub struct Locked {
@@ -43,7 +43,8 @@ impl Drop for Locked {
     #[inline]
     fn drop(&mut self) {
         if !self.nested {
-            HOLDER.store(0, Relaxed);
+            // SAFETY: this is the outermost guard, and its inner one does not release the lock.
+            unsafe { unlock() }
         }
     }
 }
@@ -51,7 +52,7 @@ impl Drop for Locked {
 /// Whether the calling thread holds the lock.
 #[inline]
 pub fn holds_lock() -> bool {
-    HOLDER.load(Relaxed) == Descriptor::current().handle()
+    HOLDER.load(Relaxed) == arch::thread_pointer()
 }
 
 /// Whether no thread holds the lock at this moment.
@@ -62,12 +63,20 @@ pub fn is_open() -> bool {
 /// Takes the lock, without starting the collector or joining the thread.
 #[inline]
 pub fn lock() -> Locked {
-    let me = Descriptor::current().handle();
+    let me = arch::thread_pointer();
     if HOLDER.load(Relaxed) == me {
         // SAFETY: this thread holds the lock, and is in a callback, where the outer guard is at rest.
         return Locked { guard: unsafe { COLLECTOR.borrow() }, nested: true };
     }
-    let guard = COLLECTOR.lock();
+    // SAFETY: a thread that is alone and does not hold the lock finds it open. Any other takes it first.
+    let guard = unsafe {
+        if pthread::is_single_threaded() {
+            COLLECTOR.lock_alone()
+        } else {
+            core::mem::forget(COLLECTOR.lock());
+            COLLECTOR.borrow()
+        }
+    };
     HOLDER.store(me, Relaxed);
     Locked { guard, nested: false }
 }
@@ -76,10 +85,11 @@ pub fn lock() -> Locked {
 ///
 /// # Safety
 /// The calling thread must have forgotten an outermost guard.
+#[inline]
 pub unsafe fn unlock() {
     HOLDER.store(0, Relaxed);
     // SAFETY: the caller's promise.
-    unsafe { COLLECTOR.unlock() }
+    unsafe { if pthread::is_single_threaded() { COLLECTOR.unlock_alone() } else { COLLECTOR.unlock() } }
 }
 
 /// Takes the lock, starting the collector and joining the calling thread if that is still to do.

@@ -14,6 +14,11 @@ const MIB: usize = 1 << 20;
 const LEAST_HEAP: usize = 4 * MIB;
 /// A heap smaller than this does not ask how much memory it may have.
 const FIRST_LOOK: usize = 8 * MIB;
+/// The room for garbage, as a share of the live bytes that may hold pointers and of those that may not.
+const SCANNED_SHARE: f32 = 0.6;
+const POINTER_FREE_SHARE: f32 = 0.2;
+/// The first of those after a collection that freed next to nothing.
+const GROWING_SHARE: f32 = 0.8;
 /// The most minor collections in a row, which bounds how long old garbage waits.
 const MOST_MINORS: usize = 24;
 /// Generations are not tried while a full collection takes less work than this.
@@ -37,7 +42,12 @@ pub struct Outcome {
     pub roots: usize,
     /// Bytes allocated since the collection before.
     pub allocated: usize,
+    /// Bytes freed, and those of them that were new.
+    pub freed: usize,
+    pub died_young: usize,
     pub work: usize,
+    /// The part of the work that went into objects which only await their finalizers.
+    pub finalization_work: usize,
 }
 
 /// The minor collections since the last full one.
@@ -167,8 +177,12 @@ impl Pacer {
 
     fn plan_after_full(&mut self, outcome: Outcome) {
         // Room in proportion to what a collection costs keeps its share of the time constant.
-        let room = (outcome.scanned + outcome.roots) / 2 + outcome.live.saturating_sub(outcome.scanned) / 5;
-        self.budget = (room / 100).saturating_mul(self.percent).max(MIB / 2);
+        // While nothing dies, collecting is futile, so it is done less often.
+        let share = if outcome.freed < outcome.allocated / 8 { GROWING_SHARE } else { SCANNED_SHARE };
+        let room = share * (outcome.scanned + outcome.roots) as f32
+            + POINTER_FREE_SHARE * (outcome.live - outcome.scanned) as f32;
+        let lasting = 1.0 - rate(outcome.finalization_work, outcome.work);
+        self.budget = ((room * lasting * self.percent as f32 / 100.0) as usize).max(MIB / 2);
 
         let streak = core::mem::replace(&mut self.streak, Streak { count: 0, work: 0, allocated: 0 });
         if streak.count > 0 {
@@ -181,7 +195,8 @@ impl Pacer {
             }
         }
         self.wait = self.wait.saturating_sub(1);
-        let promising = self.wait == 0 && outcome.work >= LEAST_WORK_FOR_GENERATIONS;
+        let most_die_young = outcome.died_young > outcome.allocated / 2;
+        let promising = self.wait == 0 && most_die_young && outcome.work >= LEAST_WORK_FOR_GENERATIONS;
         self.next = if promising { Extent::Minor } else { Extent::Full };
         (self.full_live, self.full_budget, self.full_work) = (outcome.live, self.budget, outcome.work);
         self.wanted.rotate_right(1);

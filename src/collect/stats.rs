@@ -129,14 +129,14 @@ impl Collector {
         }
     }
 
-    pub(super) fn log(&self, outcome: &Outcome, freed: usize, pauses: usize, longest: u64) {
+    pub(super) fn log(&self, outcome: &Outcome, pauses: usize, longest: u64) {
         let extent = if outcome.extent == Extent::Full { "full" } else { "minor" };
         let mode = ["full", "generational", "incremental", "untracked"][self.mode() as usize];
         print::line(format_args!(
             "collection {} {extent}: live {} KiB, freed {} KiB, heap {} KiB, work {} KiB, pauses {pauses}, longest {}.{:03} ms, mode {mode}",
             HISTORY.collections.get(),
             outcome.live >> 10,
-            freed >> 10,
+            outcome.freed >> 10,
             (USAGE.resident_pages.get() * PAGE) >> 10,
             outcome.work >> 10,
             longest / 1_000_000,

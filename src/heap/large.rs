@@ -19,7 +19,7 @@ impl Heap {
     ) -> Result<(usize, Range<usize>), Shortage> {
         let bytes = bytes.max(1).checked_next_multiple_of(GRANULE).ok_or(Shortage::Exhausted)?;
         let (count, scanned) = (bytes.div_ceil(PAGE), kind.traits().holds_pointers());
-        let (pages, used) = self.pages.take(&Request { count, alignment, scanned, small: false, ceiling })?;
+        let (pages, used) = self.pages.take(&Request { count, alignment, scanned, lane: None, ceiling })?;
         let first = pages.start;
         self.open_span(pages, Bin::new(kind, Class::LARGE), SPACE.chunk_address(first), bytes);
         self.states_of(first)[0][0] = state::NEW;

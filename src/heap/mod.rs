@@ -54,6 +54,8 @@ pub struct Claim {
     pub zeroed: bool,
     /// Which they are otherwise.
     scattered: Slots,
+    /// A number that differs between threads.
+    pub thread: usize,
 }
 
 impl Claim {
@@ -123,7 +125,7 @@ impl Heap {
             (claim.consecutive, claim.zeroed) = (false, false);
             first
         } else {
-            let (first, zeroed) = self.new_small_span(bin, ceiling)?;
+            let (first, zeroed) = self.new_small_span(bin, ceiling, claim.thread)?;
             (claim.count, claim.consecutive, claim.zeroed) = (most.min(class.slots()), true, zeroed);
             self.states_of(first).as_flattened_mut()[..claim.count].fill(state::NEW);
             first
@@ -148,14 +150,14 @@ impl Heap {
     }
 
     /// Returns its first page, and whether its memory is zero.
-    fn new_small_span(&mut self, bin: Bin, ceiling: usize) -> Result<(usize, bool), Shortage> {
+    fn new_small_span(&mut self, bin: Bin, ceiling: usize, thread: usize) -> Result<(usize, bool), Shortage> {
         let class = bin.class();
         let scanned = bin.kind().traits().holds_pointers();
         let (pages, used) = self.pages.take(&Request {
             count: class.pages(),
             alignment: PAGE,
             scanned,
-            small: true,
+            lane: Some((2 * thread + usize::from(scanned)) % pages::LANES),
             ceiling,
         })?;
         let states = if state_pool::chunks(class) == 1 {

@@ -144,10 +144,18 @@ impl Object {
     /// Gives its span a flag, which stays for the span's life.
     #[inline]
     pub fn set_flag(self, flag: u16) {
-        if !self.has_flag(flag) {
-            let first = self.first_page();
+        Self::set_flag_at(self.start, flag);
+    }
+
+    /// The same for the span that contains `address`, if there is one.
+    #[inline]
+    pub fn set_flag_at(address: usize, flag: u16) {
+        if let Some(page) = Self::page_at(address)
+            && page.tag.load(Relaxed) & (Page::IN_USE | flag) == Page::IN_USE
+        {
+            let first = page.first.load(Relaxed) as usize;
             for page in
-                (first..first + self.span().pages.load(Relaxed) as usize).map(|index| SPACE.page(index))
+                (first..first + SPACE.span(first).pages.load(Relaxed) as usize).map(|index| SPACE.page(index))
             {
                 page.tag.store(page.tag.load(Relaxed) | flag, Relaxed);
             }
@@ -155,6 +163,7 @@ impl Object {
     }
 
     /// Reports the pointers in the object. A tracing function needs the world stopped.
+    #[inline]
     pub fn trace(self, tracer: &mut Tracer) {
         match self.kind().traits().tracing {
             Tracing::None => {}

@@ -9,8 +9,8 @@ use core::ops::Range;
 
 /// The pages in a huge page.
 pub const REGION: usize = HUGE_PAGE / PAGE;
-/// From this many resident pages on, scanned and pointer-free spans are kept in regions of their own.
-const SEGREGATED_FROM: usize = 8 * REGION;
+/// See [`Pages::find_in_lane`].
+pub const LANES: usize = 8;
 /// Runs up to this long have a search hint each; longer ones share one for each power of two.
 const EXACT: usize = 16;
 const HINTS: usize = EXACT + 24;
@@ -36,8 +36,8 @@ pub struct Request {
     /// A power of two, in bytes.
     pub alignment: usize,
     pub scanned: bool,
-    /// Whether the pages are for small objects, of which a false pointer can keep just one.
-    pub small: bool,
+    /// The lane, if the pages are for small objects, of which a false pointer can keep just one.
+    pub lane: Option<usize>,
     /// The most pages that may be resident, if the request adds any.
     pub ceiling: usize,
 }
@@ -69,8 +69,8 @@ pub struct Pages {
     unhinted: Range<usize>,
     /// No blacklisted page lies below this one.
     first_blacklisted: usize,
-    /// Where the last pointer-free and the last scanned small span ended.
-    rovers: [usize; 2],
+    /// Where each lane's last span ended.
+    rovers: [usize; LANES],
 }
 
 impl Pages {
@@ -81,7 +81,7 @@ impl Pages {
             hints: [0; HINTS],
             unhinted: 0..0,
             first_blacklisted: 0,
-            rovers: [0; 2],
+            rovers: [0; LANES],
         }
     }
 
@@ -129,8 +129,8 @@ impl Pages {
         };
         let pages = first..first + request.count;
         let used = self.take_these(pages.clone(), request.ceiling)?;
-        if request.small {
-            self.rovers[usize::from(request.scanned)] = pages.end;
+        if let Some(lane) = request.lane {
+            self.rovers[lane] = pages.end;
         }
         Ok((pages, used))
     }
@@ -164,7 +164,7 @@ impl Pages {
 
     fn find(&mut self, request: &Request) -> Option<usize> {
         let end = SPACE.page_count();
-        if request.small && !request.scanned && request.count == 1 {
+        if request.lane.is_some() && !request.scanned && request.count == 1 {
             let found =
                 self.sets.first(self.first_blacklisted..end, |group| group[Set::Blacklisted] & idle(group));
             self.first_blacklisted = found.unwrap_or(end);
@@ -179,20 +179,30 @@ impl Pages {
         self.hints[hint] = lowest.unwrap_or(end) as u32;
         let suffices = length == request.count && request.alignment <= PAGE;
         let first = if suffices { lowest? } else { self.first_fit(lowest?, request, usable)? };
-        if !request.small || USAGE.resident_pages.get() < SEGREGATED_FROM {
-            return Some(first);
+        Some(request.lane.and_then(|lane| self.find_in_lane(lane, first, request)).unwrap_or(first))
+    }
+
+    /// Small spans are taken from several *lanes*, each of which fills a stretch of pages before it moves to
+    /// another. That keeps threads out of each other's cache lines, and gives write tracking long runs of
+    /// scanned pages. `lowest` is the first fit.
+    #[inline]
+    fn find_in_lane(&self, lane: usize, lowest: usize, request: &Request) -> Option<usize> {
+        let stretch = (USAGE.resident_pages.get() / 16 + 1).next_power_of_two().min(REGION);
+        let rest_of = |rover: usize| rover..((rover + stretch - 1) & !(stretch - 1)).min(SPACE.page_count());
+        let available = |group: &Group| {
+            if request.ceiling == usize::MAX { usable(group) } else { usable(group) & idle(group) }
+        };
+        let own = self.sets.run(rest_of(self.rovers[lane]), request.count, available);
+        if let Some(run) = own.filter(|run| run.len() == request.count) {
+            return Some(run.start);
         }
-        // Write tracking works on runs of scanned pages, and splits each huge page that one ends in.
-        let (own, other) =
-            (self.rovers[usize::from(request.scanned)], self.rovers[usize::from(!request.scanned)]);
-        let next_to_own = self.sets.run(own..own.next_multiple_of(REGION).min(end), request.count, usable);
-        match next_to_own.filter(|run| run.len() == request.count) {
-            Some(run) => Some(run.start),
-            None if first >= other && first < other.next_multiple_of(REGION) => {
-                self.first_fit(other.next_multiple_of(REGION), request, usable)
-            }
-            None => Some(first),
+        let mut first = lowest;
+        while let Some(taken) =
+            self.rovers.iter().map(|&rover| rest_of(rover)).find(|rest| rest.contains(&first))
+        {
+            first = self.first_fit(taken.end, request, usable)?;
         }
+        self.sets.first(first..first + 1, available)
     }
 
     #[inline]
@@ -254,6 +264,11 @@ impl Pages {
             let length = if index < EXACT { index + 1 } else { (2 * EXACT) << (index - EXACT) };
             *hint = (*hint).min(start.unwrap_or(pages.start.saturating_sub(length)) as u32);
         }
+    }
+
+    /// Sends every lane back to the lowest free pages.
+    pub fn reset_lanes(&mut self) {
+        self.rovers = [0; LANES];
     }
 
     /// Records whether a false pointer names a free page.

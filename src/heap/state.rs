@@ -36,17 +36,17 @@ impl Colour {
     }
 }
 
-/// Frees the slots that lack the colour, and counts the others.
-pub fn sweep(states: &mut [[u8; CHUNK]], colour: Colour) -> usize {
-    let mut kept = [0u8; CHUNK];
+/// Frees the slots that lack the colour. Counts those that have it, and the new ones among the freed.
+pub fn sweep(states: &mut [[u8; CHUNK]], colour: Colour) -> [usize; 2] {
+    let (mut kept, mut new) = ([0u8; CHUNK], [0u8; CHUNK]);
     for chunk in states {
-        for (state, kept) in chunk.iter_mut().zip(&mut kept) {
-            let marked = *state == colour.0;
-            *state = if marked { colour.0 } else { FREE };
-            *kept += u8::from(marked);
+        for (lane, state) in chunk.iter_mut().enumerate() {
+            new[lane] += *state & NEW;
+            *state &= colour.0;
+            kept[lane] += u8::from(*state != FREE);
         }
     }
-    kept.iter().map(|&count| usize::from(count)).sum()
+    [kept, new].map(|counts| counts.iter().map(|&count| usize::from(count)).sum())
 }
 
 /// A set of one span's slots.

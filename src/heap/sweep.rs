@@ -23,11 +23,12 @@ pub(super) struct Progress {
     scarce: bool,
     /// How many more resident pages may be blacklisted, so that the list cannot inflate the heap.
     blacklist_room: usize,
+    died_young: usize,
 }
 
 impl Progress {
     pub const fn new() -> Self {
-        Self { next: 0, scarce: false, blacklist_room: 0 }
+        Self { next: 0, scarce: false, blacklist_room: 0, died_young: 0 }
     }
 }
 
@@ -53,10 +54,17 @@ impl Heap {
 
     /// Starts a sweep of everything, or of the spans that hold new objects.
     pub fn start_sweep(&mut self, full: bool, scarce: bool) {
+        self.pages.reset_lanes();
         let sets = &mut self.pages.sets;
         sets.assign(Set::Unswept, |group| if full { u64::MAX } else { group[Set::Young] });
         sets.assign(Set::Young, |_| 0);
-        self.sweep = Progress { next: 1, scarce, blacklist_room: 64 + USAGE.span_pages.get() / 8 };
+        self.sweep =
+            Progress { next: 1, scarce, blacklist_room: 64 + USAGE.span_pages.get() / 8, died_young: 0 };
+    }
+
+    /// How many of the bytes that the last sweep freed had never survived a collection.
+    pub fn died_young(&self) -> usize {
+        self.sweep.died_young
     }
 
     /// Sweeps up to `most` spans, and returns whether that was all.
@@ -103,7 +111,8 @@ impl Heap {
                 }
             }
         }
-        let kept = state::sweep(self.states_of(first), colour);
+        let [kept, new] = state::sweep(self.states_of(first), colour);
+        self.sweep.died_young += new * span.bytes.load(Relaxed);
         let freed = span.used.load(Relaxed) as usize - kept;
         USAGE.give(&USAGE.reclaimed, kind, freed, freed * span.bytes.load(Relaxed));
         self.pages.sets.remove(Set::Unswept, Self::pages_of(first));

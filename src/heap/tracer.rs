@@ -3,7 +3,7 @@
 use super::Kind;
 use super::space::SPACE;
 use crate::sys::arch::Window;
-use crate::sys::valgrind;
+use crate::sys::{memory, valgrind};
 use core::mem::MaybeUninit;
 use core::ops::Range;
 
@@ -38,6 +38,8 @@ pub struct Tracer<'a> {
     window: Window,
     len: usize,
     offsets: [MaybeUninit<usize>; BUFFER],
+    /// The offsets of an object whose pointers to itself do not count; empty otherwise.
+    ignored: Range<usize>,
     pub(crate) kind: Kind,
     sink: &'a mut dyn Sink,
 }
@@ -48,6 +50,7 @@ impl<'a> Tracer<'a> {
             window: SPACE.window(),
             len: 0,
             offsets: [MaybeUninit::uninit(); BUFFER],
+            ignored: 0..0,
             kind: Kind::SCANNED,
             sink,
         }
@@ -62,21 +65,41 @@ impl<'a> Tracer<'a> {
         }
         let offset = self.window.offset(word);
         self.offsets[self.len].write(offset);
-        self.len += usize::from(offset < self.window.len);
+        self.len += usize::from(
+            (offset < self.window.len)
+                & (offset.wrapping_sub(self.ignored.start) >= self.ignored.end - self.ignored.start),
+        );
     }
 
     /// Treats every aligned word of a range as [`Tracer::visit`] does.
     ///
     /// # Safety
     /// The range must be readable.
+    #[inline]
     pub(crate) unsafe fn visit_range(&mut self, range: Range<usize>, reach: Reach) {
+        const SHORT: usize = 128;
         // SAFETY: the caller's promise.
         unsafe {
+            let mut visit = |range: Range<usize>| {
+                if (range.len() <= SHORT && reach == Reach::AsInHeap) || !self.ignored.is_empty() {
+                    memory::words(range).for_each(|word| self.visit(word));
+                } else {
+                    self.sink.range(range, reach);
+                }
+            };
             match valgrind::is_checking_memory() {
-                true => valgrind::for_each_defined_copy(range, &mut |copy| self.sink.range(copy, reach)),
-                false => self.sink.range(range, reach),
+                true => valgrind::for_each_defined_copy(range, &mut visit),
+                false => visit(range),
             }
         }
+    }
+
+    /// Runs `trace` with pointers into `object` ignored.
+    #[inline]
+    pub(crate) fn ignoring(&mut self, object: Range<usize>, trace: impl FnOnce(&mut Self)) {
+        self.ignored = object.start - self.window.base..object.end - self.window.base;
+        trace(self);
+        self.ignored = 0..0;
     }
 
     /// Passes on what has been visited so far.

@@ -153,7 +153,7 @@ impl Marker {
 
     /// Pushes whole granules of the heap.
     pub(super) fn push_range(&mut self, range: Range<usize>) {
-        for start in range.clone().step_by(PIECE).rev() {
+        for start in range.clone().step_by(PIECE) {
             let bytes = PIECE.min(range.end - start);
             if self.stack.spare() > 0 || (!self.overflowed && self.stack.reserve(1).is_ok()) {
                 self.push(Entry::plain(start - SPACE.address(0), bytes));

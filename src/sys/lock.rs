@@ -42,6 +42,25 @@ impl<T> Lock<T> {
         self.try_lock().unwrap_or_else(|| self.contend())
     }
 
+    /// Takes the lock without an atomic operation, which costs more than a short critical section does.
+    ///
+    /// # Safety
+    /// The lock must be open, and no other thread that uses it may exist.
+    #[inline]
+    pub unsafe fn lock_alone(&self) -> Guard<'_, T> {
+        self.state.store(HELD, Relaxed);
+        Guard { lock: self, owned: false }
+    }
+
+    /// Releases it in the same way.
+    ///
+    /// # Safety
+    /// The caller must hold the lock, and no other thread that uses it may exist.
+    #[inline]
+    pub unsafe fn unlock_alone(&self) {
+        self.state.store(OPEN, Relaxed);
+    }
+
     #[cold]
     fn contend(&self) -> Guard<'_, T> {
         let take = || {

@@ -188,6 +188,7 @@ pub fn for_each_readable(range: Range<usize>, mut visit: impl FnMut(Range<usize>
 ///
 /// # Safety
 /// The range must stay readable while the iterator is used.
+#[inline]
 pub unsafe fn words(range: Range<usize>) -> impl Iterator<Item = usize> {
     let aligned = range.start.next_multiple_of(super::WORD)..range.end & !(super::WORD - 1);
     // SAFETY: the caller's promise. The read is volatile because the memory is not Rust's.

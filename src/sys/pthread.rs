@@ -22,6 +22,7 @@ pub fn is_supported() -> bool {
 }
 
 /// Whether the program has never started a thread.
+#[inline]
 pub fn is_single_threaded() -> bool {
     let flag = weak_symbol!("__libc_single_threaded");
     // SAFETY: the symbol is a `char`.
@@ -46,6 +47,7 @@ pub fn main_stack_arguments() -> usize {
 pub struct Descriptor(usize);
 
 impl Descriptor {
+    #[inline]
     pub fn current() -> Self {
         // SAFETY: the call only reads the thread pointer.
         Self(unsafe { libc::pthread_self() } as usize)

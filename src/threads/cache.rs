@@ -213,6 +213,12 @@ impl Cache {
         }
     }
 
+    /// Gives a new cache a number that the last few others did not get.
+    pub fn set_number(&self, number: usize) {
+        // SAFETY: the caller is the owner, and holds the lock.
+        unsafe { (*self.claim.get()).thread = number };
+    }
+
     /// Counts an object that was allocated without the lists.
     pub fn count_bypass(&self) {
         self.supplied.add(1);

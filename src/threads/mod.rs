@@ -105,6 +105,7 @@ impl Registry {
         };
         thread.id.store(sys::thread_id(), Relaxed);
         thread.handle.store(Descriptor::current().handle() as usize, Relaxed);
+        thread.cache.set_number(self.threads.len());
         self.threads.push(thread)?;
         arch::set_thread_word(core::ptr::from_ref(thread) as usize);
         Ok(thread)

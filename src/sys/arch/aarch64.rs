@@ -49,6 +49,12 @@ pub fn thread_word_address() -> *mut usize {
     address
 }
 
+/// An address that no other running thread has.
+#[inline(always)]
+pub fn thread_pointer() -> usize {
+    thread_word_address() as usize
+}
+
 /// Reads this thread's word.
 #[inline(always)]
 pub fn thread_word() -> usize {

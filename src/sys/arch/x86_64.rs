@@ -30,6 +30,17 @@ macro_rules! weak_symbol {
 }
 pub(crate) use weak_symbol;
 
+/// An address that no other running thread has.
+#[inline(always)]
+pub fn thread_pointer() -> usize {
+    let pointer;
+    // SAFETY: the ABI keeps the thread pointer's own value there.
+    unsafe {
+        asm!("mov {}, qword ptr fs:[0]", out(reg) pointer, options(pure, readonly, nostack, preserves_flags))
+    };
+    pointer
+}
+
 /// Reads this thread's word.
 #[inline(always)]
 pub fn thread_word() -> usize {
