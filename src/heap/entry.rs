@@ -8,6 +8,7 @@ pub struct Entry(pub usize);
 
 impl Entry {
     const SPECIAL: usize = 1;
+    const LEAF: usize = 2;
     const SHIFT: u32 = 16;
 
     /// `bytes` is a number of whole granules below 64 KiB.
@@ -19,6 +20,17 @@ impl Entry {
     #[inline(always)]
     pub fn special(offset: usize) -> Self {
         Self(offset << Self::SHIFT | Self::SPECIAL)
+    }
+
+    /// The entry of an object without pointers, which is never pushed.
+    #[inline(always)]
+    pub fn leaf(offset: usize) -> Self {
+        Self(offset << Self::SHIFT | Self::LEAF)
+    }
+
+    #[inline(always)]
+    pub fn is_leaf(self) -> bool {
+        self.0 & Self::LEAF != 0
     }
 
     /// What to add to an entry to move it on by `bytes`.

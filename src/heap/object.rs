@@ -106,7 +106,7 @@ impl Object {
     #[inline]
     pub fn entry(self) -> Option<Entry> {
         let entry = self.page.entry.load(Relaxed) + self.slot * self.page.stride.load(Relaxed) as usize;
-        (self.shape() & Page::TRACED != 0).then_some(Entry(entry))
+        Some(Entry(entry)).filter(|entry| !entry.is_leaf())
     }
 
     #[inline]

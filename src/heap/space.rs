@@ -20,6 +20,25 @@ const MOST_BYTES: usize = 512 << 30;
 /// The unit in which tables are mapped, a multiple of any system's page.
 const TABLE_STEP: usize = 64 << 10;
 
+/// A table that marking reads at random has huge pages from this size on, or it would miss the TLB.
+const HUGE_TABLE: usize = HUGE_PAGE / 2;
+
+/// How much to map for a table of `bytes`. A lookup may read a span's worth of states past its end.
+pub(super) fn table_size(bytes: usize) -> usize {
+    let size = (bytes + MOST_SLOTS + 1).next_multiple_of(TABLE_STEP);
+    if size > HUGE_TABLE { size.next_multiple_of(HUGE_PAGE) } else { size }
+}
+
+/// Gives the table at `start` huge pages, if what was just `added` to it makes it large enough.
+pub(super) fn use_huge_pages(start: usize, added: Range<usize>) {
+    if !added.is_empty() && added.end - start > HUGE_TABLE {
+        memory::prefer_huge_pages(start..added.end);
+        if added.start - start <= HUGE_TABLE {
+            memory::rejoin_huge_pages(start..start + HUGE_PAGE);
+        }
+    }
+}
+
 /// What a marker or `free` needs to know about a page, in the form that takes them the fewest instructions.
 #[repr(C, align(32))]
 pub struct Page {
@@ -33,16 +52,14 @@ pub struct Page {
     pub(crate) stride: AtomicU32,
     /// The first page of its span.
     pub(crate) first: AtomicU32,
-    /// The size of a small slot, with the flags below in its low bits.
+    /// The size of a small slot, with [`Page::CLEARED`] in its low bits.
     pub(crate) shape: AtomicU16,
-    /// The span's bin, with the flags further below in its high bits; zero for a free page.
+    /// The span's bin, with the other flags in its high bits; zero for a free page.
     pub(crate) tag: AtomicU16,
 }
 
 impl Page {
-    /// Objects may hold pointers. These bits cover every state, so one `and` tests both.
-    pub const TRACED: u16 = 7;
-    pub const CLEARED: u16 = 8;
+    pub const CLEARED: u16 = 1;
     pub const SIZE: u16 = !15;
 
     pub const IN_USE: u16 = 1 << 13;
@@ -67,16 +84,18 @@ impl Page {
     /// Makes this a page of the span that begins at `first`.
     pub(super) fn describe(&self, first: usize, states: usize, bin: Bin) {
         let (traits, class, offset) = (bin.kind().traits(), bin.class(), first << PAGE_SHIFT);
-        let plain = matches!(traits.tracing, Tracing::Words) && class != Class::LARGE;
-        let entry = if plain { Entry::plain(offset, class.size()) } else { Entry::special(offset) };
-        let flags =
-            (u16::from(traits.holds_pointers()) * Self::TRACED) | (u16::from(traits.cleared) * Self::CLEARED);
+        let entry = match traits.tracing {
+            Tracing::None => Entry::leaf(offset),
+            Tracing::Words if class != Class::LARGE => Entry::plain(offset, class.size()),
+            _ => Entry::special(offset),
+        };
+        let flags = u16::from(traits.cleared) * Self::CLEARED;
         self.set(entry, states, class, class.size() as u16 | flags, bin.0 | Self::IN_USE);
     }
 
     /// Makes this page free. Its state is new, so that a false pointer to it leaves a mark.
     pub(super) fn vacate(&self, index: usize) {
-        self.set(Entry::special(index << PAGE_SHIFT), SPACE.chunk_address(index), Class::LARGE, 0, 0);
+        self.set(Entry::leaf(index << PAGE_SHIFT), SPACE.chunk_address(index), Class::LARGE, 0, 0);
         self.state(0).store(state::NEW, Relaxed);
     }
 
@@ -245,10 +264,9 @@ impl Space {
             return Err(OutOfMemory);
         }
         let table = |start: &AtomicUsize, entry: usize| {
-            let end = |pages: usize| {
-                if pages == 0 { 0 } else { (pages * entry + MOST_SLOTS + 1).next_multiple_of(TABLE_STEP) }
-            };
-            start.load(Relaxed) + end(old)..start.load(Relaxed) + end(count)
+            let end =
+                |pages: usize| start.load(Relaxed) + if pages == 0 { 0 } else { table_size(pages * entry) };
+            end(old)..end(count)
         };
         let heap = self.addresses(old..count);
         let parts = [
@@ -267,6 +285,7 @@ impl Space {
         if self.is_executable() {
             memory::allow_execution(heap.clone());
         }
+        use_huge_pages(self.pages.load(Relaxed), parts[1].clone());
         // A small program should not pay for a whole huge page.
         if heap.end > self.address(0) + HUGE_PAGE {
             memory::prefer_huge_pages(heap.start.max(self.address(0) + HUGE_PAGE)..heap.end);
@@ -277,11 +296,12 @@ impl Space {
         Ok(())
     }
 
-    /// The index of the first chunk of states that is not a page's own.
-    pub(super) fn first_shared_chunk(&self) -> usize {
-        (self.capacity.load(Relaxed) / PAGE * CHUNK + TABLE_STEP) / CHUNK
+    /// Where the states that are not a page's own begin.
+    pub(super) fn state_pool(&self) -> usize {
+        self.states.load(Relaxed) + self.capacity.load(Relaxed) / 16
     }
 
+    /// Where a page's own states are.
     pub(super) fn chunk_address(&self, chunk: usize) -> usize {
         self.states.load(Relaxed) + chunk * CHUNK
     }

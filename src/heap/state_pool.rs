@@ -2,12 +2,10 @@
 //!
 //! Each span gets just as many bytes as it has slots, so the states of a large heap still fit a cache.
 
-use super::class::{CLASSES, Class, MOST_SLOTS};
-use super::space::SPACE;
+use super::class::{CLASSES, Class};
+use super::space::{self, SPACE};
 use super::state::CHUNK;
 use crate::sys::memory::{self, OutOfMemory};
-
-const STEP: usize = (64 << 10) / CHUNK;
 
 /// How many chunks a span's states take. An address in the waste at its end names one slot more.
 pub fn chunks(class: Class) -> usize {
@@ -16,7 +14,7 @@ pub fn chunks(class: Class) -> usize {
 }
 
 pub struct StatePool {
-    /// Chunks handed out so far, and chunks mapped.
+    /// Bytes handed out so far, and bytes mapped.
     used: usize,
     mapped: usize,
     /// For each class, the first array that is not in use. Each holds the address of the next.
@@ -36,14 +34,15 @@ impl StatePool {
             let next = unsafe { (*spare as *mut usize).replace(0) };
             return Ok(core::mem::replace(spare, next));
         }
-        let address = |chunk: usize| SPACE.chunk_address(SPACE.first_shared_chunk() + chunk);
-        if self.used + chunks(class) + MOST_SLOTS / CHUNK >= self.mapped {
-            let mapped = self.mapped + (self.mapped / 8 + 1).next_multiple_of(STEP);
-            memory::map_at(address(self.mapped)..address(mapped))?;
-            self.mapped = mapped;
+        let (start, bytes) = (SPACE.state_pool(), chunks(class) * CHUNK);
+        let size = space::table_size(self.used + bytes);
+        if size > self.mapped {
+            memory::map_at(start + self.mapped..start + size)?;
+            space::use_huge_pages(start, start + self.mapped..start + size);
+            self.mapped = size;
         }
-        self.used += chunks(class);
-        Ok(address(self.used - chunks(class)))
+        self.used += bytes;
+        Ok(start + self.used - bytes)
     }
 
     /// Takes back an array whose states are all free.

@@ -9,21 +9,19 @@
 //! Steps 2 and 3 do not branch on what they find, so many misses are in flight at once.
 
 use super::interior;
+use super::lookup::Lookup;
 use crate::heap::class::LARGEST_SMALL;
 use crate::heap::entry::Entry;
 use crate::heap::kind::Tracing;
-use crate::heap::space::{PageTable, SPACE};
+use crate::heap::space::SPACE;
 use crate::heap::state::Colour;
 use crate::heap::tracer::{Reach, Sink, Tracer};
-use crate::heap::{GRANULE, Object, PAGE_SHIFT};
+use crate::heap::{GRANULE, Object};
 use crate::sys::WORD;
 use crate::sys::arch::{self, Filter, ScalarFilter, VectorFilter, Window};
 use crate::sys::array::Array;
 use crate::sys::memory::{self, OutOfMemory};
-use core::hint::select_unpredictable;
 use core::ops::Range;
-use core::sync::atomic::AtomicU8;
-use core::sync::atomic::Ordering::Relaxed;
 
 const BATCH: usize = 32;
 /// Long ranges are scanned in pieces of this many bytes, which markers can share.
@@ -37,53 +35,6 @@ const LEAST_STACK: usize = 8192;
 
 /// Work is counted in bytes scanned. A lookup costs about as much as this many.
 pub const LOOKUP_WORK: usize = 48;
-
-/// What a lookup needs, in registers.
-#[derive(Clone, Copy)]
-struct Lookup {
-    table: PageTable,
-    marked: u8,
-    unmarked: u8,
-    /// The address of a byte that takes the store when an object is not to be marked.
-    scrap: usize,
-}
-
-impl Lookup {
-    /// Marks the object at `offset`, which must lie in the heap. Returns its entry, and whether to push it.
-    ///
-    /// Two markers may both find an object unmarked; it is then scanned twice, which does no harm.
-    /// A free page has a state like any object's, and marking that blacklists the page.
-    #[inline(always)]
-    unsafe fn mark<const RESTRICTED: bool>(self, offset: usize) -> (Entry, bool) {
-        // SAFETY: the caller's promise.
-        let page = unsafe { self.table.page(offset >> PAGE_SHIFT) };
-        let first = Entry(page.entry.load(Relaxed));
-        let slot = ((offset - first.offset()) * page.reciprocal.load(Relaxed) as usize) >> 32;
-        let (state, entry) = (page.state(slot), Entry(first.0 + slot * page.stride.load(Relaxed) as usize));
-        let allowed = if RESTRICTED { interior::mask(offset - entry.offset()) } else { u8::MAX };
-        let fresh = state.load(Relaxed) & self.unmarked & allowed;
-        let target = arch::opaque(select_unpredictable(fresh != 0, state.as_ptr() as usize, self.scrap));
-        // SAFETY: it is one of two atomic bytes.
-        unsafe { AtomicU8::from_ptr(target as *mut u8) }.store(self.marked, Relaxed);
-        (entry, fresh & page.shape.load(Relaxed) as u8 != 0)
-    }
-
-    /// Marks each offset, and pushes from `top` on. Returns the new top.
-    ///
-    /// This and `gather` are the hot loops. They are not inlined, so that each has the registers to itself.
-    #[inline(never)]
-    unsafe fn mark_each<const RESTRICTED: bool>(self, offsets: &[usize], mut top: *mut Entry) -> *mut Entry {
-        for &offset in offsets {
-            // SAFETY: the caller passes offsets in the heap, and room for an entry for each.
-            unsafe {
-                let (entry, wanted) = self.mark::<RESTRICTED>(offset);
-                top.write(entry);
-                top = top.add(wanted.into());
-            }
-        }
-        top
-    }
-}
 
 /// Appends the candidates in what plain entries name to `out`, which must have room. Returns its new end.
 #[inline(always)]
@@ -117,7 +68,6 @@ pub struct Marker {
     /// Whether an object was marked and could not be pushed.
     pub(super) overflowed: bool,
     pub(super) work: usize,
-    scrap: AtomicU8,
 }
 
 impl Marker {
@@ -130,7 +80,6 @@ impl Marker {
             colour: Colour::FIRST,
             overflowed: false,
             work: 0,
-            scrap: AtomicU8::new(0),
         }
     }
 
@@ -165,20 +114,10 @@ impl Marker {
         }
     }
 
-    #[inline(always)]
-    fn lookup(&self) -> Lookup {
-        Lookup {
-            table: SPACE.table(),
-            scrap: self.scrap.as_ptr() as usize,
-            marked: self.colour.state(),
-            unmarked: self.colour.unmarked(),
-        }
-    }
-
     /// Step 3. The offsets must lie in the heap.
     #[inline(always)]
     unsafe fn mark_all<const RESTRICTED: bool>(&mut self, offsets: &[usize]) {
-        let lookup = self.lookup();
+        let lookup = Lookup::new(self.colour);
         self.work += offsets.len() * LOOKUP_WORK;
         if self.stack.spare() < offsets.len()
             && (self.overflowed || self.stack.reserve(offsets.len()).is_err())
@@ -196,9 +135,11 @@ impl Marker {
     #[cold]
     unsafe fn mark_all_without_room<const RESTRICTED: bool>(&mut self, offsets: &[usize]) {
         for &offset in offsets {
-            // SAFETY: as for `mark_all`.
-            if let (entry, true) = unsafe { self.lookup().mark::<RESTRICTED>(offset) } {
-                self.push(entry);
+            let mut entry = [Entry(0)];
+            let start = entry.as_mut_ptr();
+            // SAFETY: as for `mark_all`; there is room for one entry.
+            if unsafe { Lookup::new(self.colour).mark_each::<RESTRICTED>(&[offset], start) } > start {
+                self.push(entry[0]);
             }
         }
     }
@@ -237,28 +178,35 @@ impl Marker {
     /// Follows a list, where there is nothing to batch, for as long as each object leads to just one more.
     #[inline(never)]
     fn follow<const RESTRICTED: bool>(&mut self, window: &Window, until: usize) {
-        let (lookup, window, mut work) = (self.lookup(), *window, self.work);
+        let (lookup, window, mut work) = (Lookup::new(self.colour), *window, self.work);
         let Some(mut entry) = self.stack.pop() else { return };
+        let mut start = entry.offset();
         loop {
             if entry.is_special() || entry.bytes() > 128 || work >= until || !self.stack.is_empty() {
                 self.push(entry);
                 break;
             }
             work += entry.bytes() + LOOKUP_WORK;
-            let (start, mut next) = (window.base + entry.offset(), None);
+            let mut next = None;
             for index in 0..entry.bytes() / WORD {
                 // SAFETY: the heap is readable.
-                let offset = window.offset(unsafe { memory::peek(start + index * WORD) });
+                let offset = window.offset(unsafe { memory::peek(window.base + start + index * WORD) });
                 if offset < window.len
                     // SAFETY: the offset lies in the heap.
-                    && let (found, true) = unsafe { lookup.mark::<RESTRICTED>(offset) }
-                    && let Some(earlier) = next.replace(found)
+                    && let (found, true) = unsafe { lookup.find::<RESTRICTED>(offset) }
+ && lookup.mark(found)
+                    && let Some((earlier, _)) = next.replace((found.entry, offset))
                 {
                     self.push(earlier);
                 }
             }
-            let Some(next) = next else { break };
-            entry = next;
+            let Some(found) = next else { break };
+            (entry, start) = found;
+            // A link mostly points to the start. Guessing so lets the next load begin before the lookup ends.
+            if arch::opaque(start) != entry.offset() {
+                arch::out_of_line();
+                start = core::hint::black_box(entry.offset());
+            }
         }
         self.work = work;
     }

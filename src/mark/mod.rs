@@ -2,6 +2,7 @@
 
 mod crew;
 pub mod interior;
+mod lookup;
 mod marker;
 
 pub use crew::MOST_MARKERS;
