@@ -104,7 +104,7 @@ static void old_garbage_its_finalizers_and_its_links_go_in_bounded_time(void) {
     gc_disable();
     void **ballast = gc_malloc(2 * MIB);
     for (size_t i = 0; i < 2 * MIB / sizeof *ballast; i++) ballast[i] = gc_malloc(24);
-    make_places(), gc_enable(), make_old_garbage();
+    make_places(), gc_enable(), let_it_collect(3), make_old_garbage();
     gc_stats before = stats();
     while (!finalized) let_it_collect(1), CHECK(stats().collections - before.collections <= 64);
     CHECK(is_gone(&young[0]) && is_gone(&young[1]) && stats().minor_collections > before.minor_collections);

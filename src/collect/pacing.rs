@@ -74,6 +74,7 @@ pub struct Pacer {
     full_live: usize,
     full_budget: usize,
     pub full_work: usize,
+    most_die_young: bool,
     streak: Streak,
     /// How many full collections to wait before generations are tried again, and how many the next time.
     wait: usize,
@@ -99,6 +100,7 @@ impl Pacer {
             full_budget: MIB,
             full_work: 0,
             streak: Streak { count: 0, work: 0, allocated: 0 },
+            most_die_young: false,
             wait: 0,
             penalty: 2,
             wanted: [0; 3],
@@ -195,8 +197,11 @@ impl Pacer {
             }
         }
         self.wait = self.wait.saturating_sub(1);
-        let most_die_young = outcome.died_young > outcome.allocated / 2;
-        let promising = self.wait == 0 && most_die_young && outcome.work >= LEAST_WORK_FOR_GENERATIONS;
+        // A collection that comes hard on the heels of another says little about how objects live.
+        if outcome.allocated > self.full_budget / 8 {
+            self.most_die_young = outcome.died_young > outcome.allocated / 2;
+        }
+        let promising = self.wait == 0 && self.most_die_young && outcome.work >= LEAST_WORK_FOR_GENERATIONS;
         self.next = if promising { Extent::Minor } else { Extent::Full };
         (self.full_live, self.full_budget, self.full_work) = (outcome.live, self.budget, outcome.work);
         self.wanted.rotate_right(1);

@@ -77,6 +77,9 @@ impl Slots {
                 *group = (word | free).to_le_bytes();
                 // The product gathers the low bit of each byte into its top byte.
                 *bits |= (free.wrapping_mul(0x0102_0408_1020_4080) >> 56) << (8 * index);
+                if claimed == most {
+                    return claimed;
+                }
             }
         }
         claimed
