@@ -7,7 +7,8 @@ use super::interior;
 use crate::heap::PAGE_SHIFT;
 use crate::heap::entry::Entry;
 use crate::heap::space::{PageTable, SPACE};
-use crate::heap::state::Colour;
+use crate::heap::state::{self, Colour};
+use crate::sys::arch;
 use core::mem::MaybeUninit;
 use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
@@ -36,19 +37,25 @@ impl Lookup {
         Self { table: SPACE.table(), marked: colour.state(), unmarked: colour.unmarked() }
     }
 
-    /// The slot at `offset`, and whether it is an unmarked object that the offset keeps.
+    /// The slot that `offset` keeps, if it is in use.
     ///
     /// # Safety
     /// The offset must lie in the heap.
     #[inline(always)]
-    pub unsafe fn find<const RESTRICTED: bool>(self, offset: usize) -> (Found, bool) {
+    pub unsafe fn find<const RESTRICTED: bool>(self, offset: usize) -> Found {
+        static NO_SLOT: AtomicU8 = AtomicU8::new(state::FREE);
         // SAFETY: the caller's promise.
         let page = unsafe { self.table.page(offset >> PAGE_SHIFT) };
         let first = Entry(page.entry.load(Relaxed));
         let slot = ((offset - first.offset()) * page.reciprocal.load(Relaxed) as usize) >> 32;
-        let (state, entry) = (page.state(slot), Entry(first.0 + slot * page.stride.load(Relaxed) as usize));
-        let allowed = if RESTRICTED { interior::mask(offset - entry.offset()) } else { u8::MAX };
-        (Found { state, entry }, state.load(Relaxed) & self.unmarked & allowed != 0)
+        let entry = Entry(first.0 + slot * page.stride.load(Relaxed) as usize);
+        let allowed = !RESTRICTED || interior::mask(offset - entry.offset()) != 0;
+        Found { state: if allowed { page.state(slot) } else { &NO_SLOT }, entry }
+    }
+
+    #[inline(always)]
+    pub fn is_unmarked(self, found: Found) -> bool {
+        found.state.load(Relaxed) & self.unmarked != 0
     }
 
     /// Marks a slot that was found unmarked. Returns whether to push its entry.
@@ -60,8 +67,8 @@ impl Lookup {
 
     /// Marks what the offsets point to, and pushes from `top` on. Returns the new top.
     ///
-    /// Looking up and marking are separate loops. In one, the processor would hold each load of a state back
-    /// behind the stores to the states before, and take their cache misses one at a time.
+    /// Finding states, testing them and marking are separate loops. In one, the processor would hold each
+    /// load of a state back behind the stores before it, and take the cache misses one at a time.
     ///
     /// # Safety
     /// The offsets must lie in the heap, and there must be room for an entry for each.
@@ -76,11 +83,16 @@ impl Lookup {
         for group in offsets.chunks(GROUP) {
             // SAFETY: the caller's promise; each offset adds at most one element to `unmarked`.
             unsafe {
+                for (index, &offset) in group.iter().enumerate() {
+                    let found = self.find::<RESTRICTED>(offset);
+                    arch::prefetch(found.state.as_ptr() as usize);
+                    first.add(index).write(found);
+                }
                 let mut end = first;
-                for &offset in group {
-                    let (found, is_unmarked) = self.find::<RESTRICTED>(offset);
+                for index in 0..group.len() {
+                    let found = first.add(index).read();
                     end.write(found);
-                    end = end.add(is_unmarked.into());
+                    end = end.add(self.is_unmarked(found).into());
                 }
                 for &found in core::slice::from_raw_parts(first, end.offset_from_unsigned(first)) {
                     // A group may name an object twice.

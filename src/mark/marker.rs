@@ -193,7 +193,7 @@ impl Marker {
                 let offset = window.offset(unsafe { memory::peek(window.base + start + index * WORD) });
                 if offset < window.len
                     // SAFETY: the offset lies in the heap.
-                    && let (found, true) = unsafe { lookup.find::<RESTRICTED>(offset) }
+                    && let found = unsafe { lookup.find::<RESTRICTED>(offset) } && lookup.is_unmarked(found)
  && lookup.mark(found)
                     && let Some((earlier, _)) = next.replace((found.entry, offset))
                 {
