@@ -27,11 +27,7 @@ HZ_FN size_t check_and_drop(void) {
 }
 
 int main(int argc, char **argv) {
-    if (argc == 1) { /* start again, so that the limit is in force before the library loads */
-        MUST(!setrlimit(RLIMIT_AS, &(struct rlimit){128 * MB, 128 * MB}));
-        execv(argv[0], (char *[]){argv[0], "limited", 0});
-        SKIP("cannot start itself again, errno %d", errno);
-    }
+    hz_limit_addresses(argv, 128 * MB);
     GC_INIT();
     GC_set_warn_proc(GC_ignore_warn_proc);
     for (size_t bytes = 120; bytes < 100000; bytes *= 20) {

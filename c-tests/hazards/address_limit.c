@@ -6,11 +6,7 @@
 static void *volatile blocks[1024];
 
 int main(int argc, char **argv) {
-    if (argc == 1) { /* start again, so that the limit is in force before the library loads */
-        MUST(!setrlimit(RLIMIT_AS, &(struct rlimit){512 * MB, 512 * MB}));
-        execv(argv[0], (char *[]){argv[0], "limited", 0});
-        SKIP("cannot start itself again, errno %d", errno);
-    }
+    hz_limit_addresses(argv, 512 * MB);
     GC_INIT();
     GC_set_warn_proc(GC_ignore_warn_proc);
     hz_collect();

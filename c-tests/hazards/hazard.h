@@ -85,6 +85,14 @@ HZ_FN pid_t hz_fork(void) {
     return pid;
 }
 
+/* Starts the program again, so that a limit on address space is in force before the library loads. */
+HZ_FN void hz_limit_addresses(char **argv, size_t bytes) {
+    if (argv[1]) return;
+    MUST(!setrlimit(RLIMIT_AS, &(struct rlimit){bytes, bytes}));
+    execv(argv[0], (char *[]){argv[0], "limited", 0});
+    SKIP("cannot start itself again, errno %d", errno);
+}
+
 /* Anonymous memory between two guard regions; no collector scans it unasked. */
 HZ_FN void *hz_map(size_t bytes) {
     size_t guard = 65536;
