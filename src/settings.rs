@@ -98,6 +98,23 @@ pub fn size(text: &[u8]) -> Option<usize> {
 mod tests {
     use super::*;
 
+    /// Every text of up to five of these pieces, against a reading of the rule that shares no code.
+    #[test]
+    fn a_size_is_accepted_exactly_if_it_is_digits_and_a_unit() {
+        let pieces = ["0", "9", "8388608", " ", "k", "T", "i", "B", "-", "é"];
+        let units =
+            [("", 0), ("B", 0), ("k", 10), ("kB", 10), ("kiB", 10), ("T", 40), ("TB", 40), ("TiB", 40)];
+        for code in 1..11usize.pow(5) {
+            let chosen = (0..5).filter_map(|place| pieces.get(code / 11usize.pow(place) % 11));
+            let text: std::string::String = chosen.copied().collect();
+            let expected = units.iter().find_map(|(unit, shift)| {
+                let number: u128 = text.trim_end().strip_suffix(unit)?.trim_end().parse().ok()?;
+                usize::try_from(number.checked_mul(1 << shift)?).ok()
+            });
+            assert_eq!(size(text.as_bytes()), expected, "{text:?}");
+        }
+    }
+
     #[test]
     fn sizes_take_binary_units_and_refuse_the_rest() {
         for (text, bytes) in
