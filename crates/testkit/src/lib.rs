@@ -17,9 +17,11 @@
 //! | `TESTKIT_LIBRARIES` | A directory of libraries to test in place of those that Cargo just built |
 
 mod build;
+mod damage;
 mod places;
 mod run;
 
 pub use build::{Build, Link};
+pub use damage::damaged;
 pub use places::{libgc_dir, library_dir, malloc_library, repository, scratch};
 pub use run::{Outcome, Run, emulated, installed};

@@ -1,6 +1,7 @@
 //! Runs `tidemark-lisp` as a user does. Nearly every case runs on both the evaluator and the JIT.
 
 mod collector;
+mod damage;
 mod errors;
 mod language;
 mod random;

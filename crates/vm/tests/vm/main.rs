@@ -1,6 +1,7 @@
 //! Runs the `tidemark-vm` executable as a user would.
 
 mod command_line;
+mod damage;
 mod errors;
 mod language;
 mod memory;

@@ -1,0 +1,14 @@
+//! Damaged sources give a listing or an error, and never a crash.
+
+use crate::run;
+
+#[test]
+fn damaged_text_never_crashes_the_compiler() {
+    for text in tidemark_testkit::damaged(include_str!("../../samples/tour.na"), 150) {
+        let run = run(&text, &["--disassemble"]);
+        assert!(
+            run.status == Some(0) || run.status == Some(1) && run.err.contains("error"),
+            "{run:?}\n{text}"
+        );
+    }
+}
