@@ -174,7 +174,8 @@ static void locked_frees(long size)
     for (long i = 0; i < size; i++)
         if (i % 8)
             gc_free(blocks[i]), blocks[i] = NULL;
-    gc_collect();
+    for (int i = 0; i < 3; i++)
+        gc_collect();
     for (long i = 0; i < size; i += 8)
         gc_free(blocks[i]);
 }

@@ -230,7 +230,9 @@ impl Collector {
         self.finalizers.trace(&mut tracer, false);
         drop(tracer);
         let Some(roots) = roots else { return Progress::PutOff };
-        self.cycle().roots = roots;
+        // Weak links are no roots, but each costs a collection as much as a few words of those do.
+        let links: usize = self.links.iter().map(|links| links.0.len()).sum();
+        self.cycle().roots = roots + 2 * sys::WORD * links;
 
         let budget = if budget == UNLIMITED {
             budget

@@ -18,6 +18,7 @@ pub use lock::{Locked, enter, holds_lock, is_open, lock, unlock, with_context};
 
 use crate::heap::granules::Granules;
 use crate::heap::space::SPACE;
+use crate::heap::usage::USAGE;
 use crate::heap::{Heap, PAGE};
 use crate::mark::{Markers, interior};
 use crate::roots::Roots;
@@ -56,6 +57,8 @@ pub struct Collector {
     cycle: Option<cycle::Cycle>,
     /// Allocations since the last collection that stress caused.
     stressed: usize,
+    /// The pages that the last trim meant to keep, if the system would not take the rest, as when they are locked.
+    refused_trim: usize,
     /// Whether one of our own interfaces has been used.
     native: bool,
     locked_for_fork: bool,
@@ -80,6 +83,7 @@ impl Collector {
             writes: writes::Writes::new(),
             cycle: None,
             stressed: 0,
+            refused_trim: 0,
             native: false,
             locked_for_fork: false,
         }
@@ -176,8 +180,10 @@ impl Collector {
 
     /// Gives memory back if explicit frees have left much of it unused.
     pub fn trim(&mut self) {
-        if let Some(keep) = self.pacer.pages_to_keep_after_frees() {
+        let is_worth_a_try = |&keep: &usize| keep.abs_diff(self.refused_trim) > self.refused_trim / 8;
+        if let Some(keep) = self.pacer.pages_to_keep_after_frees().filter(is_worth_a_try) {
             self.heap.pages.release_beyond(keep);
+            self.refused_trim = if USAGE.resident_pages.get() > keep { keep } else { 0 };
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The page allocator: first fit by address, which fills old pages first and leaves the top to be released.
 
+use super::bookmarks::Bookmarks;
 use super::sets::{Group, Set, Sets};
 use super::space::SPACE;
 use super::usage::USAGE;
@@ -65,6 +66,7 @@ pub struct Pages {
     pub limit: usize,
     /// No usable run of a hint's length starts below it.
     hints: [u32; HINTS],
+    bookmarks: Bookmarks,
     /// The latest free pages, which the hints do not allow for yet. A sweep frees long runs a page at a time.
     unhinted: Range<usize>,
     /// No blacklisted page lies below this one.
@@ -79,6 +81,7 @@ impl Pages {
             sets: Sets::new(),
             limit: usize::MAX,
             hints: [0; HINTS],
+            bookmarks: Bookmarks::new(),
             unhinted: 0..0,
             first_blacklisted: 0,
             rovers: [0; LANES],
@@ -178,8 +181,15 @@ impl Pages {
         let lowest = self.first_fit(self.hints[hint] as usize, &shortest, usable);
         self.hints[hint] = lowest.unwrap_or(end) as u32;
         let suffices = length == request.count && request.alignment <= PAGE;
-        let first = if suffices { lowest? } else { self.first_fit(lowest?, request, usable)? };
+        let first = if suffices { lowest? } else { self.resume_search(lowest?, request)? };
         Some(request.lane.and_then(|lane| self.find_in_lane(lane, first, request)).unwrap_or(first))
+    }
+
+    fn resume_search(&mut self, lowest: usize, request: &Request) -> Option<usize> {
+        let from = lowest.max(*self.bookmarks.of(request) as usize);
+        let found = self.first_fit(from, request, usable);
+        *self.bookmarks.of(request) = found.unwrap_or(SPACE.page_count()) as u32;
+        found
     }
 
     /// Small spans are taken from several *lanes*, each of which fills a stretch of pages before it moves to
@@ -259,6 +269,7 @@ impl Pages {
         let start =
             self.sets.last(pages.start.saturating_sub(FAR)..pages.start, unusable).map(|page| page + 1);
         let end = self.sets.first(pages.end..SPACE.page_count().min(pages.end + FAR), unusable);
+        self.bookmarks.lower(pages.start, start.zip(end).map_or(usize::MAX, |(start, end)| end - start));
         let longest = start.zip(end).map_or(HINTS - 1, |(start, end)| hint_for(end - start).0);
         for (index, hint) in self.hints[..=longest].iter_mut().enumerate() {
             let length = if index < EXACT { index + 1 } else { (2 * EXACT) << (index - EXACT) };
