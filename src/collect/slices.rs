@@ -14,6 +14,7 @@ use crate::heap::sets::Set;
 use crate::heap::space::SPACE;
 use crate::heap::usage::USAGE;
 use crate::threads::Context;
+use core::ops::Range;
 
 /// The work of one slice: a few hundred microseconds.
 const SLICE_WORK: usize = 2 << 20;
@@ -94,20 +95,24 @@ impl Collector {
 
     /// Returns whether the collection is over.
     fn slice(&mut self, context: &Context) -> bool {
-        if self.cycle().sweeping {
-            return self.wind_up(SLICE_PAGES);
-        }
         // Stress aims at the gaps between slices, so it makes more of them.
-        let budget = if self.settings.stress > 0 { SLICE_WORK >> 7 } else { SLICE_WORK };
+        let (budget, pages) = if self.settings.stress > 0 {
+            (SLICE_WORK >> 7, SLICE_PAGES >> 4)
+        } else {
+            (SLICE_WORK, SLICE_PAGES)
+        };
+        if self.cycle().sweeping {
+            return self.wind_up(pages);
+        }
         let stage = match self.cycle().slices.stage {
-            Stage::Clean { from } => self.clean(from),
+            Stage::Clean { from } => self.clean(from..SPACE.page_count().min(from + pages)),
             Stage::Trace => self.trace(context, budget),
             Stage::Attempt => {
                 let slices = &mut self.cycle().slices;
                 let budget = (2 * budget) << (slices.attempts / 2).min(24);
                 (slices.attempts, slices.rounds) = (slices.attempts + 1, 0);
                 if self.pause(context, budget) == Progress::Marked {
-                    return self.wind_up(SLICE_PAGES);
+                    return self.wind_up(pages);
                 }
                 Stage::Clean { from: 0 }
             }
@@ -116,9 +121,8 @@ impl Collector {
         false
     }
 
-    fn clean(&mut self, from: usize) -> Stage {
-        let pages = from..SPACE.page_count().min(from + SLICE_PAGES);
-        if from == 0 {
+    fn clean(&mut self, pages: Range<usize>) -> Stage {
+        if pages.start == 0 {
             self.cycle().slices.work_before = self.markers.work();
         }
         // The program's threads may be writing, so the order matters: a write after the watch begins is
