@@ -83,14 +83,10 @@ static int finalized;
 static void count(void *, void *) { finalized++; }
 APART void give_a_finalizer(void) { CHECK(gc_set_finalizer(*old_place(0), count, 0) == 0); }
 
-APART void make_old_garbage(void) {
-    store_young(), give_a_finalizer();
+static void explicit_collections_are_full(void) {
+    start_tracking(), store_young(), give_a_finalizer();
     COLLECT();
     *old_place(0) = *old_place(1) = 0;
-}
-
-static void explicit_collections_are_full(void) {
-    start_tracking(), make_old_garbage();
     let_it_collect(1);
     CHECK(finalized == 0 && !is_gone(&young[1]));
     FREED(&young[1]);
@@ -104,7 +100,9 @@ static void old_garbage_its_finalizers_and_its_links_go_in_bounded_time(void) {
     gc_disable();
     void **ballast = gc_malloc(2 * MIB);
     for (size_t i = 0; i < 2 * MIB / sizeof *ballast; i++) ballast[i] = gc_malloc(24);
-    make_places(), gc_enable(), let_it_collect(3), make_old_garbage();
+    make_places(), gc_enable(), store_young(), give_a_finalizer();
+    while (stats().minor_collections == 0) let_it_collect(1), CHECK(stats().collections <= 64);
+    *old_place(0) = *old_place(1) = 0;
     gc_stats before = stats();
     while (!finalized) let_it_collect(1), CHECK(stats().collections - before.collections <= 64);
     CHECK(is_gone(&young[0]) && is_gone(&young[1]) && stats().minor_collections > before.minor_collections);
@@ -146,6 +144,20 @@ static void the_program_can_ask_for_short_pauses(void) {
     while (stats().collections - stats().minor_collections == before.collections - before.minor_collections) let_it_collect(1);
     CHECK(stats().mode == GC_MODE_INCREMENTAL && stats().pauses - before.pauses > stats().collections - before.collections + 4);
     USE(ballast);
+}
+
+/* The heap takes several slices to sweep, and the spans that have room come last. */
+static void objects_allocated_while_a_sweep_is_under_way_survive_it(void) {
+    enum { BALLAST = 4096, OBJECTS = 4096, SIZE = 2000 };
+    static void *volatile ballast[BALLAST], *kept[OBJECTS];
+    skip_unless_writes_can_be_tracked();
+    setenv("TIDEMARK_GENERATIONS", "1", 1), gc_enable_incremental(), gc_disable();
+    for (int i = 0; i < BALLAST; i++) USE(ballast[i] = gc_malloc_atomic(16000));
+    for (int i = 0; i < OBJECTS; i++) kept[i / 2] = memset(gc_malloc_atomic(SIZE), i / 2, SIZE);
+    gc_enable(), COLLECT();
+    for (int i = OBJECTS / 2; i < OBJECTS; i++) kept[i] = memset(gc_malloc_atomic(SIZE), i, SIZE), USE(gc_malloc_atomic(32 * KIB));
+    for (int i = 0; i < OBJECTS; i++) CHECK(gc_base(kept[i]) == kept[i] && filled_with(kept[i], i, SIZE));
+    CHECK(stats().collections > 2);
 }
 
 static void generations_can_be_turned_off(void) {
@@ -217,6 +229,7 @@ TESTS(TEST(old_objects_keep_young_ones), TEST(system_calls_write_into_the_heap),
       TEST(the_programs_fault_handler_sees_only_its_own_faults), TEST(explicit_collections_are_full),
       TEST(old_garbage_its_finalizers_and_its_links_go_in_bounded_time), TEST(start_under_a_filter),
       TEST(a_filter_that_comes_later_is_noticed), TEST(the_log_names_the_mode), TEST(the_program_can_ask_for_short_pauses),
+      TEST(objects_allocated_while_a_sweep_is_under_way_survive_it),
       TEST(generations_can_be_turned_off), TEST(a_fork_loses_no_write_on_either_side),
       TEST(closing_every_descriptor_loses_no_write), TEST(descriptors_that_the_program_takes_over_are_left_alone),
       TEST(an_unprivileged_user_gets_tracking), TEST(dropping_privileges_loses_no_write),
