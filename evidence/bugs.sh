@@ -1,0 +1,39 @@
+# shellcheck shell=bash
+# The bugs that evidence/seeded-bugs plants. Each gives a name, a file, the right code and the wrong code.
+
+# Roots
+bug thread-locals-skipped src/roots/mod.rs '⟦visit(fixed.clone())⟧;' '()'
+bug high-keys-skipped src/roots/mod.rs '⟦descriptor.for_each_key_block(&mut *visit)⟧;' '()'
+bug registers-skipped src/roots/stacks.rs '⟦context.registers.clone()⟧' '0..0'
+bug local-fiber-unnoticed src/roots/stacks.rs '!⟦holds_a_context(pointer..own.end)⟧' 'false'
+bug strangers-not-stopped src/threads/world.rs '⟦world.stop_strangers()⟧?;' 'Some(())'
+bug young-uncollectables-missed src/collect/cycle.rs '⟦self.heap.pages.sets.contains(Set::Young, first)⟧' 'false'
+
+# Allocation and sweeping
+bug size-class-off-by-one src/heap/class.rs '(size + ⟦(pad & 1)⟧)' '0'
+bug freed-slot-not-cleared src/threads/cache.rs 'if ⟦shape & Page::CLEARED != 0⟧' 'false'
+bug claim-from-unswept-span src/heap/mod.rs 'if ⟦!self.pages.sets.contains(Set::Unswept, first)⟧' 'true'
+bug blacklist-ignored src/heap/sweep.rs 'set_blacklisted(page, ⟦named⟧)' 'false'
+
+# Marking
+bug overflow-forgotten src/mark/mod.rs 'while ⟦core::mem::take(&mut self.leader.overflowed)⟧' 'false'
+bug large-tail-unscanned src/mark/marker.rs 'self.push_range(⟦object.range()⟧)' 'object.start..object.start + object.size() / PIECE * PIECE'
+bug slice-drops-its-batch src/mark/marker.rs '⟦ready[..count].iter().for_each(|&entry| self.push(entry))⟧;' '()'
+
+# Write tracking
+bug dirty-pages-ignored src/collect/writes.rs '⟦visit(heap, part)⟧;' '()'
+bug last-dirty-page-lost src/collect/writes.rs 'kernel.for_each_written(⟦asked⟧,' 'asked.start..asked.end - system_page'
+bug dirty-pages-past-64-lost src/sys/write_watch.rs '⟦argument[WALK_END]⟧' 'end'
+bug fork-unnoticed src/sys/write_watch.rs '⟦self.process == super::process_id()⟧' 'true'
+bug mark-procedures-not-rerun src/collect/cycle.rs 'self.mark_rooted(⟦has_old_marks⟧)' 'false'
+
+# Races
+bug other-caches-not-marked src/collect/cycle.rs '⟦thread.cache.for_each_slot(|slot| slot.mark(colour))⟧' '()'
+bug pending-claim-not-marked src/threads/cache.rs '⟦unsafe { &*self.claim.get() }.for_each(|slot| Object::at(slot).into_iter().for_each(&mut visit))⟧;' '()'
+bug writes-between-slices-lost src/collect/slices.rs '⟦self.rescan_dirty(pages.clone(), true)⟧;' '()'
+bug shared-work-dropped src/mark/crew.rs 'pool.entries[⟦rest⟧..]' 'rest + 1'
+
+# Finalizers and weak references
+bug due-objects-not-kept src/collect/finalizers.rs '[⟦due.object⟧, due.finalizer.data]' '0'
+bug finalizer-data-not-kept src/collect/finalizers.rs 'self.has_data |= ⟦Object::page_at(finalizer.data).is_some()⟧' 'false'
+bug old-links-never-cleared src/collect/cycle.rs '⟦links.0.unsettle()⟧' '()'
