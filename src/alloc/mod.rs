@@ -21,6 +21,7 @@ pub const PAD: usize = 1;
 /// Takes a slot for `size + pad` bytes from the thread's cache, if there is one. `pad` is 0 or 1.
 #[inline(always)]
 pub fn allocate_cached(kind: Kind, size: usize, pad: usize) -> Option<NonNull<u8>> {
+    crate::sys::arch::align_function();
     let bin = Bin::new(kind, Class::fitting(size, pad)?);
     Thread::current()?.cache.pop(bin)
 }

@@ -15,10 +15,10 @@ const LEAST_HEAP: usize = 4 * MIB;
 /// A heap smaller than this does not ask how much memory it may have.
 const FIRST_LOOK: usize = 8 * MIB;
 /// The room for garbage, as a share of the live bytes that may hold pointers and of those that may not.
-const SCANNED_SHARE: f32 = 0.6;
-const POINTER_FREE_SHARE: f32 = 0.2;
+const SCANNED_SHARE: f32 = 0.65;
+const POINTER_FREE_SHARE: f32 = 0.25;
 /// The first of those after a collection that freed next to nothing.
-const GROWING_SHARE: f32 = 0.8;
+const GROWING_SHARE: f32 = 0.75;
 /// The most minor collections in a row, which bounds how long old garbage waits.
 const MOST_MINORS: usize = 24;
 /// Generations are not tried while a full collection takes less work than this.
@@ -187,7 +187,9 @@ impl Pacer {
         self.budget = ((room * lasting * self.percent as f32 / 100.0) as usize).max(MIB / 2);
 
         let streak = core::mem::replace(&mut self.streak, Streak { count: 0, work: 0, allocated: 0 });
-        if streak.count > 0 {
+        // A collection that comes hard on the heels of another says little about how objects live.
+        let is_telling = outcome.allocated > self.full_budget / 8;
+        if is_telling && streak.count > 0 {
             let with_minors = rate(streak.work + outcome.work, streak.allocated + outcome.allocated);
             let room = self.budget.max((USAGE.resident_pages.get() * PAGE).saturating_sub(outcome.live));
             if with_minors > 0.9 * rate(outcome.work, room) {
@@ -197,8 +199,7 @@ impl Pacer {
             }
         }
         self.wait = self.wait.saturating_sub(1);
-        // A collection that comes hard on the heels of another says little about how objects live.
-        if outcome.allocated > self.full_budget / 8 {
+        if is_telling {
             self.most_die_young = outcome.died_young > outcome.allocated / 2;
         }
         let promising = self.wait == 0 && self.most_die_young && outcome.work >= LEAST_WORK_FOR_GENERATIONS;

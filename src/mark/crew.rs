@@ -18,8 +18,8 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 pub const MOST_MARKERS: usize = 16;
 /// How much work a marker does between looks at the pool.
 const QUANTUM: usize = 64 << 10;
-/// How much work justifies each further helper.
-const WORK_PER_HELPER: usize = 1 << 20;
+/// The least work, about as long as starting a thread takes, that comes before the first helper.
+const LEAST_HEAD_START: usize = 1 << 20;
 
 struct Pool {
     entries: Array<Entry>,
@@ -130,6 +130,9 @@ pub struct Crew {
     hands: [Hand; MOST_MARKERS - 1],
     /// How many markers may run; zero for one for each processor.
     pub limit: usize,
+    /// The work that comes before the first helper; each further one waits twice as long. It grows when
+    /// helpers come too late to be of use, as they do on a busy machine, where waiting for them costs much.
+    head_start: usize,
 }
 
 impl Crew {
@@ -139,6 +142,7 @@ impl Crew {
                 Hand { marker: Marker::new(), thread: Helper::new(), finished: AtomicBool::new(false) }
             }; _],
             limit: 0,
+            head_start: LEAST_HEAD_START,
         }
     }
 
@@ -166,8 +170,7 @@ impl Crew {
         EXCHANGE.pool.lock().busy = 1;
         EXCHANGE.hungry.store(false, Relaxed);
         EXCHANGE.work(leader, true, |leader| {
-            let worthwhile =
-                leader.work - began >= (WORK_PER_HELPER << started) / 4 && leader.stack.len() >= 4;
+            let worthwhile = leader.work - began >= self.head_start << started && leader.stack.len() >= 4;
             if worthwhile && started < *most.get_or_insert_with(|| self.helpers()) {
                 match self.hands[started].start(leader) {
                     true => started += 1,
@@ -175,7 +178,16 @@ impl Crew {
                 }
             }
         });
+        let own = leader.work - began;
         self.hands[..started].iter_mut().for_each(|hand| hand.hand_in(leader));
+        let helped = leader.work - began - own;
+        let head_start = match started {
+            0 if own < LEAST_HEAD_START => self.head_start,
+            0 => self.head_start - self.head_start / 32,
+            _ if helped < (own / 8).max(LEAST_HEAD_START / 2) => 4 * self.head_start,
+            _ => self.head_start / 2,
+        };
+        self.head_start = head_start.clamp(LEAST_HEAD_START, 64 * LEAST_HEAD_START);
     }
 
     /// Waits until every helper has left the process.

@@ -5,7 +5,6 @@ pub mod interior;
 mod lookup;
 mod marker;
 
-pub use crew::MOST_MARKERS;
 pub use marker::LOOKUP_WORK;
 
 use crate::heap::entry::Entry;

@@ -156,11 +156,16 @@ impl Roots {
         let mut complete = true;
         let module = |module: &Module| {
             for segment in module.data().filter(|segment| policy.scans_data(module, segment.clone())) {
-                memory::for_each_readable(segment, |part| {
+                let mut visit_part = |part| {
                     for_each_part_outside(&[self.own], part, &mut |part| {
                         Self::visit_included(&self.excluded, Source::Data, part, visit)
                     })
-                });
+                };
+                // A program may protect pages of its data, but only if it has a whole one there.
+                match segment.len() < memory::system_page() {
+                    true => visit_part(segment),
+                    false => memory::for_each_readable(segment, visit_part),
+                }
             }
             if module.id != 0 && module.locals_size() > 0 {
                 complete &= self.module_locals.push((module.id, module.locals_size())).is_ok();

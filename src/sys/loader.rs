@@ -8,7 +8,11 @@ use super::memory::{self, peek};
 use super::pthread::field_offset;
 use core::ffi::{CStr, c_char, c_void};
 use core::ops::Range;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
 use libc::{Elf64_Ehdr, Elf64_Phdr};
+
+const RT_CONSISTENT: i32 = 0;
 
 /// `struct r_debug_extended`. `next` exists from version 2 on.
 #[repr(C)]
@@ -66,11 +70,11 @@ impl Module<'_> {
 }
 
 impl LinkMap {
-    /// The library, if its ELF header is at `address`.
-    fn module_at(&self, address: usize) -> Option<Module<'_>> {
-        // SAFETY: the page is probed first, and program headers are mapped with the ELF header.
+    /// The library, if its ELF header is at `address`, which must be readable.
+    unsafe fn module_at(&self, address: usize) -> Option<Module<'_>> {
+        // SAFETY: the caller's promise; program headers are mapped with the ELF header.
         let module = unsafe {
-            let header: Elf64_Ehdr = memory::is_readable(address).then(|| peek(address))?;
+            let header: Elf64_Ehdr = peek(address);
             header.e_ident.starts_with(b"\x7fELF").then_some(())?;
             let headers = (address + header.e_phoff as usize) as *const Elf64_Phdr;
             let id = core::ptr::from_ref(self) as usize
@@ -86,13 +90,22 @@ impl LinkMap {
         matches.then_some(module)
     }
 
-    /// A library starts at its bias, unless it was linked for a fixed address.
-    fn module(&self) -> Option<Module<'_>> {
+    /// A library starts at its bias, unless it was linked for a fixed address. If the loader is `at_rest`,
+    /// what it lists is mapped.
+    fn module(&self, at_rest: bool) -> Option<Module<'_>> {
         const LARGEST: usize = 1 << 31;
-        let page = memory::system_page();
-        self.module_at(self.bias).or_else(|| {
+        /// The dynamic sections of libraries that were found at their bias, which saves probing it again.
+        static ORDINARY: [AtomicUsize; 1021] = [const { AtomicUsize::new(0) }; _];
+        let (page, known) = (memory::system_page(), &ORDINARY[self.bias % ORDINARY.len()]);
+        // SAFETY: each address is probed first, or was for this very library.
+        let probe = |address| memory::is_readable(address).then(|| unsafe { self.module_at(address) })?;
+        if at_rest && self.dynamic != 0 && known.load(Relaxed) == self.dynamic {
+            // SAFETY: as above.
+            return unsafe { self.module_at(self.bias) };
+        }
+        probe(self.bias).inspect(|_| known.store(self.dynamic, Relaxed)).or_else(|| {
             let below = self.dynamic.saturating_sub(LARGEST) / page..=self.dynamic / page;
-            memory::is_readable(self.dynamic).then(|| below.rev().find_map(|at| self.module_at(at * page)))?
+            memory::is_readable(self.dynamic).then(|| below.rev().find_map(|at| probe(at * page)))?
         })
     }
 }
@@ -112,7 +125,7 @@ pub unsafe fn for_each_module(mut visit: impl FnMut(&Module)) -> Option<()> {
         while !namespace.is_null() {
             let maps = core::iter::successors((*namespace).first.as_ref(), |map| map.next.as_ref());
             for map in maps.filter(|&map| !core::ptr::eq(map, program)) {
-                match map.module() {
+                match map.module((*namespace).state == RT_CONSISTENT) {
                     Some(module) => visit(&module),
                     None if memory::is_readable(map.dynamic) => return None,
                     // `dlclose` was stopped between unmapping the library and unlisting it.

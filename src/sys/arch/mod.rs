@@ -33,6 +33,14 @@ pub fn opaque(mut value: usize) -> usize {
 #[inline(always)]
 pub fn out_of_line() {}
 
+/// Starts the calling function on a line of the instruction cache, which stable Rust has no attribute for.
+/// The directive raises the alignment of the function's section, and may itself pad by at most a byte.
+#[inline(always)]
+pub fn align_function() {
+    // SAFETY: there is no instruction.
+    unsafe { core::arch::asm!(".p2align 6,,1", options(nomem, nostack, preserves_flags)) }
+}
+
 /// The addresses that might be pointers into the heap.
 #[derive(Clone, Copy)]
 #[repr(C)]
