@@ -243,6 +243,7 @@ static void shifting_sizes(long phases)
             memset(objects[i % slots] = checked(i % 3 ? gc_malloc(size) : gc_malloc_atomic(size)), 1, size);
         for (int i = 0; i < SURVIVORS / 10; i++)
             survivors[random_below(&seed, SURVIVORS)] = objects[random_below(&seed, slots)];
+        memset(objects, 0, slots * sizeof *objects);
     }
     for (int i = 0; i < SURVIVORS; i++)
         require(!survivors[i] || *(char *)survivors[i] == 1);

@@ -1,4 +1,5 @@
 /* Checks fork while other threads allocate, with no GC_set_handle_fork: each child collects and starts a thread. */
+// native: QEMU aborts when the child of a threaded process starts a thread
 // native: QEMU cannot start a thread in the forked child of a program that has several
 #include "hazard.h"
 

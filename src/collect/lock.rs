@@ -181,6 +181,10 @@ extern "C" fn after_fork_in_child() {
     // A thread that is gone may have held the loader's lock, which a stop of all threads does not need.
     if !pthread::is_single_threaded() {
         collector.scope = collector.scope.max(Scope::All);
+        // QEMU aborts when such a child starts a thread.
+        if crate::sys::memory::is_emulated() {
+            collector.markers.crew.limit = 1;
+        }
         collector.roots.mappings.has_lost_threads = true;
     }
     after_fork_in_parent();

@@ -2,6 +2,7 @@
 //! kernel does the reading.
 
 use super::file::File;
+use super::memory;
 use core::ffi::c_void;
 
 /// Has a pipe to pass the bytes through, unless descriptors have run out. Emulators and filters allow
@@ -19,8 +20,16 @@ impl Copier {
 
     /// The `N` bytes at `address`, a multiple of `N`, if they can be read.
     pub fn read<const N: usize>(&self, address: usize) -> Option<[u8; N]> {
-        let mut bytes = [0; N];
         address.is_multiple_of(N).then_some(())?;
+        // With large pages, QEMU refuses to copy from the part of the loader's last page that holds the main
+        // thread's descriptor.
+        let is_wrongly_refused = || memory::is_emulated() && memory::is_readable(address);
+        // SAFETY: the bytes are probed first, and lie in one page.
+        self.copy(address).or_else(|| is_wrongly_refused().then(|| unsafe { memory::peek(address) }))
+    }
+
+    fn copy<const N: usize>(&self, address: usize) -> Option<[u8; N]> {
+        let mut bytes = [0; N];
         let part = |start: usize| libc::iovec { iov_base: start as *mut c_void, iov_len: N };
         // SAFETY: the kernel checks `address`, and writes only to `bytes`.
         let count = unsafe {
