@@ -108,7 +108,8 @@ static void go_on_as_child(void) {
 }
 
 static void fork_child(void) {
-    if (!is_child) CHECK(status_of(spawn(go_on_as_child)) == 0);
+    /* QEMU aborts when the child of a threaded process starts a thread. */
+    if (!is_child && !getenv("TEST_EMULATED")) CHECK(status_of(spawn(go_on_as_child)) == 0);
 }
 
 #define STEP(function, weight) {#function, function, weight}
