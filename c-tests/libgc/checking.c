@@ -88,8 +88,39 @@ static void leaks_are_reported_once_and_left_alone(void) {
     }
 }
 
-static void complain(void *pointer) { complaints++; }
+static void describe(void *object, char *name) { sprintf(name, "pebble %d", *(char *)object); }
+static void make_described(int i) { *(volatile char *)GC_malloc_atomic(1) = 7; }
+
+static void leak_described_objects(void) {
+    GC_set_find_leak(1);
+    GC_register_describe_type_fn(0, describe);
+    repeat(make_described);
+}
+
+static void a_kind_can_describe_its_leaks(void) {
+    int status;
+    MUST(occurrences(output_of(leak_described_objects, &status), "pebble 7") >= MOST && status == 0);
+}
+
 static void complain_of_pair(void *pointer, void *other) { complaints++; }
+
+static void make_held_finalized(int i) {
+    void *object = memset(GC_MALLOC(20), 7, 20);
+    GC_REGISTER_FINALIZER(object, complain_of_pair, 0, 0, 0);
+    hidden[i] = GC_HIDE_POINTER(object);
+}
+
+static void freeing_cancels_a_finalizer_that_is_due(void) {
+    GC_set_finalize_on_demand(1);
+    repeat(make_held_finalized);
+    collect_once();
+    MUST(GC_should_invoke_finalizers());
+    for (int i = 0; i < MANY; i++) GC_FREE(GC_REVEAL_POINTER(hidden[i]));
+    GC_invoke_finalizers();
+    MUST(complaints == 0);
+}
+
+static void complain(void *pointer) { complaints++; }
 
 static void pointer_checks_call_their_procedures(void) {
     GC_set_all_interior_pointers(0);
@@ -120,4 +151,5 @@ static void a_failed_check_aborts_by_default(void) {
 
 SCENARIOS(SCENARIO(checked_objects_work_like_plain_ones), SCENARIO(damage_is_reported_with_the_place_of_allocation),
           SCENARIO(leaks_are_reported_once_and_left_alone), SCENARIO(pointer_checks_call_their_procedures),
+          SCENARIO(a_kind_can_describe_its_leaks), SCENARIO(freeing_cancels_a_finalizer_that_is_due),
           SCENARIO(a_failed_check_aborts_by_default))

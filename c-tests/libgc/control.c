@@ -109,6 +109,25 @@ static void messages_appear_only_when_asked_for(void) {
     MUST(strstr(output_of(GC_abort_on_oom, &status), "memory") && WIFEXITED(status) && WEXITSTATUS(status) == 1);
 }
 
+void GC_printf(const char *format, ...), GC_log_printf(const char *format, ...);
+
+static void print_to_each_channel(void) {
+    setenv("GC_LOG_FILE", "gc.log", 1), setenv("GC_ONLY_LOG_TO_FILE", "1", 1);
+    GC_INIT();
+    GC_printf("%d %s %.1f %d %d %d %d %d %d\n", 1, "two", 3.5, 4, 5, 6, 7, 8, 9);
+    GC_log_printf("to the file\n");
+    GC_set_log_fd(1);
+    GC_log_printf("to the output\n");
+}
+
+static void the_log_goes_where_it_is_sent(void) {
+    int status;
+    char logged[100] = "";
+    unlink("gc.log");
+    MUST(!strcmp(output_of(print_to_each_channel, &status), "1 two 3.5 4 5 6 7 8 9\nto the output\n") && status == 0);
+    MUST(read(open("gc.log", O_RDONLY), logged, sizeof logged - 1) > 0 && !strcmp(logged, "to the file\n"));
+}
+
 static char order[100];
 static pthread_t other;
 static void note(char letter) { order[strlen(order)] = letter; }
@@ -176,4 +195,4 @@ SCENARIOS(SCENARIO(defaults_and_variables_agree_with_the_calls), SCENARIO(collec
           SCENARIO(an_expanded_heap_is_used_up_first_and_costs_nothing_before),
           SCENARIO(the_divisor_trades_memory_for_collections), SCENARIO(the_environment_is_read_at_start_and_not_at_load),
           SCENARIO(messages_appear_only_when_asked_for), SCENARIO(events_come_in_order), SCENARIO(statistics_add_up),
-          SCENARIO(incremental_mode_protects_nothing))
+          SCENARIO(the_log_goes_where_it_is_sent), SCENARIO(incremental_mode_protects_nothing))

@@ -192,6 +192,33 @@ static void threads_stand_still_on_request(void) {
     while (!ticking()) {}
 }
 
+static void *block_then_suspend_self(void *unused) {
+    void *volatile held[MANY];
+    store("suspended thread", (void *)held, 1, 0);
+    GC_do_blocking(wait_for_turn, 0);
+    ticks++;
+    GC_suspend_thread(pthread_self());
+    ticks++;
+    return held[0];
+}
+
+static void blocked_threads_and_the_caller_can_be_suspended(void) {
+    GC_INIT();
+    pthread_t thread = hz_thread(block_then_suspend_self, 0);
+    hz_await(&ready, 1);
+    GC_suspend_thread(thread);
+    turn++;
+    for (long passed = 0; passed < 2; passed++) {
+        while (ticks < passed || !GC_is_thread_suspended(thread)) usleep(100);
+        hz_collect();
+        hz_sleep_ms(20);
+        KEPT((&hz_sets[0]));
+        MUST(ticks == passed);
+        GC_resume_thread(thread);
+    }
+    MUST(!GC_pthread_join(thread, 0) && ticks == 2);
+}
+
 static atomic_int collecting;
 static void track(GC_EventType event) { collecting = event != GC_EVENT_END; }
 
@@ -249,4 +276,5 @@ SCENARIOS(SCENARIO(foreign_threads_register_and_leave), SCENARIO(blocking_and_ac
           SCENARIO(the_stack_bottom_variable_is_read_at_each_collection),
           SCENARIO(the_hook_may_set_the_bottom_of_another_thread), SCENARIO(the_corrector_moves_the_stack_pointer),
           SCENARIO(threads_stand_still_on_request), SCENARIO(the_lock_excludes_every_phase),
+          SCENARIO(blocked_threads_and_the_caller_can_be_suspended),
           SCENARIO(a_signal_thread_is_scanned), SCENARIO(results_live_until_the_join_and_no_longer))

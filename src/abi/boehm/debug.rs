@@ -195,7 +195,7 @@ unsafe fn free(address: usize) {
         // SAFETY: the caller gives the object up.
         unsafe { allocation::free(object.start) };
     } else {
-        collector.finalizers.table.remove(object.start);
+        collector.finalizers.withdraw(object.start);
         let filler = if object.kind().traits().has_tracing_function() { 0 } else { POISON };
         // SAFETY: the bytes lie in the object.
         unsafe { (checked.body() as *mut u8).write_bytes(filler, checked.capacity()) };
