@@ -167,6 +167,48 @@ static void finalized_objects_see_their_referents_once(void) {
     MUST(sum_finalized() >= MOST);
 }
 
+static GC_hidden_pointer hidden[MANY];
+static GC_word marking; /* the count of collections, which moves on when marking ends */
+
+static void check_referent(void *object, void *data) {
+    uintptr_t *link = *(uintptr_t **)object;
+    CHECK(!link || *link, "a closure found its object's referent dead");
+    finalized[((uintptr_t *)object)[2]]++;
+}
+
+static void make_hidden(int i) {
+    static const struct GC_finalizer_closure closure = {check_referent, 0};
+    uintptr_t *object = holders[i] = GC_finalized_malloc(3 * sizeof *object, &closure);
+    object[2] = i;
+    hidden[i] = GC_HIDE_POINTER(object);
+}
+
+/* Gives each hidden object that is still there a new referent, and notes in it where that one's link is. */
+static void rewrite_hidden(int i) {
+    uintptr_t *referent = GC_malloc(16), *link = calloc(1, sizeof *link);
+    *link = GC_HIDE_POINTER(referent);
+    MUST(!GC_general_register_disappearing_link((void **)link, referent));
+    if (!finalized[i] && GC_get_gc_no() == marking)
+        memcpy(GC_REVEAL_POINTER(hidden[i]), (void *[]){link, referent}, 16);
+}
+
+static void referents_stored_between_slices_are_kept_too(void) {
+    GC_enable_incremental();
+    GC_init_finalized_malloc();
+    void **list = 0;
+    for (int i = 0; i < 300000; i++) list = memcpy(GC_malloc(64), &list, sizeof list);
+    repeat(make_hidden);
+    collect_once();
+    memset((void *)holders, 0, sizeof holders);
+    while (sum_finalized() < MOST) {
+        marking = GC_get_gc_no();
+        GC_start_incremental_collection();
+        while (GC_collect_a_little()) repeat(rewrite_hidden);
+        if (!GC_is_incremental_mode()) collect_once();
+    }
+    HZ_ESCAPE(list);
+}
+
 /* Refuses each object once. */
 static int disclaim(void *start) {
     uintptr_t *object = start;
@@ -201,4 +243,4 @@ SCENARIOS(SCENARIO(length_and_bitmap_descriptors), SCENARIO(descriptors_in_the_o
           SCENARIO(a_procedure_is_the_only_route_to_memory_outside_the_heap), SCENARIO(typed_objects_of_any_length),
           SCENARIO(typed_arrays_repeat_the_layout), SCENARIO(gcj_objects_follow_their_type),
           SCENARIO(finalized_objects_see_their_referents_once), SCENARIO(a_disclaim_procedure_can_keep_an_object),
-          SCENARIO(forty_kinds_can_be_made))
+          SCENARIO(referents_stored_between_slices_are_kept_too), SCENARIO(forty_kinds_can_be_made))

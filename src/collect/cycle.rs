@@ -265,7 +265,9 @@ impl Collector {
                     .filter(|object| object.is_marked(colour))
                     .for_each(|object| self.markers.keep(object));
             }
-            if first >= unvisited || self.heap.pages.sets.contains(Set::Young, first) {
+            // Only marked objects are traced again when written, and these spans' unmarked ones count too.
+            let may_be_stale = self.heap.keeps_referents(SPACE.page(first).bin().kind());
+            if first >= unvisited || may_be_stale || self.heap.pages.sets.contains(Set::Young, first) {
                 self.mark_rooted_span(first);
             }
             from = first + 1;
