@@ -79,6 +79,7 @@ pub struct Pacer {
     /// How many full collections to wait before generations are tried again, and how many the next time.
     wait: usize,
     penalty: usize,
+    work_at_back_off: usize,
     /// The bytes worth keeping resident after each of the last few full collections.
     wanted: [usize; 3],
     /// The size that the heap should stay within if it can, and the size at which to ask for that again.
@@ -103,6 +104,7 @@ impl Pacer {
             most_die_young: false,
             wait: 0,
             penalty: 2,
+            work_at_back_off: 0,
             wanted: [0; 3],
             quota: usize::MAX,
             next_look: FIRST_LOOK,
@@ -198,7 +200,8 @@ impl Pacer {
                 self.penalty = 2;
             }
         }
-        self.wait = self.wait.saturating_sub(1);
+        // What did not pay on a small heap may on a larger one.
+        self.wait = if outcome.work > 2 * self.work_at_back_off { 0 } else { self.wait.saturating_sub(1) };
         if is_telling {
             self.most_die_young = outcome.died_young > outcome.allocated / 2;
         }
@@ -224,7 +227,8 @@ impl Pacer {
 
     /// Gives up on generations for longer each time.
     pub fn back_off(&mut self) {
-        (self.wait, self.penalty, self.next) = (self.penalty + 1, (4 * self.penalty).min(512), Extent::Full);
+        self.work_at_back_off = self.full_work;
+        (self.wait, self.penalty, self.next) = (self.penalty + 1, (3 * self.penalty).min(64), Extent::Full);
     }
 
     /// Whether generations are not going to be tried soon.

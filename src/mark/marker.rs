@@ -34,7 +34,9 @@ const ENOUGH: usize = 256;
 const LEAST_STACK: usize = 8192;
 
 /// Work is counted in bytes scanned. A lookup costs about as much as this many.
-pub const LOOKUP_WORK: usize = 48;
+pub const LOOKUP_WORK: usize = 32;
+/// So does fetching an object, which is mostly a cache miss.
+const FETCH_WORK: usize = 96;
 
 /// Appends the candidates in what plain entries name to `out`, which must have room. Returns its new end.
 #[inline(always)]
@@ -186,7 +188,7 @@ impl Marker {
                 self.push(entry);
                 break;
             }
-            work += entry.bytes() + LOOKUP_WORK;
+            work += entry.bytes() + LOOKUP_WORK + FETCH_WORK;
             let mut next = None;
             for index in 0..entry.bytes() / WORD {
                 // SAFETY: the heap is readable.
@@ -234,7 +236,7 @@ impl Marker {
                 (*place, fetched_bits, bytes) = (entry, fetched_bits | entry.0, bytes + entry.bytes());
             }
             self.stack.truncate(rest);
-            self.work += core::mem::replace(&mut ready_bytes, bytes);
+            self.work += core::mem::replace(&mut ready_bytes, bytes) + count * FETCH_WORK;
 
             // SAFETY: the caller's promise. A batch of short entries has room for all of its words.
             unsafe {
@@ -269,7 +271,7 @@ impl Marker {
                         self.deferred.push(Entry::special(object.start - SPACE.address(0))).is_err();
                 }
                 _ => {
-                    self.work += object.size();
+                    self.work += object.size() + FETCH_WORK;
                     by_function[count] = Some(object);
                     count += 1;
                 }
