@@ -39,7 +39,8 @@ static struct plan {
 } *plan;
 
 static int intercept(long call, long arguments[6]) {
-    (void)arguments;
+    /* Refusing this one would hide the emulator from the collector. */
+    if (call == SYS_madvise && arguments[1] == 0 && emulated()) return 0;
     if (!plan || !plan->armed || call != plan->fault->call) return 0;
     long turn = plan->calls++;
     if (turn < plan->first || turn > plan->last) return 0;
