@@ -302,12 +302,12 @@ void gc_visit(struct gc_tracer *tracer, const void *pointer);
  *
  * May wait for the lock. Returns 0, or -1 with ENOMEM.
  */
-int gc_add_roots(const void *start, const void *end);
+int gc_add_roots(void *start, void *end);
 
 /**
  * Removes the root ranges that lie wholly between `start` and `end`. May wait for the lock.
  */
-void gc_remove_roots(const void *start, const void *end);
+void gc_remove_roots(void *start, void *end);
 
 /**
  * Declares the stack of a fiber or coroutine, so that it is scanned while suspended too. Switching stacks
@@ -319,12 +319,12 @@ void gc_remove_roots(const void *start, const void *end);
  *
  * May wait for the lock. Returns 0, or -1 with ENOMEM.
  */
-int gc_add_stack(const void *start, const void *end, void *const *saved_pointer);
+int gc_add_stack(void *start, void *end, void *const *saved_pointer);
 
 /**
  * Removes the declared stacks that lie wholly between `start` and `end`. May wait for the lock.
  */
-void gc_remove_stack(const void *start, const void *end);
+void gc_remove_stack(void *start, void *end);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -1,4 +1,6 @@
 //! Telling the collector where else pointers are kept.
+//!
+//! No range is a pointer to `const`, or GCC would warn of one that is not yet written, such as a new stack.
 
 use super::status;
 use crate::alloc::native;
@@ -9,7 +11,7 @@ use core::ffi::{c_int, c_void};
 ///
 /// May wait for the lock. Returns 0, or -1 with ENOMEM.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn gc_add_roots(start: *const c_void, end: *const c_void) -> c_int {
+pub unsafe extern "C" fn gc_add_roots(start: *mut c_void, end: *mut c_void) -> c_int {
     status(
         native::enter()
             .and_then(|mut collector| collector.roots.registered.insert(start as usize..end as usize, 0)),
@@ -18,7 +20,7 @@ pub unsafe extern "C" fn gc_add_roots(start: *const c_void, end: *const c_void) 
 
 /// Removes the root ranges that lie wholly between `start` and `end`. May wait for the lock.
 #[unsafe(no_mangle)]
-pub extern "C" fn gc_remove_roots(start: *const c_void, end: *const c_void) {
+pub extern "C" fn gc_remove_roots(start: *mut c_void, end: *mut c_void) {
     crate::collect::lock().roots.registered.remove_within(start as usize..end as usize);
 }
 
@@ -32,8 +34,8 @@ pub extern "C" fn gc_remove_roots(start: *const c_void, end: *const c_void) {
 /// May wait for the lock. Returns 0, or -1 with ENOMEM.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_add_stack(
-    start: *const c_void,
-    end: *const c_void,
+    start: *mut c_void,
+    end: *mut c_void,
     saved_pointer: *const *mut c_void,
 ) -> c_int {
     let stack = start as usize..end as usize;
@@ -45,6 +47,6 @@ pub unsafe extern "C" fn gc_add_stack(
 
 /// Removes the declared stacks that lie wholly between `start` and `end`. May wait for the lock.
 #[unsafe(no_mangle)]
-pub extern "C" fn gc_remove_stack(start: *const c_void, end: *const c_void) {
+pub extern "C" fn gc_remove_stack(start: *mut c_void, end: *mut c_void) {
     crate::collect::lock().roots.fibers.remove_within(start as usize..end as usize);
 }
