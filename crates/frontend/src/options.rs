@@ -64,16 +64,10 @@ fn memory() -> Option<usize> {
 }
 
 fn parse_size(text: &str) -> Result<usize, &'static str> {
-    let digits = text.trim_end_matches(char::is_alphabetic);
-    let unit: Option<usize> = match text[digits.len()..].to_ascii_uppercase().as_str() {
-        "" | "B" => Some(1),
-        "K" | "KB" | "KIB" => Some(1 << 10),
-        "M" | "MB" | "MIB" => Some(1 << 20),
-        "G" | "GB" | "GIB" => Some(1 << 30),
-        _ => None,
-    };
-    unit.zip(digits.parse::<NonZeroUsize>().ok())
-        .and_then(|(unit, count)| unit.checked_mul(count.get()))
+    let bytes = parse_size::Config::new().with_binary().parse_size(text).ok();
+    bytes
+        .and_then(|bytes| usize::try_from(bytes).ok())
+        .filter(|&bytes| bytes > 0)
         .ok_or("expected a positive size such as 500K, 64M or 2G")
 }
 

@@ -3,8 +3,8 @@
 //! Every call compares its stack pointer with [`LIMIT`]. Ctrl-C raises the limit above any stack, so
 //! the same comparison also stops an endless loop.
 
+use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::{io, panic, thread};
 
 use crate::error::{Error, Location};
 
@@ -20,12 +20,9 @@ const INTERRUPTED: usize = usize::MAX;
 /// The lowest stack address at which a call may start.
 pub static LIMIT: AtomicUsize = AtomicUsize::new(0);
 
-/// Runs `work` on a thread with a large stack. The collector finds that thread by itself.
+/// Runs `work` on a thread with a large stack.
 pub fn run<T: Send>(work: impl FnOnce() -> T + Send) -> io::Result<T> {
-    thread::scope(|scope| {
-        let thread = thread::Builder::new().stack_size(CALL_BYTES + SPARE_BYTES).spawn_scoped(scope, work)?;
-        Ok(thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
-    })
+    tidemark_frontend::on_stack_of(CALL_BYTES + SPARE_BYTES, work)
 }
 
 /// Sets the limit for a program that starts near the base of the stack, and forgets any interrupt.

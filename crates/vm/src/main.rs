@@ -14,10 +14,9 @@ mod types;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::{panic, thread};
 
 use clap::Parser;
-use tidemark_frontend::{Error, GcOptions, Source};
+use tidemark_frontend::{Error, GcOptions, Source, on_stack_of};
 
 use crate::bytecode::Program;
 
@@ -77,13 +76,7 @@ fn run(options: &Options) -> Result<(), String> {
 
 /// The parser and compiler recurse, so they get a stack whose size does not depend on `ulimit -s`.
 fn compile_on_large_stack(source: &Source) -> Result<Program, String> {
-    thread::scope(|scope| {
-        thread::Builder::new()
-            .stack_size(COMPILER_STACK_BYTES)
-            .spawn_scoped(scope, || compile::compile(&syntax::parse(source.text())?))
-            .map_err(|cause| format!("error: cannot start the compiler: {cause}"))?
-            .join()
-            .unwrap_or_else(|payload| panic::resume_unwind(payload))
-            .map_err(|error| error.render(source))
-    })
+    on_stack_of(COMPILER_STACK_BYTES, || compile::compile(&syntax::parse(source.text())?))
+        .map_err(|cause| format!("error: cannot start the compiler: {cause}"))?
+        .map_err(|error| error.render(source))
 }
