@@ -165,6 +165,37 @@ pub struct Outcome {
     pub stderr: String,
 }
 
+impl Outcome {
+    /// The standard output of a program that must have succeeded.
+    #[track_caller]
+    pub fn output(&self) -> &str {
+        assert!(self.status.success(), "{self}");
+        &self.stdout
+    }
+
+    /// Panics unless that output is `expected`, apart from white space at the end.
+    #[track_caller]
+    pub fn assert_prints(&self, expected: &str) {
+        assert_eq!(self.output().trim_end(), expected.trim_end());
+    }
+
+    /// Panics unless the status is 1 and the standard error has `message`.
+    #[track_caller]
+    pub fn assert_fails(&self, message: &str) {
+        assert!(
+            self.status.code() == Some(1) && self.stderr.contains(message),
+            "expected {message:?}: {self}"
+        );
+    }
+
+    /// The number on the standard error's line `name: NUMBER`.
+    #[track_caller]
+    pub fn statistic(&self, name: &str) -> u64 {
+        let figure = self.stderr.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
+        figure.and_then(|figure| figure.parse().ok()).unwrap_or_else(|| panic!("no `{name}`: {self}"))
+    }
+}
+
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { description, status, stdout, stderr } = self;

@@ -7,6 +7,6 @@ fn damaged_text_never_crashes_the_reader() {
     // The whole file is read and analysed first. Then the first form fails, so that no endless one is run.
     for text in tidemark_testkit::damaged(&sample("tour.zl"), 150) {
         let run = feed(&[&["/dev/stdin"]], &format!("(car 0)\n{text}"));
-        assert!(run.status == Some(1) && run.err.contains("error"), "{run:?}\n{text}");
+        assert!(run.status.code() == Some(1) && run.stderr.contains("error"), "{run:?}\n{text}");
     }
 }

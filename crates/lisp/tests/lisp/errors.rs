@@ -7,7 +7,10 @@ fn an_error_shows_its_place_and_keeps_earlier_output() {
     for run in run(&[], "(print 'before)\n(define (é x)\n  (car x))\n(list (é 5))") {
         let expected =
             "error: expected a pair, found 5\n --> /dev/stdin:3:3\n  |\n3 |   (car x))\n  |   ^^^^^^^\n";
-        assert_eq!((run.status, run.out.as_str(), run.err.as_str()), (Some(1), "before\n", expected));
+        assert_eq!(
+            (run.status.code(), run.stdout.as_str(), run.stderr.as_str()),
+            (Some(1), "before\n", expected)
+        );
     }
 }
 

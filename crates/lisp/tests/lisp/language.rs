@@ -7,8 +7,8 @@ use crate::{prints, run, sample};
 fn values(cases: &[(&str, &str)]) {
     let program: String = cases.iter().map(|(form, _)| format!("(print {form})\n")).collect();
     for run in run(&[], &(program + "nil")) {
-        assert_eq!((run.status, run.out.lines().count()), (Some(0), cases.len() + 1), "{run:?}");
-        for ((form, expected), line) in cases.iter().zip(run.out.lines()) {
+        assert_eq!((run.status.code(), run.stdout.lines().count()), (Some(0), cases.len() + 1), "{run:?}");
+        for ((form, expected), line) in cases.iter().zip(run.stdout.lines()) {
             assert_eq!(line, *expected, "{form}");
         }
     }

@@ -63,8 +63,13 @@ fn all_ways_of_running_a_program_agree() {
     let pattern = "(print ((lambda (a b c d e f) (list # @ a b c d e f)) 1 2 3 4 5 6))\n".repeat(12);
     let program = Generator { state: 1 }.expand(&pattern, 3);
     let [reference, _] = run(&[], &format!("{} (eval-program '({program}))", sample("eval.zl")));
-    assert_eq!((reference.status, reference.out.lines().count()), (Some(0), 13), "{}", reference.err);
+    assert_eq!(
+        (reference.status.code(), reference.stdout.lines().count()),
+        (Some(0), 13),
+        "{}",
+        reference.stderr
+    );
     for run in run(&["--gc-stress"], &program) {
-        run.assert_prints(&reference.out);
+        run.assert_prints(&reference.stdout);
     }
 }

@@ -14,7 +14,7 @@ fn forms_may_span_lines_or_share_one() {
 fn the_session_goes_on_after_an_error() {
     for engine in ENGINES {
         let run = feed(&[engine], "(define (f x) (car x))\n(f 1)\n)\n(f '(2))\n(f");
-        assert_eq!(run.out, "f\n2\n");
+        assert_eq!(run.stdout, "f\n2\n");
         for message in ["1 | (define (f x) (car x))", "unexpected `)`", "never closed"] {
             run.assert_fails(message);
         }
@@ -27,7 +27,7 @@ fn the_session_goes_on_after_running_out_of_memory() {
         let input = "(let grow ((x nil)) (grow (cons x x)))\n(length (list 1 2 3))\n";
         let run = feed(&[engine, &["--cells", "1000"]], input);
         run.assert_fails("out of memory");
-        assert_eq!(run.out, "3\n");
+        assert_eq!(run.stdout, "3\n");
     }
 }
 

@@ -1,15 +1,16 @@
 //! Options, files and output.
 
-use std::fs::File;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
-use crate::{command, run, run_command, run_file, sample, saved};
+use tidemark_testkit::Run;
+
+use crate::{VM, run, run_file, sample, saved};
 
 #[test]
 fn disassembly_lists_functions_and_does_not_run() {
     let run = run("fn half(x: float): float {\n return x * 0.5;\n}\nprint(half(1 / 0));", &["--disassemble"]);
     for part in ["function 1: half (arity 1", "line 2    MultiplyFloat", "; 0.5", "; half"] {
-        assert!(run.output().contains(part), "no `{part}` in {}", run.out);
+        assert!(run.output().contains(part), "no `{part}` in {}", run.stdout);
     }
 }
 
@@ -19,7 +20,7 @@ fn only_arrays_of_numbers_and_booleans_are_pointer_free() {
         [("1", "PointerFree"), ("1.0", "PointerFree"), ("\"s\"", "Scanned"), ("[]", "Scanned")]
     {
         let run = run(format!("let a = []; push(a, {element});"), &["--disassemble"]);
-        assert!(run.output().contains(&format!("ArrayPush({storage})")), "{}", run.out);
+        assert!(run.output().contains(&format!("ArrayPush({storage})")), "{}", run.stdout);
     }
 }
 
@@ -31,20 +32,20 @@ fn files_from_other_editors_work() {
 
 #[test]
 fn unreadable_files_are_errors() {
-    run_file(&sample("absent.na"), &[]).assert_fails_with("absent.na: No such file");
-    run(b"print(1);\n// caf\xe9", &[]).assert_fails_with("line 2 is not valid UTF-8");
+    run_file(&sample("absent.na"), &[]).assert_fails("absent.na: No such file");
+    run(b"print(1);\n// caf\xe9", &[]).assert_fails("line 2 is not valid UTF-8");
 }
 
 #[test]
 fn lost_output_is_an_error() {
-    let full = File::create("/dev/full").unwrap();
-    run_command(command(&sample("words.na"), &[]).stdout(full)).assert_fails_with("cannot write the output");
+    let shell = Run::host("sh").args(["-c", r#"exec "$0" "$1" >/dev/full"#, VM]);
+    shell.arg(sample("words.na")).finish().assert_fails("cannot write the output");
 }
 
 #[test]
 fn a_closed_pipe_ends_the_program_quietly() {
     let program = saved("while (true) print(1);");
-    let mut child = command(program.path(), &[]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child = Command::new(VM).arg(program.path()).stdout(Stdio::piped()).spawn().unwrap();
     drop(child.stdout.take());
     assert!(child.wait().unwrap().success());
 }

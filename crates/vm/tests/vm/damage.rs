@@ -7,7 +7,7 @@ fn damaged_text_never_crashes_the_compiler() {
     for text in tidemark_testkit::damaged(include_str!("../../samples/tour.na"), 150) {
         let run = run(&text, &["--disassemble"]);
         assert!(
-            run.status == Some(0) || run.status == Some(1) && run.err.contains("error"),
+            run.status.code() == Some(0) || run.status.code() == Some(1) && run.stderr.contains("error"),
             "{run:?}\n{text}"
         );
     }

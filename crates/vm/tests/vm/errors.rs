@@ -8,17 +8,17 @@ fn check(cases: &[(&str, &str)]) {
     for (marked, message) in cases {
         let (before, after) = marked.split_once('@').unwrap();
         let run = run(format!("{before}{after}"), &["--max-heap=16M"]);
-        run.assert_fails_with(message);
-        run.assert_fails_with(&format!(".na:1:{}\n", before.chars().count() + 1));
+        run.assert_fails(message);
+        run.assert_fails(&format!(".na:1:{}\n", before.chars().count() + 1));
     }
 }
 
 #[test]
 fn an_error_shows_its_line_after_the_output_so_far() {
     let run = run("\u{feff}print(1);\r\n\r\n\tprint(\"é\" + str(1 / 0));\r\n", &[]);
-    run.assert_fails_with(".na:3:20\n");
-    run.assert_fails_with("print(\"é\" + str(1 / 0));");
-    assert_eq!(run.out, "1\n");
+    run.assert_fails(".na:3:20\n");
+    run.assert_fails("print(\"é\" + str(1 / 0));");
+    assert_eq!(run.stdout, "1\n");
 }
 
 #[test]
@@ -131,6 +131,6 @@ fn deep_nesting_is_an_error() {
         ("let x: ", "fn(): "),
     ];
     for (start, level) in shapes {
-        run(format!("{start}{}", level.repeat(20_000)), &[]).assert_fails_with("nested too deeply");
+        run(format!("{start}{}", level.repeat(20_000)), &[]).assert_fails("nested too deeply");
     }
 }

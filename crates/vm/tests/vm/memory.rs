@@ -14,11 +14,14 @@ fn samples_print_the_same_under_stress() {
         let plain = run_file(&file, &["--stats"]);
         assert_eq!(plain.output(), expected, "{file:?}");
 
-        assert!(plain.stat("allocations") > 0);
-        let every = plain.stat("allocations") / 1000 + 1;
+        assert!(plain.statistic("allocations") > 0);
+        let every = plain.statistic("allocations") / 1000 + 1;
         let stressed = run_file(&file, &["--stats", &format!("--gc-stress={every}")]);
         assert_eq!(stressed.output(), expected, "{file:?}");
-        assert!(stressed.stat("collections") >= stressed.stat("allocations") / every / 2, "{stressed:?}");
+        assert!(
+            stressed.statistic("collections") >= stressed.statistic("allocations") / every / 2,
+            "{stressed:?}"
+        );
     }
 }
 
@@ -27,8 +30,8 @@ fn a_struct_holding_its_own_bound_method_is_reclaimed() {
     // Two million cycles of three 16-byte objects: 96 MB, in a heap of 8.
     let run = run_file(&sample("counters.na"), &["--stats", "--max-heap=8M"]);
     assert_eq!(run.output(), "2000001000000\n");
-    assert!(run.stat("bytes reclaimed") > 80_000_000, "{run:?}");
-    assert!(run.stat("live bytes") < 100_000, "{run:?}");
+    assert!(run.statistic("bytes reclaimed") > 80_000_000, "{run:?}");
+    assert!(run.statistic("live bytes") < 100_000, "{run:?}");
 }
 
 #[test]
@@ -49,5 +52,5 @@ fn popped_elements_are_reclaimed() {
         while (len(texts) > 0) pop(texts);
         gc();"#;
     let run = run(program, &["--stats"]);
-    assert!(run.output().is_empty() && run.stat("live bytes") < 2_000_000, "{run:?}");
+    assert!(run.output().is_empty() && run.statistic("live bytes") < 2_000_000, "{run:?}");
 }

@@ -61,6 +61,6 @@ fn damaged_programs_never_crash() {
         let mut damaged = words.clone();
         damaged[rng.usize(..words.len())] = words[rng.usize(..words.len())];
         let run = run(damaged.concat(), &["--max-heap=16M"]);
-        assert!(matches!(run.status, Some(0 | 1)), "{run:?}\n{}", damaged.concat());
+        assert!(matches!(run.status.code(), Some(0 | 1)), "{run:?}\n{}", damaged.concat());
     }
 }
