@@ -7,7 +7,7 @@ use super::UnderLock;
 use super::entrance::Entrance;
 use super::notes::Block;
 use super::report::{Label, NO_MEMORY};
-use crate::abi::malloc::slots;
+use crate::alloc::slots;
 use crate::collect::{self, Collector, embedder};
 use crate::heap::space::SPACE;
 use crate::heap::tracer::{Reach, Sink, Tracer};

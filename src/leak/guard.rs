@@ -7,10 +7,10 @@
 use super::notes::{Block, State};
 use super::report::{Entry, ErrorKind, HeapError, Reason};
 use super::stacks::{self, SharedMap, StackId};
-use crate::abi::malloc::entry::Function;
-use crate::abi::malloc::slots;
+use crate::alloc::slots;
 use crate::collect;
 use crate::heap::Object;
+use crate::leak::terms::Function;
 use crate::sys::memory::{self, peek};
 use crate::sys::{SavedErrno, residence};
 use core::ops::Range;

@@ -5,7 +5,7 @@ use super::guard;
 use super::notes::Block;
 use super::report::{Amount, Entry, NO_MEMORY, Record};
 use super::stacks::StackId;
-use crate::abi::malloc::slots;
+use crate::alloc::slots;
 use crate::heap::Object;
 use crate::sys::arch;
 use crate::sys::array::Array;

@@ -26,6 +26,7 @@ pub mod occasions;
 mod quarantine;
 pub mod report;
 pub mod stacks;
+pub mod terms;
 pub mod tracked;
 pub mod why;
 

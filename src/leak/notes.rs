@@ -2,9 +2,9 @@
 
 use super::UnderLock;
 use super::stacks::StackId;
-use crate::abi::malloc::entry::Function;
 use crate::heap::class::{CLASSES, Class};
 use crate::heap::{HUGE_PAGE, Object};
+use crate::leak::terms::Function;
 use crate::sys::memory::{self, OutOfMemory};
 use crate::sys::{SavedErrno, WORD, arch};
 use core::ops::Range;

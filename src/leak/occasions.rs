@@ -2,10 +2,9 @@
 
 use super::entrance::Entrance;
 use super::report::{self, Answer, Entry, Reason, Record, socket};
-use super::{UnderLock, graph, guard, lost, stacks};
-use crate::abi::malloc::entry::LsanHooks;
-use crate::abi::malloc::mode::Mode;
+use super::{UnderLock, graph, guard, lost, stacks, tracked};
 use crate::heap::Object;
+use crate::leak::terms::LsanHooks;
 use crate::sys::file::File;
 use crate::sys::{self, SavedErrno, lock};
 use crate::{collect, settings, threads};
@@ -78,13 +77,13 @@ fn check(reason: Reason, list_reachable: bool, entrance: Option<&Entrance>) -> R
     let (mut record, hook) = (new_record(reason), HOOKS.lock().is_turned_off);
     // SAFETY: the hook has LeakSanitizer's type.
     let turned_off = hook.is_some_and(|hook| unsafe { hook() } != 0);
-    let result = match Mode::current() {
+    let result = match tracked::guarded() {
         _ if BYPASSED.load(Relaxed) => {
             Err("the program has a malloc of its own, or loaded one before this library")
         }
-        mode @ (Mode::Leaks | Mode::Check) => graph::with_graph(entrance, |graph| {
+        Some(guarded) => graph::with_graph(entrance, |graph| {
             let searched = if turned_off { Ok(()) } else { lost::find(graph, list_reachable, &mut record) };
-            if mode == Mode::Check {
+            if guarded {
                 lost::find_damage(graph, &mut record);
             }
             searched

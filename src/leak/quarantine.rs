@@ -6,7 +6,7 @@
 use super::local::Local;
 use super::notes::{self, Block, State};
 use super::{UnderLock, guard};
-use crate::abi::malloc::slots;
+use crate::alloc::slots;
 use crate::heap::Object;
 use crate::settings;
 use crate::sys::array::Array;

@@ -4,18 +4,28 @@ use super::local::Local;
 use super::notes::{self, Block, Note, State};
 use super::report::ErrorKind;
 use super::stacks::{self, Caller, StackId};
-use super::{guard, occasions, quarantine};
-use crate::abi::malloc::entry::Function;
-use crate::abi::malloc::slots::{self, Use};
+use super::{UnderLock, guard, occasions, quarantine};
 use crate::alloc::PAD;
+use crate::alloc::slots::{self, Use};
 use crate::heap::{GRANULE, Object};
+use crate::leak::terms::Function;
 use crate::sys;
 use core::ptr::NonNull;
 
-/// Prepares for the first call of a `GUARDED` function.
-pub fn start_guarding() {
-    notes::keep_frees_too();
-    quarantine::read_limit();
+static STARTED: UnderLock<Option<bool>> = UnderLock::new(None);
+
+/// Prepares for the first call of the functions below, which are all `guarded` or all not.
+pub fn start(guarded: bool) {
+    if guarded {
+        notes::keep_frees_too();
+        quarantine::read_limit();
+    }
+    *STARTED.lock() = Some(guarded);
+}
+
+/// What [`start`] was told, if it has been called.
+pub fn guarded() -> Option<bool> {
+    *STARTED.lock()
 }
 
 /// The note for a block that `caller` is allocating.

@@ -26,8 +26,9 @@ pub struct Mappings {
     epoll: Array<usize>,
     /// Addresses in the heap that are part of generated code.
     in_code: Array<usize>,
-    /// What glibc needs of threads that have ended: their vectors of thread-locals.
-    kept_by_libc: Array<usize>,
+    /// What the system keeps for threads: their signal stacks, and even after their end their vectors of
+    /// thread-locals.
+    for_threads: Array<usize>,
     /// Whether this is the child of a process that had other threads. Their stacks look dead, and are not.
     pub has_lost_threads: bool,
 }
@@ -41,17 +42,19 @@ impl Mappings {
             protected: Array::new(),
             epoll: Array::new(),
             in_code: Array::new(),
-            kept_by_libc: Array::new(),
+            for_threads: Array::new(),
             has_lost_threads: false,
         }
     }
 
     /// Learns the mappings and opens the protected ones, until [`Mappings::restore`].
     pub fn survey(&mut self, world: &World) -> Option<()> {
-        for words in [&mut self.protected, &mut self.epoll, &mut self.in_code, &mut self.kept_by_libc] {
+        for words in [&mut self.protected, &mut self.epoll, &mut self.in_code, &mut self.for_threads] {
             words.clear();
         }
         epoll::gather(&mut self.epoll)?;
+        let mut signal_stacks = world.members().map(|(_, context)| context.signal_stack.start);
+        signal_stacks.try_for_each(|start| self.for_threads.push(start)).ok()?;
         self.find_holes()?;
         // The two lists agree only if none of our own mappings changes while they are made.
         loop {
@@ -124,7 +127,7 @@ impl Mappings {
         let mut add_stack = |descriptor: Descriptor| {
             block(descriptor).into_iter().for_each(&mut add);
             // SAFETY: as above.
-            kept = kept.and(self.kept_by_libc.push(unsafe { descriptor.locals_vector() }));
+            kept = kept.and(self.for_threads.push(unsafe { descriptor.locals_vector() }));
         };
         pthread::for_each_descriptor(&mut add_stack)?;
         if !self.has_lost_threads {
@@ -183,7 +186,7 @@ impl Mappings {
             (Source::Epoll, &self.epoll),
             (Source::Code, &self.in_code),
             (Source::Protected, &self.protected),
-            (Source::ThreadLocals(0), &self.kept_by_libc),
+            (Source::ThreadLocals(0), &self.for_threads),
         ];
         lists
             .into_iter()

@@ -1,6 +1,7 @@
 /* A thread with a small stack aborts, after the main thread has gone. */
 // leaks: 1 77 0 0 drop
 // signal: 6
+// native: QEMU crashes when the main thread has gone
 #include "common.h"
 #include <limits.h>
 #include <pthread.h>

@@ -1,4 +1,5 @@
 /* Threads with every signal blocked free each other's blocks, while the process forks and runs programs. */
+// native: QEMU cannot start a marker thread in the child of a threaded process
 #include "common.h"
 #include <pthread.h>
 #include <signal.h>
@@ -31,10 +32,10 @@ int main(int argc, char **argv) {
         pid_t child = fork();
         if (!child) {
             trade(NULL);
-            if (!emulated()) execl(argv[0], argv[0], "again", NULL);
-            raise(SIGKILL);
+            execl(argv[0], argv[0], "again", NULL);
+            _exit(1);
         }
-        CHECK(waitpid(child, &status, 0) == child && status == (emulated() ? SIGKILL : 0));
+        CHECK(waitpid(child, &status, 0) == child && status == 0);
         for (int i = 0; i < 3; i++) CHECK(!pthread_join(threads[i], NULL));
     }
     FINISH();

@@ -4,7 +4,7 @@ use core::ffi::{c_int, c_void};
 use core::ptr::null_mut;
 
 use crate::collector::{self, tidemark_allocate};
-use crate::entry::Function;
+use crate::terms::Function;
 use crate::{errno, next, set_errno};
 
 /// Exports each name as a jump to a function that also gets the caller's registers.

@@ -2,7 +2,8 @@
 
 use core::ffi::{c_char, c_int, c_void};
 
-use crate::entry::{Function, Interruptions, LsanHooks, Totals};
+use crate::entry::{Interruptions, Totals};
+use crate::terms::{Function, LsanHooks};
 
 unsafe extern "C-unwind" {
     pub safe fn tidemark_start(hooks: LsanHooks, watch_endings: extern "C" fn());

@@ -3,7 +3,7 @@
 use core::ffi::c_int;
 use core::time::Duration;
 
-use libc::{clockid_t, timespec};
+use libc::{clockid_t, timespec, timeval};
 
 /// The moment at which a wait ends.
 #[derive(Clone, Copy)]
@@ -37,6 +37,10 @@ fn now(clock: clockid_t) -> Duration {
 /// A time that the kernel would refuse comes out as some time, which is never used.
 pub fn from_timespec(time: timespec) -> Duration {
     Duration::from_secs(time.tv_sec as u64).saturating_add(Duration::from_nanos(time.tv_nsec as u64))
+}
+
+pub fn from_timeval(time: timeval) -> Duration {
+    from_timespec(timespec { tv_sec: time.tv_sec, tv_nsec: time.tv_usec.saturating_mul(1000) })
 }
 
 pub fn to_timespec(time: Duration) -> timespec {

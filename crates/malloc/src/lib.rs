@@ -29,6 +29,8 @@ mod next;
 mod operators;
 mod signals;
 mod sockets;
+#[path = "../../../src/leak/terms.rs"]
+mod terms;
 mod waits;
 
 use core::ffi::c_int;

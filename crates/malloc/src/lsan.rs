@@ -4,7 +4,7 @@ use core::ffi::c_void;
 use core::ptr::null_mut;
 
 use crate::allocate::exports;
-use crate::entry::LsanHooks;
+use crate::terms::LsanHooks;
 use crate::{collector, endings};
 
 // Stable Rust has no weak references. They also make the linker export a program's definitions.

@@ -8,8 +8,9 @@ use core::ffi::c_void;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use crate::collector::{tidemark_allocate, tidemark_free};
-use crate::entry::{Function, jump_with_caller};
+use crate::entry::jump_with_caller;
 use crate::next::Next;
+use crate::terms::Function;
 
 /// Every form takes at most three words, and a callee ignores those that it lacks.
 type Operator = unsafe extern "C-unwind" fn(usize, usize, usize) -> *mut c_void;

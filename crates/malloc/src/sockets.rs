@@ -7,7 +7,7 @@ use core::time::Duration;
 
 use libc::{msghdr, pollfd, sockaddr, socklen_t, timeval};
 
-use crate::deadline::{Deadline, to_milliseconds};
+use crate::deadline::{Deadline, from_timeval, to_milliseconds};
 use crate::waits::{fortify, repeat, replace};
 use crate::{next, set_errno};
 
@@ -37,7 +37,7 @@ fn limit_of(fd: c_int) -> Option<Duration> {
     unsafe {
         libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_RCVTIMEO, (&raw mut limit).cast(), &mut length)
     };
-    Some(Duration::new(limit.tv_sec as u64, limit.tv_usec as u32 * 1000)).filter(|limit| !limit.is_zero())
+    Some(from_timeval(limit)).filter(|limit| !limit.is_zero())
 }
 
 replace! {
@@ -62,6 +62,14 @@ replace! {
     fn recvfrom(
         fd: c_int, buffer: *mut c_void, size: usize, flags: c_int, from: *mut sockaddr, length: *mut socklen_t
     ) -> isize {
+        repeat_receive(fd, || next::recvfrom(fd, buffer, size, flags, from, length))
+    }
+
+    fn __recvfrom_chk(
+        fd: c_int, buffer: *mut c_void, size: usize, room: usize, flags: c_int,
+        from: *mut sockaddr, length: *mut socklen_t
+    ) -> isize {
+        fortify(size, room);
         repeat_receive(fd, || next::recvfrom(fd, buffer, size, flags, from, length))
     }
 

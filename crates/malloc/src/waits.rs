@@ -13,7 +13,7 @@ use libc::{
 };
 
 use crate::collector::tidemark_interruptions;
-use crate::deadline::{Deadline, from_timespec, to_milliseconds, to_timespec};
+use crate::deadline::{Deadline, from_timespec, from_timeval, to_milliseconds, to_timespec};
 use crate::{errno, next, set_errno};
 
 /// Calls `wait(false)`, and then `wait(true)` for as long as only the collector interrupts it.
@@ -147,8 +147,14 @@ replace! {
     }
 
     fn select(count: c_int, read: *mut fd_set, write: *mut fd_set, error: *mut fd_set, limit: *mut timeval) -> c_int {
-        // Linux writes the time that is left back to `limit`.
-        repeat(|_| next::select(count, read, write, error, limit))
+        // Linux writes the time that is left back to `limit`, but emulators do not.
+        let deadline = limit.as_ref().map(|&limit| Deadline::after(from_timeval(limit)));
+        repeat(|again| {
+            if let Some(left) = deadline.filter(|_| again).map(|end| to_timespec(end.left())) {
+                limit.write(timeval { tv_sec: left.tv_sec, tv_usec: (left.tv_nsec + 999).min(999_999_000) / 1000 });
+            }
+            next::select(count, read, write, error, limit)
+        })
     }
 
     fn pselect(

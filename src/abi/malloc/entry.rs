@@ -3,25 +3,6 @@
 //! An export that needs its caller's stack is a few instructions that leave the caller's registers in
 //! the fourth to sixth arguments and jump on. No frame of ours then has to be unwound or hidden.
 
-/// The function that the program called.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u32)]
-#[allow(dead_code, reason = "each of the two crates makes only some")]
-pub enum Function {
-    /// None that a report should name.
-    Other,
-    Malloc,
-    Calloc,
-    Realloc,
-    Memalign,
-    New,
-    NewArray,
-    GcMalloc,
-    Free,
-    Delete,
-    DeleteArray,
-}
-
 /// How often one thread has run signal handlers. The counts wrap.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -35,14 +16,6 @@ pub struct Interruptions {
 pub struct Totals {
     pub heap_bytes: usize,
     pub used_bytes: usize,
-}
-
-/// Functions that a program may define to steer LeakSanitizer.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct LsanHooks {
-    pub is_turned_off: Option<unsafe extern "C" fn() -> core::ffi::c_int>,
-    pub default_suppressions: Option<unsafe extern "C" fn() -> *const core::ffi::c_char>,
 }
 
 /// The body of a naked function that jumps to `$target(a, b, c, return address, sp, fp)`.

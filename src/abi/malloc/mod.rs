@@ -7,21 +7,21 @@ mod alone;
 mod checks;
 pub mod entry;
 pub mod mode;
-pub mod slots;
 mod untracked;
 
 use crate::alloc::PAD;
+use crate::alloc::slots::{self, Use};
 use crate::collect;
 use crate::heap::usage::USAGE;
 use crate::heap::{GRANULE, Object, PAGE};
 use crate::leak::stacks::Caller;
+use crate::leak::terms::{Function, LsanHooks};
 use crate::leak::tracked;
 use crate::sys::{SavedErrno, signal};
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
-use entry::{Function, Interruptions, LsanHooks, Totals};
+use entry::{Interruptions, Totals};
 use mode::Mode;
-use slots::Use;
 
 /// A block, or null with `errno` set.
 type Allocated = Option<NonNull<u8>>;

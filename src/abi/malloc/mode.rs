@@ -1,8 +1,8 @@
 //! What `malloc` does in this process. A mode is chosen once, by `TIDEMARK_MODE` or by a call.
 
-use super::entry::LsanHooks;
-use super::slots;
+use crate::alloc::slots;
 use crate::heap::space::SPACE;
+use crate::leak::terms::LsanHooks;
 use crate::leak::{UnderLock, occasions, tracked};
 use crate::settings::{self, Generations};
 use crate::sys::SavedErrno;
@@ -92,10 +92,8 @@ fn switch_to(mode: Mode) -> bool {
     let Ok((mut collector, _)) = collect::enter() else { return false };
     if Mode::current() == Mode::Plain {
         collector.pacer.expects_frees = mode == Mode::Collect;
-        if mode == Mode::Check {
-            tracked::start_guarding();
-        }
         if mode.reports() {
+            tracked::start(mode == Mode::Check);
             collector.disabled += 1;
             collector.unbatched_kinds = !slots::tracked_kinds();
             Thread::current().inspect(|thread| thread.cache.flush(&mut collector.heap));

@@ -1,13 +1,17 @@
 //! `malloc` and `realloc` in the modes that keep no notes.
 //!
 //! A block that can be collected is handed out zeroed. Old pointers in it would keep lost blocks alive,
-//! whose old pointers would keep others.
+//! whose old pointers would keep others. The exception is a long one that the program itself freed: that
+//! is mostly a buffer in constant reuse, whose zeroing would cost many times what the allocation does.
 
-use super::slots::{self, Use};
 use crate::alloc::PAD;
+use crate::alloc::slots::{self, Use};
 use crate::heap::{GRANULE, Object};
 use crate::sys;
 use core::ptr::NonNull;
+
+/// Slots up to this size are cheap enough to zero every time.
+const SHORT: usize = 256;
 
 /// The common case, which needs no stack frame.
 #[inline(always)]
@@ -16,7 +20,7 @@ pub fn allocate_cached(purpose: Use, size: usize, zeroed: bool) -> Option<NonNul
     let start = slot.as_ptr() as usize;
     // SAFETY: the slot is ours.
     unsafe {
-        if zeroed || purpose == Use::Collected {
+        if zeroed || (purpose == Use::Collected && (slot_size <= SHORT || !slots::is_marked(start))) {
             slots::fill(start..start + slot_size, 0)
         } else {
             slots::unmark(slot)
@@ -34,6 +38,19 @@ pub fn allocate(purpose: Use, size: usize, alignment: usize, zeroed: bool) -> Op
         return Some(slot);
     }
     let bytes = size.saturating_add(PAD);
+    if purpose == Use::Collected
+        && !zeroed
+        && alignment <= GRANULE
+        && let Some(last) = slots::last_freed_if_like(bytes)
+    {
+        let slot = slots::take_of_kind(slots::kind(purpose, false), bytes, alignment, false)?;
+        let start = slot.as_ptr() as usize;
+        if start != last {
+            // SAFETY: the slot is ours.
+            unsafe { slots::fill(start..start + bytes.next_multiple_of(GRANULE), 0) };
+        }
+        return Some(slot);
+    }
     let slot = slots::take_slowly(purpose, bytes, alignment, zeroed || purpose == Use::Collected)?;
     if crate::heap::Class::aligned(bytes, alignment).is_some() {
         // SAFETY: the slot is ours.

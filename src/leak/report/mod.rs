@@ -24,7 +24,7 @@ pub use reporter::remember_surroundings;
 /// The status of a process that would have succeeded, but for a finding.
 const FINDING_STATUS: u8 = 23;
 
-/// Why a record is made.
+/// Why a record is made. The reader has this and [`ErrorKind`] again, in `crates/report`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reason {
     Start,
@@ -212,7 +212,7 @@ impl fmt::Write for Output {
     }
 }
 
-/// The name of a [`Function`](crate::abi::malloc::entry::Function), by its number.
+/// The name of a [`Function`](crate::leak::terms::Function), by its number.
 fn function_name(number: usize) -> &'static str {
     [
         "-",

@@ -96,7 +96,8 @@ pub fn has_options() -> bool {
     names.iter().any(|name| variable(name.as_bytes()).is_some())
 }
 
-fn duplicate(descriptor: i32) -> Option<File> {
+/// A copy that is none of the standard streams.
+pub fn duplicate(descriptor: i32) -> Option<File> {
     // SAFETY: duplicating a descriptor disturbs nothing.
     File::adopt(unsafe { libc::syscall(libc::SYS_fcntl, descriptor, libc::F_DUPFD_CLOEXEC, 3) })
 }

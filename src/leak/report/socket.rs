@@ -45,6 +45,12 @@ fn connect(name: &[u8]) -> Option<(File, libc::ucred)> {
     unsafe {
         let socket =
             File::adopt(libc::socket(libc::AF_UNIX, libc::SOCK_STREAM | libc::SOCK_CLOEXEC, 0).into())?;
+        // If the program has closed a standard stream, its other threads may still write to that number.
+        let socket = if socket.descriptor() > libc::STDERR_FILENO {
+            socket
+        } else {
+            super::reporter::duplicate(socket.descriptor())?
+        };
         let fd = socket.descriptor();
         let known = patiently(|| libc::syscall(libc::SYS_connect, fd, &address, length)) == 0
             && libc::getsockopt(

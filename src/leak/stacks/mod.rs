@@ -14,8 +14,8 @@ mod shared_map;
 mod trail;
 
 use super::UnderLock;
-use crate::abi::malloc::entry::Function;
 use crate::collect;
+use crate::leak::terms::Function;
 use crate::sys::arch::weak_symbol;
 use crate::sys::array::Array;
 use crate::sys::{SavedErrno, loader};

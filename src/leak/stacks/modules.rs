@@ -165,7 +165,8 @@ fn append_path(text: &mut Array<u8>, name: &CStr, address: usize) -> Result<(), 
         // A program that was started as `ld.so PROGRAM` is not what `exe` leads to.
         // SAFETY: the call only reads the auxiliary vector.
         None if unsafe { libc::getauxval(libc::AT_BASE) } == 0 => by_mapping(text),
-        None => append_link(text, c"/proc/thread-self/exe"),
+        // The first is gone once the main thread has exited, and emulators know only that one.
+        None => append_link(text, c"/proc/self/exe").or_else(|| append_link(text, c"/proc/thread-self/exe")),
     };
     found.map_or_else(|| text.extend_from_slice(name.to_bytes()), Ok)
 }

@@ -9,6 +9,7 @@
 //! | `// modes: plain collect` | The modes, if not all of those that suit the two lines above |
 //! | `// signal: 15` | The signal that it dies of |
 //! | `// link: malloc` | It links the library, which is otherwise preloaded |
+//! | `// native: why` | It is skipped under an emulator |
 //! | `// flags:`, `// libraries:` | More for the compiler, and `lib*.c` files to build beside it |
 
 mod linked;
@@ -29,8 +30,11 @@ const FLAGS: [&str; 4] = ["-O1", "-fno-omit-frame-pointer", "-fno-optimize-sibli
 fn main() -> std::process::ExitCode {
     let files =
         fs::read_dir(repository().join("c-tests/leaks/cases")).unwrap().map(|entry| entry.unwrap().path());
-    let mut trials: Vec<_> =
-        files.filter_map(Case::read).map(|case| trial(&case.name.clone(), move || case.test())).collect();
+    let case_trial = |case: Case| {
+        let skipped = emulated() && !case.words("native").is_empty();
+        trial(&case.name.clone(), move || case.test()).with_ignored_flag(skipped)
+    };
+    let mut trials: Vec<_> = files.filter_map(Case::read).map(case_trial).collect();
     trials.sort_by(|a, b| a.name().cmp(b.name()));
     trials.extend(linked::TESTS.map(|(name, test)| trial(name, test)));
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()

@@ -27,6 +27,8 @@ pub enum Use {
 static KINDS: [[AtomicU8; 2]; 3] = [const { [const { AtomicU8::new(u8::MAX) }; 2] }; 3];
 /// Joined with a slot's address, this marks it as freed. It is random so that no data looks like it.
 static FREED_MARK: AtomicUsize = AtomicUsize::new(0);
+/// The two words of [`Thread::spare`] for the start and size of the last large slot that the thread freed.
+const LAST_FREED: usize = 5;
 /// Whether the program has ever protected a page of the heap.
 static HAS_PROTECTED: AtomicBool = AtomicBool::new(false);
 
@@ -48,7 +50,7 @@ pub fn define_kinds() -> Option<()> {
 }
 
 #[inline(always)]
-fn kind(purpose: Use, large: bool) -> Kind {
+pub fn kind(purpose: Use, large: bool) -> Kind {
     Kind::from_index(KINDS[purpose as usize][usize::from(large)].load(Relaxed).into())
 }
 
@@ -78,15 +80,14 @@ pub fn take(purpose: Use, bytes: usize, alignment: usize) -> Option<NonNull<u8>>
 
 #[inline(never)]
 pub fn take_slowly(purpose: Use, bytes: usize, alignment: usize, zeroed: bool) -> Option<NonNull<u8>> {
+    take_of_kind(kind(purpose, Class::aligned(bytes, alignment).is_none()), bytes, alignment, zeroed)
+}
+
+pub fn take_of_kind(kind: Kind, bytes: usize, alignment: usize, zeroed: bool) -> Option<NonNull<u8>> {
     // The caller may hold any lock of the C library's or the loader's, so no finalizer may run here.
     let finalizing = Thread::current().map(|thread| (thread, thread.finalizing.load(Relaxed)));
     finalizing.inspect(|(thread, _)| thread.finalizing.store(true, Relaxed));
-    let slot = alloc::allocate_aligned(
-        kind(purpose, Class::aligned(bytes, alignment).is_none()),
-        bytes,
-        alignment,
-        zeroed,
-    );
+    let slot = alloc::allocate_aligned(kind, bytes, alignment, zeroed);
     finalizing.inspect(|&(thread, before)| thread.finalizing.store(before, Relaxed));
     slot
 }
@@ -99,6 +100,29 @@ pub fn distrust_cache(bytes: usize, alignment: usize) {
     if let (Some(thread), Some(class)) = (Thread::current(), class) {
         thread.cache.first_or_drop(Bin::new(kind(Use::Tracked, false), class));
     }
+}
+
+/// Whether a slot was last given up by the program, and not by the collector.
+///
+/// # Safety
+/// The slot must be the caller's.
+#[inline(always)]
+pub unsafe fn is_marked(slot: usize) -> bool {
+    // SAFETY: every slot has two words.
+    unsafe { (slot as *const usize).add(1).read() == FREED_MARK.load(Relaxed) ^ slot }
+}
+
+/// The address of the large slot that this thread has just freed, if it had the size for `bytes`.
+/// The next such slot will most likely be the same.
+pub fn last_freed_if_like(bytes: usize) -> Option<usize> {
+    const LARGEST_BUFFER: usize = 1 << 20;
+    let [start, size] = Thread::current()?.spare[LAST_FREED..].first_chunk()?;
+    let alike = (LARGEST_SMALL + 1..=LARGEST_BUFFER).contains(&bytes)
+        && size.load(Relaxed) == bytes.next_multiple_of(GRANULE);
+    alike.then(|| {
+        size.store(0, Relaxed);
+        start.load(Relaxed)
+    })
 }
 
 /// Takes the mark off a slot that is about to be handed out.
@@ -119,9 +143,14 @@ pub unsafe fn unmark(slot: NonNull<u8>) {
 pub unsafe fn give(address: usize) {
     #[inline(never)]
     unsafe fn give_slowly(address: usize) {
+        let Some(object) = Object::at(address) else { return };
+        if let Some(thread) = Thread::current().filter(|_| object.is_large()) {
+            thread.spare[LAST_FREED].store(address, Relaxed);
+            thread.spare[LAST_FREED + 1].store(object.size(), Relaxed);
+        }
         // SAFETY: the caller's promise. A large slot needs no mark, since it is never cached.
         unsafe {
-            if Object::at(address).is_some_and(|object| object.is_large() || mark(address)) {
+            if object.is_large() || mark(address) {
                 release_slowly(address);
             }
         }
@@ -229,8 +258,8 @@ pub unsafe fn fill(range: Range<usize>, byte: u8) {
     unsafe {
         let store = |offset: usize| ((range.start + offset) as *mut [u8; GRANULE]).write([byte; GRANULE]);
         match len {
-            16..=32 => [0, len - 16].into_iter().for_each(store),
-            33..=64 => [0, 16, len - 32, len - 16].into_iter().for_each(store),
+            // Stores that repeat cost less than a branch on sizes that vary.
+            16..=64 => [0, 16, 32, 48].map(|at| at.min(len - 16)).into_iter().for_each(store),
             65..=128 => [0, 16, 32, 48].into_iter().flat_map(|at| [at, len - 64 + at]).for_each(store),
             _ => (range.start as *mut u8).write_bytes(byte, len),
         }
