@@ -74,6 +74,8 @@ pub struct Pacer {
     full_live: usize,
     full_budget: usize,
     pub full_work: usize,
+    /// The last minor collection's work.
+    pub minor_work: usize,
     most_die_young: bool,
     streak: Streak,
     /// How many full collections to wait before generations are tried again, and how many the next time.
@@ -100,6 +102,7 @@ impl Pacer {
             full_live: 0,
             full_budget: MIB,
             full_work: 0,
+            minor_work: usize::MAX,
             streak: Streak { count: 0, work: 0, allocated: 0 },
             most_die_young: false,
             wait: 0,
@@ -213,6 +216,7 @@ impl Pacer {
     }
 
     fn plan_after_minor(&mut self, outcome: Outcome) {
+        self.minor_work = outcome.work;
         self.streak.count += 1;
         self.streak.work += outcome.work;
         self.streak.allocated += outcome.allocated;

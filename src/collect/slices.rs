@@ -50,7 +50,8 @@ pub struct Slices {
 impl Slices {
     pub fn new(extent: Extent, pacer: &Pacer) -> Self {
         let runway = pacer.room() / 4;
-        let large = extent == Extent::Full && pacer.full_work > 2 * SLICE_WORK;
+        // A pause that is bound to run out of budget would only be a longer slice.
+        let large = 2 * SLICE_WORK < if extent == Extent::Full { pacer.full_work } else { pacer.minor_work };
         let work = if extent == Extent::Full { 2 * pacer.full_work } else { 2 * pacer.allocated() };
         let slices = work / SLICE_WORK + 4 * SPACE.page_count() / SLICE_PAGES + 8;
         Self {

@@ -242,10 +242,7 @@ impl VectorFilter {
         unsafe {
             let (offsets, inside) = self.test(words);
             let lanes = _mm256_movemask_pd(inside) as usize;
-            _mm256_storeu_si256(
-                out.cast(),
-                _mm256_permutevar8x32_epi32(offsets, *(&PACK).get_unchecked(lanes)),
-            );
+            _mm256_storeu_si256(out.cast(), _mm256_permutevar8x32_epi32(offsets, *PACK.as_ptr().add(lanes)));
             out.add(lanes.count_ones() as usize)
         }
     }
