@@ -51,12 +51,12 @@ impl Node {
         (block.is_some() || !slots::is_tracked(object)).then_some(Self { object, block })
     }
 
-    /// The node that `address` points into, or just past.
+    /// The node that `address` points into, or just past. The red zone before it counts too, since a thread
+    /// that is stopped inside `malloc` or `free` may hold only the slot's address.
     #[inline(always)]
     pub fn at(address: usize) -> Option<Self> {
         let node = Self::of(Object::containing(address)?)?;
-        let range = node.range();
-        (range.start..=range.end).contains(&address).then_some(node)
+        (address <= node.range().end).then_some(node)
     }
 
     #[inline(always)]
