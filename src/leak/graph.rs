@@ -9,6 +9,7 @@ use super::notes::Block;
 use super::report::{Label, NO_MEMORY};
 use crate::alloc::slots;
 use crate::collect::{self, Collector, embedder};
+use crate::heap::kind::Tracing;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::{Reach, Sink, Tracer};
 use crate::heap::{GRANULE, Object};
@@ -79,7 +80,8 @@ impl Node {
     /// Visits the address, if known, and the target of each of its pointers.
     #[inline(always)]
     pub fn for_each_edge(&self, visit: &mut impl FnMut(Option<usize>, Node)) {
-        if slots::is_tracked(self.object) {
+        // A tracer would report the words of a short object without their addresses.
+        if slots::is_tracked(self.object) || matches!(self.object.kind().traits().tracing, Tracing::Words) {
             // SAFETY: the heap is readable while the world is stopped.
             unsafe { for_each_pointer(self.range(), visit) }
         } else {
