@@ -202,6 +202,7 @@ impl Collector {
 
     pub(super) fn put_off(&mut self) {
         self.pacer.postpone();
+        self.entries_kept = self.table_entries();
         self.cycle().slices.postpone();
         if self.settings.log {
             sys::print::line(format_args!(
@@ -230,9 +231,7 @@ impl Collector {
         self.finalizers.trace(&mut tracer, false);
         drop(tracer);
         let Some(roots) = roots else { return Progress::PutOff };
-        // Weak links are no roots, but each costs a collection as much as a few words of those do.
-        let links: usize = self.links.iter().map(|links| links.0.len()).sum();
-        self.cycle().roots = roots + 2 * sys::WORD * links;
+        self.cycle().roots = roots;
 
         let budget = if budget == UNLIMITED {
             budget
@@ -299,6 +298,9 @@ impl Collector {
             self.targets.release(&mut self.heap, &mut self.links[super::SHORT]);
         }
         embedder.before_sweep(&mut self.heap);
+        self.entries_kept = self.table_entries();
+        // Weak links are no roots, but each costs a collection as much as a few words of those do.
+        self.cycle().roots += 2 * sys::WORD * self.links.iter().map(|links| links.0.len()).sum::<usize>();
 
         let (allocated, finalization_work) = (self.pacer.allocated(), self.markers.work() - work);
         let cycle = self.cycle();

@@ -106,7 +106,7 @@ impl Finalizers {
     ///
     /// # Safety
     /// It must be sound to call the function, on any thread, with the object and the data.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn set(
         &mut self,
         object: Object,

@@ -28,7 +28,7 @@ impl Links {
     ///
     /// # Safety
     /// The link must stay writable until it is cleared or removed, or its object in the heap dies.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn insert(&mut self, link: usize, target: usize) -> Result<bool, OutOfMemory> {
         [link, target].into_iter().for_each(|address| Object::set_flag_at(address, Page::LINKED));
         Ok(self.0.insert(link, target)?.is_some())

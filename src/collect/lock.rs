@@ -4,11 +4,12 @@
 //! callbacks and fork handlers do; it can then allocate, but not collect.
 
 use super::Collector;
-use crate::sys::lock::{Guard, Lock};
+use crate::sys::lock::Lock;
 use crate::sys::memory::OutOfMemory;
 use crate::sys::pthread;
 use crate::sys::{QuietFloats, SavedErrno, arch, loader, valgrind};
 use crate::threads::{Context, Scope, Thread};
+use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
@@ -17,10 +18,10 @@ static COLLECTOR: Lock<Collector> = Lock::new(Collector::new());
 /// The thread pointer of the thread that holds the lock, or zero.
 static HOLDER: AtomicUsize = AtomicUsize::new(0);
 
-/// The collector, locked.
+/// The collector, locked. It is a single scalar, because copying more out of `enter` stalls the processor.
 pub struct Locked {
-    guard: Guard<'static, Collector>,
     nested: bool,
+    _this_thread: PhantomData<*mut ()>,
 }
 
 impl Deref for Locked {
@@ -28,14 +29,17 @@ impl Deref for Locked {
 
     #[inline]
     fn deref(&self) -> &Collector {
-        &self.guard
+        // SAFETY: this thread holds the lock. If it does so twice it is in a callback, where the outer
+        // guard is at rest.
+        unsafe { &*COLLECTOR.value() }
     }
 }
 
 impl DerefMut for Locked {
     #[inline]
     fn deref_mut(&mut self) -> &mut Collector {
-        &mut self.guard
+        // SAFETY: as in `deref`.
+        unsafe { &mut *COLLECTOR.value() }
     }
 }
 
@@ -43,7 +47,7 @@ impl Drop for Locked {
     #[inline]
     fn drop(&mut self) {
         if !self.nested {
-            // SAFETY: this is the outermost guard, and its inner one does not release the lock.
+            // SAFETY: this is the outermost guard.
             unsafe { unlock() }
         }
     }
@@ -64,21 +68,16 @@ pub fn is_open() -> bool {
 #[inline]
 pub fn lock() -> Locked {
     let me = arch::thread_pointer();
-    if HOLDER.load(Relaxed) == me {
-        // SAFETY: this thread holds the lock, and is in a callback, where the outer guard is at rest.
-        return Locked { guard: unsafe { COLLECTOR.borrow() }, nested: true };
-    }
-    // SAFETY: a thread that is alone and does not hold the lock finds it open. Any other takes it first.
-    let guard = unsafe {
-        if pthread::is_single_threaded() {
-            COLLECTOR.lock_alone()
-        } else {
-            core::mem::forget(COLLECTOR.lock());
-            COLLECTOR.borrow()
+    let nested = HOLDER.load(Relaxed) == me;
+    if !nested {
+        match pthread::is_single_threaded() {
+            // SAFETY: a thread that is alone and does not hold the lock finds it open.
+            true => unsafe { COLLECTOR.lock_alone() },
+            false => core::mem::forget(COLLECTOR.lock()),
         }
-    };
-    HOLDER.store(me, Relaxed);
-    Locked { guard, nested: false }
+        HOLDER.store(me, Relaxed);
+    }
+    Locked { nested, _this_thread: PhantomData }
 }
 
 /// Releases the lock after its [`Locked`] was forgotten.

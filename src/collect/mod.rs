@@ -57,6 +57,8 @@ pub struct Collector {
     cycle: Option<cycle::Cycle>,
     /// Allocations since the last collection that stress caused.
     stressed: usize,
+    /// The finalizers and links that the last collection left.
+    entries_kept: usize,
     /// The pages that the last trim meant to keep, if the system would not take the rest, as when they are locked.
     refused_trim: usize,
     /// Whether one of our own interfaces has been used.
@@ -83,6 +85,7 @@ impl Collector {
             writes: writes::Writes::new(),
             cycle: None,
             stressed: 0,
+            entries_kept: 0,
             refused_trim: 0,
             native: false,
             locked_for_fork: false,
@@ -170,12 +173,19 @@ impl Collector {
             self.stressed = (self.stressed + 1) % self.settings.stress;
             (self.stressed > 0).then_some(())?;
         }
+        // Finalizers and links take memory outside the heap, which a collection frees too.
+        let bytes =
+            bytes.saturating_add(self.table_entries().saturating_sub(self.entries_kept) * table::ENTRY_BYTES);
         match &self.cycle {
             _ if !self.is_incremental() => Some(self.pacer.ceiling(bytes)),
             Some(cycle) => (!cycle.slices.is_due()).then_some(usize::MAX),
             None => (self.pacer.allocated().saturating_add(bytes) < self.pacer.room() / 8 * 7)
                 .then_some(usize::MAX),
         }
+    }
+
+    fn table_entries(&self) -> usize {
+        self.finalizers.table.len() + self.links[SHORT].0.len() + self.links[LONG].0.len()
     }
 
     /// Gives memory back if explicit frees have left much of it unused.

@@ -7,6 +7,9 @@
 use crate::sys::array::Array;
 use crate::sys::memory::OutOfMemory;
 
+/// About how much memory an entry takes, with its buckets.
+pub const ENTRY_BYTES: usize = 40;
+
 /// The index of a node, plus one; zero ends a chain.
 type Link = u32;
 
@@ -80,7 +83,7 @@ impl<V: Copy> Table<V> {
     }
 
     /// Adds or replaces an entry, unsettled. Returns the value that it had.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, key: usize, value: V) -> Result<Option<V>, OutOfMemory> {
         if let Some((index, _)) = self.find(key) {
             self.flags[index / 64].unsettled |= 1 << (index % 64);
@@ -116,6 +119,7 @@ impl<V: Copy> Table<V> {
     }
 
     /// Splits the bucket whose keys the new one shares.
+    #[inline(never)]
     fn add_bucket(&mut self) -> Result<(), OutOfMemory> {
         let new = self.buckets.len();
         self.buckets.push(0)?;

@@ -31,10 +31,7 @@ impl<T> Lock<T> {
 
     #[inline]
     pub fn try_lock(&self) -> Option<Guard<'_, T>> {
-        self.state
-            .compare_exchange(OPEN, HELD, Acquire, Relaxed)
-            .ok()
-            .map(|_| Guard { lock: self, owned: true })
+        self.state.compare_exchange(OPEN, HELD, Acquire, Relaxed).ok().map(|_| Guard { lock: self })
     }
 
     #[inline]
@@ -42,14 +39,13 @@ impl<T> Lock<T> {
         self.try_lock().unwrap_or_else(|| self.contend())
     }
 
-    /// Takes the lock without an atomic operation, which costs more than a short critical section does.
+    /// Takes the lock, with no guard and without an atomic operation, which costs more than a short critical section does.
     ///
     /// # Safety
     /// The lock must be open, and no other thread that uses it may exist.
     #[inline]
-    pub unsafe fn lock_alone(&self) -> Guard<'_, T> {
+    pub unsafe fn lock_alone(&self) {
         self.state.store(HELD, Relaxed);
-        Guard { lock: self, owned: false }
     }
 
     /// Releases it in the same way.
@@ -72,7 +68,7 @@ impl<T> Lock<T> {
                 wait(&self.state, CONTENDED, None);
             }
         }
-        Guard { lock: self, owned: true }
+        Guard { lock: self }
     }
 
     /// Releases a lock whose guard was forgotten.
@@ -86,19 +82,16 @@ impl<T> Lock<T> {
         }
     }
 
-    /// A guard that leaves the lock held when dropped.
-    ///
-    /// # Safety
-    /// The caller must hold the lock, and not be using the value through another guard.
-    pub unsafe fn borrow(&self) -> Guard<'_, T> {
-        Guard { lock: self, owned: false }
+    /// The value, for a holder that keeps no guard.
+    #[inline]
+    pub fn value(&self) -> *mut T {
+        self.value.get()
     }
 }
 
 /// Access to a locked value.
 pub struct Guard<'a, T> {
     lock: &'a Lock<T>,
-    owned: bool,
 }
 
 impl<T> Deref for Guard<'_, T> {
@@ -120,9 +113,7 @@ impl<T> DerefMut for Guard<'_, T> {
 impl<T> Drop for Guard<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        if self.owned {
-            // SAFETY: this guard holds the lock and ends here.
-            unsafe { self.lock.unlock() }
-        }
+        // SAFETY: this guard holds the lock and ends here.
+        unsafe { self.lock.unlock() }
     }
 }
