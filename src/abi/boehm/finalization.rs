@@ -62,7 +62,6 @@ pub fn announce_due() {
 
 /// The finalizer gets `address` as it is. That may lie inside the object: a tagged pointer, or one past
 /// the checking allocator's header.
-#[inline]
 #[inline(always)]
 unsafe fn register(
     address: usize,
