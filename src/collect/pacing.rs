@@ -15,10 +15,11 @@ const LEAST_HEAP: usize = 4 * MIB;
 /// A heap smaller than this does not ask how much memory it may have.
 const FIRST_LOOK: usize = 8 * MIB;
 /// The room for garbage, as a share of the live bytes that may hold pointers and of those that may not.
-const SCANNED_SHARE: f32 = 0.65;
-const POINTER_FREE_SHARE: f32 = 0.25;
-/// The first of those after a collection that freed next to nothing.
-const GROWING_SHARE: f32 = 0.75;
+const SCANNED_SHARE: f32 = 0.6;
+const POINTER_FREE_SHARE: f32 = 0.3;
+/// The first of those after a collection of a large heap that freed next to nothing.
+const GROWING_SHARE: f32 = 0.8;
+const LARGE_HEAP: usize = 64 * MIB;
 /// The most minor collections in a row, which bounds how long old garbage waits.
 const MOST_MINORS: usize = 24;
 /// Generations are not tried while a full collection takes less work than this.
@@ -184,8 +185,9 @@ impl Pacer {
 
     fn plan_after_full(&mut self, outcome: Outcome) {
         // Room in proportion to what a collection costs keeps its share of the time constant.
-        // While nothing dies, collecting is futile, so it is done less often.
-        let share = if outcome.freed < outcome.allocated / 8 { GROWING_SHARE } else { SCANNED_SHARE };
+        // While nothing dies in a large heap, collecting is futile, so it is done less often.
+        let is_growing = outcome.freed < outcome.allocated / 8 && outcome.live > LARGE_HEAP;
+        let share = if is_growing { GROWING_SHARE } else { SCANNED_SHARE };
         let room = share * (outcome.scanned + outcome.roots) as f32
             + POINTER_FREE_SHARE * (outcome.live - outcome.scanned) as f32;
         let lasting = 1.0 - rate(outcome.finalization_work, outcome.work);
