@@ -159,6 +159,13 @@ impl Pacer {
         self.budget.max(self.least_heap().saturating_sub(self.base))
     }
 
+    /// How many bytes can be allocated before a collection in slices begins. Memory that is resident anyway
+    /// is used too, as far as leaves enough of it for the time that the slices take.
+    pub fn start_of_slices(&self) -> usize {
+        let idle = (USAGE.resident_pages.get() * PAGE).saturating_sub(self.base);
+        (self.room() / 8 * 7).max(idle.saturating_sub(self.room() / 4) / 4 * 3)
+    }
+
     /// Lets the heap grow for a while, because a collection could not be done.
     pub fn postpone(&mut self) {
         self.budget = self.allocated() + (USAGE.bytes() / 4).max(MIB);
