@@ -179,8 +179,7 @@ impl Collector {
         match &self.cycle {
             _ if !self.is_incremental() => Some(self.pacer.ceiling(bytes)),
             Some(cycle) => (!cycle.slices.is_due()).then_some(usize::MAX),
-            None => (self.pacer.allocated().saturating_add(bytes) < self.pacer.start_of_slices())
-                .then_some(usize::MAX),
+            None => (!self.pacer.wants_slices(bytes)).then_some(usize::MAX),
         }
     }
 

@@ -71,6 +71,8 @@ pub struct Pacer {
     /// Bytes in use after the last collection, and how many more may be before the next.
     base: usize,
     budget: usize,
+    /// The resident pages after the last collection.
+    resident: usize,
     /// The last full collection's live bytes, budget and work.
     full_live: usize,
     full_budget: usize,
@@ -99,6 +101,7 @@ impl Pacer {
             generations: Generations::WhereTheyPay,
             next: Extent::Full,
             base: 0,
+            resident: 0,
             budget: MIB,
             full_live: 0,
             full_budget: MIB,
@@ -159,11 +162,13 @@ impl Pacer {
         self.budget.max(self.least_heap().saturating_sub(self.base))
     }
 
-    /// How many bytes can be allocated before a collection in slices begins. Memory that is resident anyway
-    /// is used too, as far as leaves enough of it for the time that the slices take.
-    pub fn start_of_slices(&self) -> usize {
-        let idle = (USAGE.resident_pages.get() * PAGE).saturating_sub(self.base);
-        (self.room() / 8 * 7).max(idle.saturating_sub(self.room() / 4) / 4 * 3)
+    /// Whether a collection in slices should begin before `bytes` more are allocated. Resident pages are used
+    /// first here too, while enough remain for the time that slices take, and while they keep the heap from growing.
+    pub fn wants_slices(&self, bytes: usize) -> bool {
+        let resident = USAGE.resident_pages.get();
+        let idle = resident.saturating_sub(USAGE.span_pages.get()) * PAGE;
+        let has_spare = resident <= self.resident && idle.saturating_sub(bytes) > self.room() / 2;
+        !has_spare && self.allocated().saturating_add(bytes) >= self.room() / 8 * 7
     }
 
     /// Lets the heap grow for a while, because a collection could not be done.
@@ -173,6 +178,7 @@ impl Pacer {
 
     /// Plans the next collection.
     pub fn plan(&mut self, outcome: Outcome) {
+        self.resident = USAGE.resident_pages.get();
         let grown = outcome.live.saturating_sub(core::mem::replace(&mut self.base, outcome.live));
         match outcome.extent {
             Extent::Full => self.plan_after_full(outcome),
