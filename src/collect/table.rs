@@ -63,7 +63,10 @@ impl<V: Copy> Table<V> {
     /// The node with this key and the link to the one before it in its chain.
     #[inline]
     fn find(&self, key: usize) -> Option<(usize, Link)> {
-        let (mut link, mut before) = (*self.buckets.get(self.bucket_or_none(key)?)?, 0);
+        if self.len == 0 {
+            return None;
+        }
+        let (mut link, mut before) = (self.buckets[self.bucket(key)], 0);
         loop {
             let node = &self.nodes[link.checked_sub(1)? as usize];
             if node.key == key {
@@ -71,11 +74,6 @@ impl<V: Copy> Table<V> {
             }
             (link, before) = (node.next, link);
         }
-    }
-
-    #[inline]
-    fn bucket_or_none(&self, key: usize) -> Option<usize> {
-        (self.len > 0).then(|| self.bucket(key))
     }
 
     pub fn get(&self, key: usize) -> Option<V> {

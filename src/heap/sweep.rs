@@ -79,7 +79,7 @@ impl Heap {
             from = page + 1;
             if self.pages.sets.contains(Set::Free, page) {
                 self.sweep_free_page(page);
-            } else if stopped && self.disclaimers[SPACE.page(page).bin().kind().index()].is_some() {
+            } else if stopped && self.has_disclaimer(SPACE.page(page).bin().kind()) {
                 (from, skipped) = (Self::pages_of(page).end, true);
             } else {
                 self.sweep_span(page);
