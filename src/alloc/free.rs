@@ -46,7 +46,7 @@ pub unsafe fn free(address: usize) -> Result<(), BadFree> {
 }
 
 #[inline(never)]
-unsafe fn free_slowly(address: usize) -> Result<(), BadFree> {
+pub(super) unsafe fn free_slowly(address: usize) -> Result<(), BadFree> {
     let _errno = SavedErrno::save();
     // A thread for whose record there is no memory can still give some back.
     let (mut locked, thread) =

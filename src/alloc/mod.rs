@@ -10,9 +10,10 @@ pub mod slots;
 
 pub use free::{BadFree, free, is_cacheable};
 pub use refill::{allocate_aligned, allocate_batch, allocate_slowly};
-pub use resize::{resize, resize_in_place};
+pub use resize::{grow_cached, resize, resize_in_place};
 
-use crate::heap::{Bin, Class, Kind};
+use crate::heap::class::Rounding;
+use crate::heap::{Class, Kind};
 use crate::threads::Thread;
 use core::ptr::NonNull;
 
@@ -22,7 +23,13 @@ pub const PAD: usize = 1;
 /// Takes a slot for `size + pad` bytes from the thread's cache, if there is one. `pad` is 0 or 1.
 #[inline(always)]
 pub fn allocate_cached(kind: Kind, size: usize, pad: usize) -> Option<NonNull<u8>> {
+    allocate_rounded(kind, size, Rounding::new(pad))
+}
+
+/// The same, for a pad that is not a constant.
+#[inline(always)]
+pub fn allocate_rounded(kind: Kind, size: usize, rounding: Rounding) -> Option<NonNull<u8>> {
     crate::sys::arch::align_function();
-    let bin = Bin::new(kind, Class::fitting(size, pad)?);
-    Thread::current()?.cache.pop(bin)
+    let class = Class::rounding(size, rounding)?;
+    Thread::current()?.cache.pop_of(kind, class)
 }

@@ -4,9 +4,10 @@
 
 use crate::collect::stats::HISTORY;
 use crate::collect::{self, Cause, Collector, embedder, finalizers};
-use crate::heap::{Bin, Class, GRANULE, Kind, PAGE, Shortage};
+use crate::heap::{Bin, Class, GRANULE, Kind, PAGE, Portion, Shortage};
 use crate::sys::{self, SavedErrno};
-use crate::threads::{Thread, cache};
+use crate::threads::Thread;
+use crate::threads::cache::{self, Cache};
 use core::ptr::NonNull;
 
 /// Calls `take` under the lock, with a ceiling for the resident pages, until it succeeds or nothing helps.
@@ -51,26 +52,45 @@ pub(super) fn obtain<T>(
     result
 }
 
-/// Makes sure that the calling thread has a slot of `bin`, in its list unless it `may_run`.
-fn refill(bin: Bin, may_run: bool) -> Option<&'static Thread> {
-    let (thread, unprepared) = obtain(bin.class().size(), |collector, thread, ceiling| {
-        if thread.cache.has_slot(bin, may_run) {
-            return Ok((thread, false));
-        }
-        let singly =
-            collector.settings.stress > 0 || collector.unbatched_kinds >> bin.kind().index() & 1 == 1;
-        let most = if singly { 1 } else { cache::batch(bin.class()) };
-        thread.cache.claim(&mut collector.heap, bin, most, ceiling, may_run)?;
-        let prepares_now = bin.kind().traits().has_tracing_function();
-        if prepares_now {
-            thread.cache.prepare_claim();
-        }
-        Ok((thread, !prepares_now))
-    })?;
+/// Claims slots of `bin` for the calling thread and has `prepare` use them, unless its cache `is_served` already.
+#[inline(always)]
+fn refill(bin: Bin, is_served: impl Fn(&Cache) -> bool, prepare: impl Fn(&Cache)) -> Option<&'static Cache> {
+    let (cache, unprepared) = match Thread::current() {
+        Some(thread) if thread.cache.claim_reserved(bin) => (&thread.cache, true),
+        _ => obtain(bin.class().size(), |collector, thread, ceiling| {
+            // A finalizer or a callback may have allocated meanwhile.
+            if is_served(&thread.cache) {
+                return Ok((&thread.cache, false));
+            }
+            let portion = portion(collector, bin, ceiling);
+            thread.cache.claim(&mut collector.heap, bin, portion)?;
+            let prepares_now = bin.kind().traits().has_tracing_function();
+            if prepares_now {
+                prepare(&thread.cache);
+            }
+            Ok((&thread.cache, !prepares_now))
+        })?,
+    };
     if unprepared {
-        thread.cache.prepare_claim();
+        prepare(cache);
     }
-    Some(thread)
+    Some(cache)
+}
+
+#[inline]
+fn portion(collector: &Collector, bin: Bin, ceiling: usize) -> Portion {
+    /// A reserve has at most this many spans, and one of each thread's takes at most this part of the room for garbage.
+    const MOST_RESERVED: usize = 15;
+    const SHARE: usize = 16;
+    if collector.settings.stress > 0 || collector.unbatched_kinds >> bin.kind().index() & 1 == 1 {
+        return Portion { slots: 1, reserve: 0, ceiling };
+    }
+    // Slices are paced by claims, and a tracing function must not see a slot that is not cleared.
+    let reserve = match collector.settings.incremental || bin.kind().traits().has_tracing_function() {
+        true => 0,
+        false => collector.pacer.room() / (SHARE * PAGE) / collector.threads.threads().len().max(1),
+    };
+    Portion { slots: cache::batch(bin.class()), reserve: reserve.min(MOST_RESERVED), ceiling }
 }
 
 fn allocate_large(kind: Kind, bytes: usize, alignment: usize, zeroed: bool) -> Option<NonNull<u8>> {
@@ -108,7 +128,7 @@ pub fn allocate_aligned(kind: Kind, bytes: usize, alignment: usize, zeroed: bool
         Some(bin) => {
             let slot = Thread::current()
                 .and_then(|thread| thread.cache.pop(bin))
-                .or_else(|| refill(bin, true)?.cache.pop(bin))?;
+                .or_else(|| refill(bin, |cache| !cache.is_first(bin, 0), Cache::prepare_list)?.pop(bin))?;
             if zeroed && !kind.traits().cleared {
                 // SAFETY: the slot is ours.
                 unsafe { slot.write_bytes(0, bin.class().size()) };
@@ -136,6 +156,5 @@ pub unsafe fn allocate_batch(kind: Kind, bytes: usize, destination: *mut usize) 
     };
     embedder::current().at_safe_point();
     // SAFETY: the caller's promise.
-    let hand_over = |thread: &Thread| unsafe { thread.cache.hand_over(bin, destination) };
-    (Thread::current().is_some_and(hand_over) || hand_over(refill(bin, false)?)).then_some(())
+    refill(bin, |_| false, |cache| unsafe { cache.prepare_chain(destination) }).map(drop)
 }

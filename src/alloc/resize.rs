@@ -1,13 +1,42 @@
 //! Changing an object's size.
 
-use super::{allocate_cached, allocate_slowly, described, free};
+use super::free::{free, free_slowly, is_cacheable};
+use super::{allocate_cached, allocate_slowly, described};
 use crate::collect;
-use crate::heap::class::LARGEST_SMALL;
+use crate::heap::class::{LARGEST_SMALL, Rounding};
 use crate::heap::kind::Tracing;
 use crate::heap::space::Page;
-use crate::heap::{GRANULE, Object, layout};
+use crate::heap::{Class, GRANULE, Kind, Object, layout};
 use crate::sys::SavedErrno;
+use crate::threads::Thread;
 use core::ptr::NonNull;
+use core::sync::atomic::Ordering::Relaxed;
+
+/// Whether a small slot should keep an object that now has `bytes`.
+#[inline(always)]
+pub fn suits(slot_size: usize, bytes: usize) -> bool {
+    bytes <= slot_size && 2 * bytes + GRANULE > slot_size
+}
+
+/// Does what [`resize`] does, if the object is a plain small one that grows, and the thread's cache is enough.
+///
+/// # Safety
+/// As for [`resize`].
+#[inline(always)]
+pub unsafe fn grow_cached(address: usize, size: usize, rounding: Rounding) -> Option<NonNull<u8>> {
+    let page = Object::page_at(address).filter(|page| is_cacheable(page, address))?;
+    let (bin, shape, cache) = (page.bin(), page.shape.load(Relaxed), &Thread::current()?.cache);
+    let class = Class::rounding(size, rounding).filter(|class| class.index() > bin.class().index())?;
+    let new = (bin.kind() != Kind::DESCRIBED).then(|| cache.pop_of(bin.kind(), class))??;
+    // SAFETY: the new slot is the larger, and the caller gives up the old one.
+    unsafe {
+        new.as_ptr().copy_from_nonoverlapping(address as *const u8, usize::from(shape & Page::SIZE));
+        if !cache.push(bin, shape, address) {
+            let _ = free_slowly(address);
+        }
+    }
+    Some(new)
+}
 
 /// Gives an object room for `size + pad` bytes, moving it if need be. It keeps its kind and its finalizer,
 /// and if the kind is cleared, all beyond the old contents is zero. On failure it is left as it was.
@@ -23,7 +52,7 @@ pub unsafe fn resize(object: Object, size: usize, pad: usize) -> Option<NonNull<
         // The slot's last word is in the way.
         _ if layout.is_some() => false,
         true => bytes >= LARGEST_SMALL && resize_in_place(object, bytes),
-        false => bytes <= old_size && 2 * bytes + GRANULE > old_size,
+        false => suits(old_size, bytes),
     };
     if stays {
         if kind.traits().cleared && size < old_size {

@@ -177,6 +177,7 @@ impl Collector {
         let mut progress = Progress::PutOff;
         if let Some(world) = self.threads.stop(self.scope, context) {
             self.threads.retire_ended(&mut self.heap);
+            self.threads.threads().iter().for_each(|thread| thread.cache.return_reserves(&mut self.heap));
             sys::valgrind::define(SPACE.mapped());
             embedder.event(Event::Stopped);
             embedder.event(Event::MarkStart);

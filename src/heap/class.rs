@@ -35,14 +35,17 @@ const RECIPROCALS: [u32; CLASSES] = {
     reciprocals
 };
 
-const BY_GRANULES: [u8; LARGEST_SMALL / GRANULE + 1] = {
+/// What [`BY_GRANULES`] multiplies classes by. It is the size of a thread's list, which saves allocation a shift.
+pub const CLASS_STRIDE: usize = 32;
+
+const BY_GRANULES: [u16; LARGEST_SMALL / GRANULE + 1] = {
     let mut classes = [0; _];
     let (mut granules, mut class) = (0, 1);
     while granules <= LARGEST_SMALL / GRANULE {
         if granules * GRANULE > SIZES[class] as usize {
             class += 1;
         }
-        classes[granules] = class as u8;
+        classes[granules] = (class * CLASS_STRIDE) as u16;
         granules += 1;
     }
     classes
@@ -64,6 +67,23 @@ static SPANS: [(u16, u16); CLASSES] = {
     spans
 };
 
+/// What to add to a size before it is cut down to whole granules: all but a byte of one, and the pad.
+#[derive(Clone, Copy)]
+pub struct Rounding(usize);
+
+impl Rounding {
+    /// `pad` is 0 or 1.
+    #[inline(always)]
+    pub const fn new(pad: usize) -> Self {
+        Self(GRANULE - 1 + (pad & 1))
+    }
+
+    #[inline(always)]
+    pub fn pad(self) -> usize {
+        self.0 - (GRANULE - 1)
+    }
+}
+
 /// A size of slot.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Class(pub(super) u8);
@@ -75,7 +95,20 @@ impl Class {
     /// The smallest class that holds `size` bytes and `pad`, which is 0 or 1, more.
     #[inline(always)]
     pub fn fitting(size: usize, pad: usize) -> Option<Self> {
-        (size < LARGEST_SMALL).then(|| Self(BY_GRANULES[(size + (pad & 1)).div_ceil(GRANULE)]))
+        Self::rounding(size, Rounding::new(pad))
+    }
+
+    /// The same, with the pad in the form that takes the fewest instructions.
+    #[inline(always)]
+    pub fn rounding(size: usize, rounding: Rounding) -> Option<Self> {
+        (size < LARGEST_SMALL).then(|| {
+            // SAFETY: a rounding is at most a granule, and the table holds classes times the stride.
+            unsafe {
+                let scaled = usize::from(*BY_GRANULES.get_unchecked((size + rounding.0) / GRANULE));
+                core::hint::assert_unchecked(scaled % CLASS_STRIDE == 0 && scaled < CLASSES * CLASS_STRIDE);
+                Self((scaled / CLASS_STRIDE) as u8)
+            }
+        })
     }
 
     /// The smallest class that holds `bytes`, and all of whose slots are aligned to a power of two.

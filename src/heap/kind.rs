@@ -138,6 +138,11 @@ impl Bin {
         Self((kind.index() * CLASSES + class.index()) as u16)
     }
 
+    /// The bin with this index, which should be one that [`Bin::index`] gave.
+    pub fn from_index(index: usize) -> Self {
+        Self((index % BINS) as u16)
+    }
+
     #[inline(always)]
     pub fn index(self) -> usize {
         // SAFETY: kinds are below `KINDS` and classes below `CLASSES`.

@@ -19,11 +19,13 @@ impl Heap {
     ) -> Result<(usize, Range<usize>), Shortage> {
         let bytes = bytes.max(1).checked_next_multiple_of(GRANULE).ok_or(Shortage::Exhausted)?;
         let (count, scanned) = (bytes.div_ceil(PAGE), kind.traits().holds_pointers());
-        let (pages, used) = self.pages.take(&Request { count, alignment, scanned, lane: None, ceiling })?;
+        let (pages, used) =
+            self.pages.take(&Request { count, more: 0, alignment, scanned, lane: None, ceiling })?;
         let first = pages.start;
-        self.open_span(pages, Bin::new(kind, Class::LARGE), SPACE.chunk_address(first), bytes);
+        Self::open_span(pages.clone(), Bin::new(kind, Class::LARGE), SPACE.chunk_address(first), bytes, 1);
+        self.file_spans(first..first + 1, pages, kind);
         self.states_of(first)[0][0] = state::NEW;
-        SPACE.span(first).used.store(1, Relaxed);
+
         self.pages.sets.insert(Set::Young, first..first + 1);
         USAGE.take(kind, 1, bytes);
         let (start, used) = (SPACE.address(first), SPACE.addresses(used));
@@ -47,7 +49,10 @@ impl Heap {
                 self.pages.grow(end - SPACE.page_count()).ok()?;
             }
             used_end = self.pages.take_these(old_end..end, ceiling).ok()?.end;
-            self.describe(old_end..end, first, object.bin(), SPACE.chunk_address(first));
+            (old_end..end).for_each(|index| {
+                SPACE.page(index).describe(first, SPACE.chunk_address(first), object.bin())
+            });
+            self.file_spans(0..0, old_end..end, object.kind());
         } else if end < old_end {
             // A weak link may lie in the part that would be cut off, or lead there.
             (!object.has_flag(Page::LINKED)).then_some(())?;

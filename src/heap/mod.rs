@@ -5,6 +5,7 @@
 //! each bin, and an empty span's pages can serve any bin.
 
 mod bookmarks;
+mod claim;
 pub mod class;
 pub mod entry;
 pub mod granules;
@@ -21,6 +22,7 @@ mod sweep;
 pub mod tracer;
 pub mod usage;
 
+pub use claim::{Claim, Portion};
 pub use class::Class;
 pub use kind::{Bin, Kind};
 pub use object::Object;
@@ -32,10 +34,10 @@ use crate::sys::memory::OutOfMemory;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use kind::{BINS, KINDS, Tracing};
-use pages::{Pages, Request};
+use pages::Pages;
 use sets::Set;
 use space::SPACE;
-use state::{CHUNK, Colour, Slots};
+use state::{CHUNK, Colour};
 use state_pool::StatePool;
 use usage::USAGE;
 
@@ -44,30 +46,6 @@ pub const GRANULE: usize = 16;
 pub const PAGE_SHIFT: u32 = 14;
 pub const PAGE: usize = 1 << PAGE_SHIFT;
 pub const HUGE_PAGE: usize = 2 << 20;
-
-/// Slots of one span that have been taken for a thread, and that it has yet to prepare for its cache.
-pub struct Claim {
-    pub span_start: usize,
-    pub bin: Bin,
-    pub count: usize,
-    /// Whether they are the first slots of an empty span, and if so whether its memory is known to be zero.
-    pub consecutive: bool,
-    pub zeroed: bool,
-    /// Which they are otherwise.
-    scattered: Slots,
-    /// A number that differs between threads.
-    pub thread: usize,
-}
-
-impl Claim {
-    /// Visits the address of each slot in ascending order.
-    #[inline(always)]
-    pub fn for_each(&self, mut visit: impl FnMut(usize)) {
-        let size = self.bin.class().size();
-        let visit = |slot| visit(self.span_start + slot * size);
-        if self.consecutive { (0..self.count).for_each(visit) } else { self.scattered.for_each(visit) }
-    }
-}
 
 /// The part of the heap that its lock guards.
 pub struct Heap {
@@ -112,86 +90,27 @@ impl Heap {
         Ok(())
     }
 
-    /// Takes between one and `most` free slots. New pages may raise the resident ones up to `ceiling`.
-    pub fn claim(
-        &mut self,
-        bin: Bin,
-        most: usize,
-        ceiling: usize,
-        claim: &mut Claim,
-    ) -> Result<(), Shortage> {
-        let class = bin.class();
-        let first = if let Some(first) = self.span_with_room(bin) {
-            claim.count = claim.scattered.claim(self.states_of(first), class.slots(), most);
-            (claim.consecutive, claim.zeroed) = (false, false);
-            first
-        } else {
-            let (first, zeroed) = self.new_small_span(bin, ceiling, claim.thread)?;
-            (claim.count, claim.consecutive, claim.zeroed) = (most.min(class.slots()), true, zeroed);
-            self.states_of(first).as_flattened_mut()[..claim.count].fill(state::NEW);
-            first
-        };
-        (claim.span_start, claim.bin) = (SPACE.address(first), bin);
-        let used = &SPACE.span(first).used;
-        used.store(used.load(Relaxed) + claim.count as u32, Relaxed);
-        self.set_in_ring(first, (used.load(Relaxed) as usize) < class.slots());
-        self.pages.sets.insert(Set::Young, first..first + 1);
-        USAGE.take(bin.kind(), claim.count, claim.count * class.size());
-        Ok(())
-    }
-
-    fn span_with_room(&mut self, bin: Bin) -> Option<usize> {
-        loop {
-            let first = Some(self.rings[bin.index()] as usize).filter(|&first| first != 0)?;
-            if !self.pages.sets.contains(Set::Unswept, first) {
-                return Some(first);
-            }
-            self.sweep_span(first);
-        }
-    }
-
-    /// Returns its first page, and whether its memory is zero.
-    fn new_small_span(&mut self, bin: Bin, ceiling: usize, thread: usize) -> Result<(usize, bool), Shortage> {
-        let class = bin.class();
-        let scanned = bin.kind().traits().holds_pointers();
-        let (pages, used) = self.pages.take(&Request {
-            count: class.pages(),
-            alignment: PAGE,
-            scanned,
-            lane: Some((2 * thread + usize::from(scanned)) % pages::LANES),
-            ceiling,
-        })?;
-        let states = if state_pool::chunks(class) == 1 {
-            Ok(SPACE.chunk_address(pages.start))
-        } else {
-            self.states.take(class)
-        };
-        let states = states.inspect_err(|_| self.pages.give(pages.clone()))?;
-        self.open_span(pages.clone(), bin, states, class.size());
-        Ok((pages.start, used.is_empty()))
-    }
-
-    fn open_span(&mut self, pages: Range<usize>, bin: Bin, states: usize, bytes: usize) {
-        let span = SPACE.span(pages.start);
+    /// Describes a new span, of which `used` slots are taken.
+    #[inline(always)]
+    fn open_span(pages: Range<usize>, bin: Bin, states: usize, bytes: usize, used: usize) {
+        let (first, span) = (pages.start, SPACE.span(pages.start));
         span.bytes.store(bytes, Relaxed);
         span.pages.store(pages.len() as u32, Relaxed);
-        span.used.store(0, Relaxed);
-        self.describe(pages.clone(), pages.start, bin, states);
-        let traits = bin.kind().traits();
-        self.has_collected_objects |= traits.collected;
-        self.has_tracing_functions |= traits.has_tracing_function();
-        if !traits.collected
-            || matches!(traits.tracing, Tracing::Arbitrary(_))
-            || self.keeps_referents(bin.kind())
-        {
-            self.pages.sets.insert(Set::Rooted, pages.start..pages.start + 1);
-        }
+        span.used.store(used as u32, Relaxed);
+        pages.for_each(|index| SPACE.page(index).describe(first, states, bin));
     }
 
-    /// Makes `pages` part of the span that begins at `first`.
-    fn describe(&mut self, pages: Range<usize>, first: usize, bin: Bin, states: usize) {
-        pages.clone().for_each(|index| SPACE.page(index).describe(first, states, bin));
-        if bin.kind().traits().holds_pointers() {
+    /// Enters new spans in the sets: their `first` pages, and all their `pages`.
+    #[inline]
+    fn file_spans(&mut self, first: Range<usize>, pages: Range<usize>, kind: Kind) {
+        let traits = kind.traits();
+        self.has_collected_objects |= traits.collected;
+        self.has_tracing_functions |= traits.has_tracing_function();
+        if !traits.collected || matches!(traits.tracing, Tracing::Arbitrary(_)) || self.keeps_referents(kind)
+        {
+            self.pages.sets.insert(Set::Rooted, first);
+        }
+        if traits.holds_pointers() {
             self.pages.sets.insert(Set::Scanned, pages);
         }
     }
@@ -225,7 +144,12 @@ impl Heap {
     pub fn free_run(&mut self, first: Object, count: usize) {
         let (bytes, page) = (count * first.size(), SPACE.page(first.first_page()));
         self.note_freed(first.start..first.start + bytes);
-        (first.slot..first.slot + count).for_each(|slot| page.state(slot).store(state::FREE, Relaxed));
+        match count {
+            1 => page.state(first.slot).store(state::FREE, Relaxed),
+            _ => {
+                self.states_of(first.first_page()).as_flattened_mut()[first.slot..][..count].fill(state::FREE)
+            }
+        }
         USAGE.give(&USAGE.returned, first.kind(), count, bytes);
         let span = first.span();
         match span.used.load(Relaxed) - count as u32 {
@@ -289,12 +213,14 @@ impl Heap {
         }
     }
 
+    /// The first page of the first span from page `from` on, which is 1 or the end of a span.
+    fn next_span(&self, from: usize) -> Option<usize> {
+        self.pages.sets.first(from..SPACE.page_count(), |group| !group[Set::Free])
+    }
+
     /// Visits the first page of every span.
-    pub fn for_each_span(&self, mut visit: impl FnMut(usize)) {
-        let mut from = 1;
-        while let Some(first) = self.pages.sets.first(from..SPACE.page_count(), |group| !group[Set::Free]) {
-            visit(first);
-            from = Self::pages_of(first).end;
-        }
+    pub fn for_each_span(&self, visit: impl FnMut(usize)) {
+        core::iter::successors(self.next_span(1), |&first| self.next_span(Self::pages_of(first).end))
+            .for_each(visit);
     }
 }

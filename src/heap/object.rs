@@ -59,13 +59,19 @@ impl Object {
     /// The objects of the span that begins at page `first`.
     pub fn all_in(first: usize) -> impl Iterator<Item = Self> {
         let page = SPACE.page(first);
-        let (class, span_start) = (page.bin().class(), SPACE.address(first));
-        let slots = (0..class.slots()).map(move |slot| (slot, page.state(slot)));
-        slots.filter(|(_, state)| state.load(Relaxed) != state::FREE).map(move |(slot, state)| Self {
-            start: span_start + slot * class.size(),
-            slot,
-            page,
-            state,
+        let slots = Self { start: SPACE.address(first), slot: 0, page, state: page.state(0) };
+        slots
+            .and_following(page.bin().class().slots())
+            .filter(|object| object.state.load(Relaxed) != state::FREE)
+    }
+
+    /// This slot and those after it, `count` in all, which its span must have.
+    #[inline]
+    pub fn and_following(self, count: usize) -> impl Iterator<Item = Self> {
+        let (size, page) = (self.bin().class().size(), self.page);
+        (0..count).map(move |index| {
+            let slot = self.slot + index;
+            Self { start: self.start + index * size, slot, page, state: page.state(slot) }
         })
     }
 

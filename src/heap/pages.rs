@@ -34,6 +34,8 @@ impl From<OutOfMemory> for Shortage {
 /// A request for consecutive pages.
 pub struct Request {
     pub count: usize,
+    /// How many of the pages after those to take as well, if they are at hand.
+    pub more: usize,
     /// A power of two, in bytes.
     pub alignment: usize,
     pub scanned: bool,
@@ -41,6 +43,21 @@ pub struct Request {
     pub lane: Option<usize>,
     /// The most pages that may be resident, if the request adds any.
     pub ceiling: usize,
+}
+
+impl Request {
+    /// The pages that it may take without passing its ceiling.
+    #[inline]
+    fn available(&self, group: &Group) -> u64 {
+        if self.ceiling == usize::MAX { usable(group) } else { usable(group) & idle(group) }
+    }
+}
+
+/// The pages from `rover` to the end of a lane's stretch.
+#[inline]
+fn rest_of_stretch(rover: usize) -> Range<usize> {
+    let stretch = (USAGE.resident_pages.get() / 16 + 1).next_power_of_two().min(REGION);
+    rover..((rover + stretch - 1) & !(stretch - 1)).min(SPACE.page_count())
 }
 
 fn usable(group: &Group) -> u64 {
@@ -130,7 +147,12 @@ impl Pages {
                     .ok_or(Shortage::Exhausted)?
             }
         };
-        let pages = first..first + request.count;
+        let mut pages = first..first + request.count;
+        if request.more > 0 {
+            let spare = self.limit - USAGE.span_pages.get() - request.count;
+            let end = rest_of_stretch(pages.end).end.min(pages.end + request.more.min(spare));
+            pages.end = self.sets.first(pages.end..end, |group| !request.available(group)).unwrap_or(end);
+        }
         let used = self.take_these(pages.clone(), request.ceiling)?;
         if let Some(lane) = request.lane {
             self.rovers[lane] = pages.end;
@@ -197,18 +219,14 @@ impl Pages {
     /// scanned pages. `lowest` is the first fit.
     #[inline]
     fn find_in_lane(&self, lane: usize, lowest: usize, request: &Request) -> Option<usize> {
-        let stretch = (USAGE.resident_pages.get() / 16 + 1).next_power_of_two().min(REGION);
-        let rest_of = |rover: usize| rover..((rover + stretch - 1) & !(stretch - 1)).min(SPACE.page_count());
-        let available = |group: &Group| {
-            if request.ceiling == usize::MAX { usable(group) } else { usable(group) & idle(group) }
-        };
-        let own = self.sets.run(rest_of(self.rovers[lane]), request.count, available);
+        let available = |group: &Group| request.available(group);
+        let own = self.sets.run(rest_of_stretch(self.rovers[lane]), request.count, available);
         if let Some(run) = own.filter(|run| run.len() == request.count) {
             return Some(run.start);
         }
         let mut first = lowest;
         while let Some(taken) =
-            self.rovers.iter().map(|&rover| rest_of(rover)).find(|rest| rest.contains(&first))
+            self.rovers.iter().map(|&rover| rest_of_stretch(rover)).find(|rest| rest.contains(&first))
         {
             first = self.first_fit(taken.end, request, usable)?;
         }

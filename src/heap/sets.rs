@@ -45,6 +45,16 @@ impl IndexMut<Set> for Group {
     }
 }
 
+/// The places of a word's bits, in ascending order.
+#[inline(always)]
+pub fn set_bits(mut word: u64) -> impl Iterator<Item = usize> {
+    core::iter::from_fn(move || {
+        let place = core::num::NonZero::new(word)?.trailing_zeros();
+        word &= word - 1;
+        Some(place as usize)
+    })
+}
+
 /// The index and mask of each word that a range of pages touches.
 #[inline(always)]
 fn words(mut pages: Range<usize>) -> impl Iterator<Item = (usize, u64)> {

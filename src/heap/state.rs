@@ -5,6 +5,8 @@
 //! the colour, so only new objects count as unmarked. Sweeping frees whatever lacks the colour.
 
 use super::class::MOST_SLOTS;
+use super::sets::set_bits;
+use crate::sys::arch;
 
 pub const FREE: u8 = 0;
 pub const NEW: u8 = 1;
@@ -51,48 +53,42 @@ pub fn sweep(states: &mut [[u8; CHUNK]], colour: Colour) -> [usize; 2] {
 
 /// A set of one span's slots.
 #[derive(Clone, Copy)]
-pub struct Slots([u64; MOST_SLOTS / 64]);
+pub struct Slots([u16; MOST_SLOTS / CHUNK]);
 
 impl Slots {
     /// Makes up to `most` of the first `count` slots new, where they are free. Becomes the set of those,
     /// and returns their number.
     pub fn claim(&mut self, states: &mut [[u8; CHUNK]], count: usize, most: usize) -> usize {
-        const LOW_BITS: u64 = u64::from_le_bytes([1; 8]);
         let mut claimed = 0;
         self.0 = [0; _];
-        let groups = &mut states.as_flattened_mut().as_chunks_mut::<8>().0[..count.div_ceil(8)];
-        let last = groups.len() - 1;
-        for (block, (bits, groups)) in self.0.iter_mut().zip(groups.chunks_mut(8)).enumerate() {
-            for (index, group) in groups.iter_mut().enumerate() {
-                let word = u64::from_le_bytes(*group);
-                let mut free = !(word | word >> 1 | word >> 2) & LOW_BITS;
-                if 8 * block + index == last {
-                    free &= u64::MAX >> (8 * (8 * last + 8 - count));
-                }
-                claimed += (free.wrapping_mul(LOW_BITS) >> 56) as usize;
-                while claimed > most {
-                    free &= !(1 << free.ilog2());
-                    claimed -= 1;
-                }
-                *group = (word | free).to_le_bytes();
-                // The product gathers the low bit of each byte into its top byte.
-                *bits |= (free.wrapping_mul(0x0102_0408_1020_4080) >> 56) << (8 * index);
-                if claimed == most {
-                    return claimed;
-                }
+        for (index, chunk) in states[..count.div_ceil(CHUNK)].iter_mut().enumerate() {
+            let (mut free, left) = (arch::zero_bytes(chunk), count - index * CHUNK);
+            if left >= CHUNK && most >= count {
+                *chunk = chunk.map(|state| state.max(NEW));
+            } else {
+                let slots = set_bits(free.into()).take_while(|&slot| slot < left).take(most - claimed);
+                free = slots.inspect(|&slot| chunk[slot] = NEW).fold(0, |bits, slot| bits | 1 << slot);
+                claimed += free.count_ones() as usize;
             }
+            self.0[index] = free;
         }
-        claimed
+        self.words().map(|word| word.count_ones() as usize).sum()
+    }
+
+    #[inline(always)]
+    fn words(&self) -> impl Iterator<Item = u64> {
+        self.0
+            .as_chunks::<4>()
+            .0
+            .iter()
+            .map(|parts| parts.iter().rfold(0, |word, &part| word << 16 | u64::from(part)))
     }
 
     /// Visits the slots in ascending order.
     #[inline(always)]
     pub fn for_each(&self, mut visit: impl FnMut(usize)) {
-        for (index, mut word) in self.0.into_iter().enumerate() {
-            while word != 0 {
-                visit(index * 64 + word.trailing_zeros() as usize);
-                word &= word - 1;
-            }
+        for (index, word) in self.words().enumerate() {
+            set_bits(word).for_each(|bit| visit(index * 64 + bit));
         }
     }
 }

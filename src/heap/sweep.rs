@@ -36,7 +36,7 @@ impl Heap {
     pub fn set_disclaimer(&mut self, kind: Kind, disclaimer: Option<Disclaimer>) {
         self.disclaimers[kind.index()] = disclaimer;
         let mut from = 1;
-        while let Some(first) = self.pages.sets.first(from..SPACE.page_count(), |group| !group[Set::Free]) {
+        while let Some(first) = self.next_span(from) {
             if SPACE.page(first).bin().kind() == kind {
                 self.pages.sets.insert(Set::Rooted, first..first + 1);
             }

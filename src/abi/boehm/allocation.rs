@@ -1,10 +1,11 @@
 //! Allocating, resizing and freeing, and asking about objects.
 
-use super::start::{has_started, start};
+use super::start::start;
 use super::variables::variables;
 use super::{control, messages, statistics};
 use crate::abi::or_null;
 use crate::alloc::{self, BadFree, PAD};
+use crate::heap::class::Rounding;
 use crate::heap::space::SPACE;
 use crate::heap::{Class, GRANULE, Kind, Object};
 use crate::sys::{self, WORD};
@@ -26,6 +27,7 @@ extern "C-unwind" fn give_up(_bytes: usize) -> *mut c_void {
 extern "C" fn GC_set_all_interior_pointers(on: c_int) {
     let mut collector = crate::collect::lock();
     GC_all_interior_pointers.set(on);
+    pad();
     // A restriction waits for the next collection, but its end cannot: one may be under way in slices.
     if on != 0 {
         collector.restrict_interior_pointers(false);
@@ -37,34 +39,43 @@ extern "C" fn GC_get_all_interior_pointers() -> c_int {
     GC_all_interior_pointers.get()
 }
 
+variables! {
+    /// The fast path's copy of [`pad`], which every slow path brings up to date.
+    ROUNDING: Rounding = Rounding::new(PAD);
+}
+
 /// A pointer just past an object keeps it only if interior pointers do.
 #[inline(always)]
 fn pad() -> usize {
-    PAD * usize::from(GC_all_interior_pointers.is_on())
+    let pad = PAD * usize::from(GC_all_interior_pointers.is_on());
+    if ROUNDING.get().pad() != pad {
+        ROUNDING.set(Rounding::new(pad));
+    }
+    pad
 }
 
 /// Allocates like `GC_generic_malloc`. The out-of-memory function may leave by `longjmp`, so the caller
 /// must hold nothing that needs dropping.
 #[inline(always)]
 pub fn allocate(kind: Kind, size: usize) -> *mut c_void {
-    allocate_padded(kind, size, pad())
+    match alloc::allocate_rounded(kind, size, ROUNDING.get()) {
+        Some(object) => object.as_ptr().cast(),
+        None => allocate_slowly(size, kind, None),
+    }
 }
 
 #[inline(always)]
-pub fn allocate_padded(kind: Kind, size: usize, pad: usize) -> *mut c_void {
-    match alloc::allocate_cached(kind, size, pad) {
+pub fn allocate_unpadded(kind: Kind, size: usize) -> *mut c_void {
+    match alloc::allocate_cached(kind, size, 0) {
         Some(object) => object.as_ptr().cast(),
-        None => allocate_slowly(size, kind, pad),
+        None => allocate_slowly(size, kind, Some(0)),
     }
 }
 
 #[inline(never)]
-fn allocate_slowly(size: usize, kind: Kind, mut pad: usize) -> *mut c_void {
-    if !has_started() {
-        start();
-        // The environment may have turned interior pointers on.
-        pad |= self::pad();
-    }
+fn allocate_slowly(size: usize, kind: Kind, own_pad: Option<usize>) -> *mut c_void {
+    start();
+    let pad = own_pad.unwrap_or_else(pad);
     or_last_resort(size, || alloc::allocate_slowly(kind, size, pad))
 }
 
@@ -92,19 +103,19 @@ pub fn kind_numbered(number: c_int) -> Kind {
 
 /// Exports allocators of one kind. Any pointer into a large object counts, so `ignore_off_page` adds nothing.
 macro_rules! allocators {
-    ($($kind:ident, $pad:expr => $($name:ident)*;)*) => {$($(
+    ($($kind:ident, $allocate:ident => $($name:ident)*;)*) => {$($(
         #[unsafe(no_mangle)]
         extern "C-unwind" fn $name(size: usize) -> *mut c_void {
-            allocate_padded(Kind::$kind, size, $pad)
+            $allocate(Kind::$kind, size)
         }
     )*)*};
 }
 
 allocators! {
-    LIBGC_SCANNED, pad() => GC_malloc GC_malloc_ignore_off_page GC_malloc_stubborn;
-    LIBGC_POINTER_FREE, pad() => GC_malloc_atomic GC_malloc_atomic_ignore_off_page;
-    LIBGC_UNCOLLECTABLE, 0 => GC_malloc_uncollectable;
-    LIBGC_POINTER_FREE_UNCOLLECTABLE, 0 => GC_malloc_atomic_uncollectable;
+    LIBGC_SCANNED, allocate => GC_malloc GC_malloc_ignore_off_page GC_malloc_stubborn;
+    LIBGC_POINTER_FREE, allocate => GC_malloc_atomic GC_malloc_atomic_ignore_off_page;
+    LIBGC_UNCOLLECTABLE, allocate_unpadded => GC_malloc_uncollectable;
+    LIBGC_POINTER_FREE_UNCOLLECTABLE, allocate_unpadded => GC_malloc_atomic_uncollectable;
 }
 
 /// Exports allocators of any kind.
@@ -241,7 +252,7 @@ unsafe extern "C-unwind" fn GC_free(address: usize) {
 ///
 /// # Safety
 /// The program gives up the old address, unless the call fails.
-#[inline(always)]
+#[inline(never)]
 pub unsafe fn resize(address: usize, size: usize) -> *mut c_void {
     let object = match Object::at(address) {
         Some(object) => object,
@@ -269,7 +280,10 @@ pub unsafe fn resize(address: usize, size: usize) -> *mut c_void {
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn GC_realloc(address: usize, size: usize) -> *mut c_void {
     // SAFETY: the caller gives up the old address.
-    unsafe { resize(address, size) }
+    unsafe {
+        alloc::grow_cached(address, size, ROUNDING.get())
+            .map_or_else(|| resize(address, size), |new| new.as_ptr().cast())
+    }
 }
 
 #[unsafe(no_mangle)]

@@ -158,7 +158,7 @@ pub fn inspect_heap(heap: &Heap) {
 }
 
 pub fn allocate(kind: Kind, size: usize, site: Site) -> *mut c_void {
-    let start = allocation::allocate_padded(kind, size.saturating_add(HEADER + WORD), 0);
+    let start = allocation::allocate_unpadded(kind, size.saturating_add(HEADER + WORD));
     let Some(object) = Object::at(start as usize) else { return null_mut() };
     let _locked = start::enter();
     IN_USE.set(true);

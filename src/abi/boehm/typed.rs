@@ -3,7 +3,7 @@
 //! A typed object ends with its descriptor, and an array with the size of an element before that. Those
 //! words also give a pointer just past the object its room.
 
-use super::allocation::{allocate, allocate_padded};
+use super::allocation::{allocate, allocate_unpadded};
 use super::debug::{self, Site};
 use super::kinds::{self, Descriptor, LazyKind, MarkFn};
 use super::start;
@@ -42,7 +42,7 @@ unsafe extern "C" fn trace_array(object: *const usize, bytes: usize, tracer: &mu
 
 #[inline(always)]
 fn allocate_with_trailer<T>(kind: Kind, size: usize, trailer: T) -> *mut c_void {
-    let start = allocate_padded(kind, size.saturating_add(size_of::<T>()), 0);
+    let start = allocate_unpadded(kind, size.saturating_add(size_of::<T>()));
     // What the out-of-memory function gives may be of any kind.
     if let Some(object) = Object::containing(start as usize).filter(|object| object.kind() == kind) {
         // SAFETY: the object is new, and has this room at its end.

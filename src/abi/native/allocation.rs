@@ -2,6 +2,7 @@
 
 use crate::abi::or_null;
 use crate::alloc::{self, PAD, native};
+use crate::heap::class::Rounding;
 use crate::heap::{Kind, Object, layout};
 use crate::sys::{self, print};
 use core::ffi::{CStr, c_char, c_void};
@@ -68,6 +69,16 @@ fn not_an_object(function: &str, pointer: *mut c_void) -> ! {
 /// May collect. NULL means ENOMEM, and leaves the object as it was. Aborts if `object` is not one.
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn gc_realloc(object: *mut c_void, size: usize) -> *mut c_void {
+    // SAFETY: the caller gives up the old address.
+    match unsafe { alloc::grow_cached(object as usize, size, Rounding::new(PAD)) } {
+        Some(grown) => grown.as_ptr().cast(),
+        // SAFETY: as above.
+        None => unsafe { resize(object, size) },
+    }
+}
+
+#[inline(never)]
+unsafe fn resize(object: *mut c_void, size: usize) -> *mut c_void {
     or_null(match Object::at(object as usize) {
         // SAFETY: the caller gives up the old address.
         Some(object) => unsafe { alloc::resize(object, size, PAD) },

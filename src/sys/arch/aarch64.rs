@@ -162,6 +162,17 @@ pub fn prefetch_for_later(address: usize) {
     unsafe { asm!("prfm pstl2keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags)) }
 }
 
+/// A bit for each byte that is zero.
+#[inline(always)]
+pub fn zero_bytes(bytes: &[u8; 16]) -> u16 {
+    const BITS: [u8; 16] = [1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128];
+    // SAFETY: NEON is always there, and each load covers just its array.
+    unsafe {
+        let bits = vandq_u8(vceqzq_u8(vld1q_u8(bytes.as_ptr())), vld1q_u8(BITS.as_ptr()));
+        u16::from_le_bytes([vaddv_u8(vget_low_u8(bits)), vaddv_u8(vget_high_u8(bits))])
+    }
+}
+
 /// Whether [`VectorFilter`] may be used. NEON is always there.
 pub fn has_vectors() -> bool {
     true

@@ -181,6 +181,15 @@ pub fn prefetch_for_later(address: usize) {
     unsafe { _mm_prefetch::<_MM_HINT_T1>(address as *const i8) }
 }
 
+/// A bit for each byte that is zero.
+#[inline(always)]
+pub fn zero_bytes(bytes: &[u8; 16]) -> u16 {
+    // SAFETY: SSE2 is always there, and the load covers just the array.
+    unsafe {
+        _mm_movemask_epi8(_mm_cmpeq_epi8(_mm_loadu_si128(bytes.as_ptr().cast()), _mm_setzero_si128())) as u16
+    }
+}
+
 /// Whether [`VectorFilter`] may be used.
 pub fn has_vectors() -> bool {
     std::is_x86_feature_detected!("avx2")

@@ -1,0 +1,125 @@
+//! Taking free slots for a thread.
+
+use super::pages::{self, Request};
+use super::sets::Set;
+use super::space::SPACE;
+use super::state::{self, Slots};
+use super::usage::USAGE;
+use super::{Bin, Heap, PAGE, Shortage, state_pool};
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+
+/// How much a thread wants.
+#[derive(Clone, Copy)]
+pub struct Portion {
+    /// The most slots, and the most new spans beyond the one that those come from.
+    pub slots: usize,
+    pub reserve: usize,
+    /// The most pages that may be resident, if the claim adds any.
+    pub ceiling: usize,
+}
+
+/// Slots of one span that have been taken for a thread, and that it has yet to prepare for its cache.
+pub struct Claim {
+    pub span_start: usize,
+    /// Where the bin's next claim is likely to lie.
+    pub next_span: usize,
+    pub bin: Bin,
+    pub count: usize,
+    /// Whether they are the first slots of an empty span, and if so whether its memory is known to be zero.
+    pub consecutive: bool,
+    pub zeroed: bool,
+    /// A number that differs between threads.
+    pub thread: usize,
+    /// Which they are, unless they are consecutive.
+    scattered: Slots,
+}
+
+impl Claim {
+    /// Visits the address of each slot in ascending order.
+    #[inline(always)]
+    pub fn for_each(&self, mut visit: impl FnMut(usize)) {
+        let (start, size) = (self.span_start, self.bin.class().size());
+        let visit = |slot| visit(start + slot * size);
+        if self.consecutive { (0..self.count).for_each(visit) } else { self.scattered.for_each(visit) }
+    }
+
+    #[inline(always)]
+    pub fn needs_clearing(&self) -> bool {
+        self.bin.kind().traits().cleared && !self.zeroed
+    }
+}
+
+impl Heap {
+    /// Takes at least one free slot. Returns the pages of the reserve, whose slots are all taken too.
+    pub fn claim(&mut self, bin: Bin, portion: Portion, claim: &mut Claim) -> Result<Range<usize>, Shortage> {
+        let class = bin.class();
+        let spans = if let Some(first) = self.span_with_room(bin) {
+            claim.count = claim.scattered.claim(self.states_of(first), class.slots(), portion.slots);
+            (claim.consecutive, claim.zeroed) = (false, false);
+            let span = SPACE.span(first);
+            claim.next_span = SPACE.address(span.next.load(Relaxed) as usize);
+            span.used.store(span.used.load(Relaxed) + claim.count as u32, Relaxed);
+            self.set_in_ring(first, (span.used.load(Relaxed) as usize) < class.slots());
+            first..first + 1
+        } else {
+            self.claim_new_spans(bin, portion, claim)?
+        };
+        (claim.span_start, claim.bin) = (SPACE.address(spans.start), bin);
+        self.pages.sets.insert(Set::Young, spans.clone());
+        USAGE.take(bin.kind(), spans.len() * claim.count, spans.len() * claim.count * class.size());
+        Ok(spans.start + 1..spans.end)
+    }
+
+    fn span_with_room(&mut self, bin: Bin) -> Option<usize> {
+        loop {
+            let first = Some(self.rings[bin.index()] as usize).filter(|&first| first != 0)?;
+            if !self.pages.sets.contains(Set::Unswept, first) {
+                return Some(first);
+            }
+            self.sweep_span(first);
+        }
+    }
+
+    /// Returns the first page of each.
+    fn claim_new_spans(
+        &mut self,
+        bin: Bin,
+        portion: Portion,
+        claim: &mut Claim,
+    ) -> Result<Range<usize>, Shortage> {
+        let (class, scanned) = (bin.class(), bin.kind().traits().holds_pointers());
+        let (length, count) = (class.pages(), portion.slots.min(class.slots()));
+        let (pages, used) = self.pages.take(&Request {
+            count: length,
+            more: if length == 1 && count == class.slots() { portion.reserve } else { 0 },
+            alignment: PAGE,
+            scanned,
+            lane: Some((2 * claim.thread + usize::from(scanned)) % pages::LANES),
+            ceiling: portion.ceiling,
+        })?;
+        let mut end = pages.start;
+        while end < pages.end {
+            let own_chunk = state_pool::chunks(class) == 1;
+            let Ok(states) = (if own_chunk { Ok(SPACE.chunk_address(end)) } else { self.states.take(class) })
+            else {
+                self.pages.give(end..pages.end);
+                break;
+            };
+            Self::open_span(end..end + length, bin, states, class.size(), count);
+            self.states_of(end).as_flattened_mut()[..count].fill(state::NEW);
+            end += length;
+        }
+        let spans = pages.start..(end + 1).saturating_sub(length);
+        if spans.is_empty() {
+            return Err(Shortage::Exhausted);
+        }
+        self.file_spans(spans.clone(), pages.start..end, bin.kind());
+        if count < class.slots() {
+            self.set_in_ring(spans.start, true);
+        }
+        (claim.count, claim.consecutive, claim.zeroed) = (count, true, used.is_empty());
+        claim.next_span = SPACE.address(pages.start + length);
+        Ok(spans)
+    }
+}

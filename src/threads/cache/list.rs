@@ -1,0 +1,130 @@
+//! The free slots of one bin, linked through their first words.
+//!
+//! A link is the distance from the end of its slot to the next one. Zeroed memory is therefore a list already,
+//! and one path with no branch serves new spans, scattered slots and those that the program frees.
+
+use crate::heap::usage::Counter;
+use crate::heap::{Bin, Class, GRANULE, Object, PAGE};
+use crate::sys::{WORD, arch, memory};
+use core::cell::Cell;
+use core::ops::Range;
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize, compiler_fence};
+
+/// The unit of a list's count of frees, which shares a word with its room so that one addition serves both.
+pub const FREED: usize = 1 << 16;
+
+#[repr(C, align(32))]
+pub struct List {
+    pub head: AtomicUsize,
+    /// How many more slots it may hold, plus `FREED` for each one that the program freed into it.
+    pub tally: Counter,
+    /// The size of a slot; zero until the list is opened.
+    pub size: Cell<u16>,
+    /// How many new spans it has taken of late.
+    pub appetite: AtomicU8,
+    /// Whether the reserve's memory is known to be zero.
+    pub reserve_is_zero: AtomicBool,
+    /// The distance to the span that is likely to be next. Each allocation prefetches that far ahead, so that
+    /// the misses overlap with the program's work instead of stalling the zeroing.
+    pub ahead: Cell<i32>,
+    /// The first and the end page of the *reserve*: new spans of a page each, to be used without the lock.
+    pub reserve: [AtomicU32; 2],
+}
+
+/// How many slots a thread takes at a time.
+pub fn batch(class: Class) -> usize {
+    class.slots() / class.pages().min(class.slots())
+}
+
+/// How many slots a list may hold before some go back to their spans.
+pub fn capacity(class: Class) -> usize {
+    2 * batch(class) + 2
+}
+
+/// What a slot must hold for `next` to follow it.
+#[inline(always)]
+pub fn link(slot: usize, size: usize, next: usize) -> usize {
+    next.wrapping_sub(slot + size)
+}
+
+/// Zeroes a slot. A call to `memset` would cost more than a few stores do.
+///
+/// # Safety
+/// The slot must be the caller's.
+#[inline(always)]
+pub unsafe fn clear(slot: usize, size: usize) {
+    // SAFETY: the caller's promise. Every slot is a whole number of aligned granules.
+    unsafe {
+        let zero = |offset: usize| ((slot + offset) as *mut [u8; GRANULE]).write([0; GRANULE]);
+        match size {
+            ..=32 => [0, size - 16].into_iter().for_each(zero),
+            33..=64 => [0, 16, size - 32, size - 16].into_iter().for_each(zero),
+            65..=128 => {
+                [0, 16, 32, 48, size - 64, size - 48, size - 32, size - 16].into_iter().for_each(zero)
+            }
+            _ => (slot as *mut u8).write_bytes(0, size),
+        }
+    }
+}
+
+impl List {
+    #[inline(always)]
+    pub fn size(&self) -> usize {
+        self.size.get().into()
+    }
+
+    #[inline(always)]
+    pub fn room(&self) -> usize {
+        self.tally.get() % FREED
+    }
+
+    #[inline]
+    pub fn reserve(&self) -> Range<usize> {
+        self.reserve[0].load(Relaxed) as usize..self.reserve[1].load(Relaxed) as usize
+    }
+
+    pub fn set_reserve(&self, pages: Range<usize>) {
+        self.reserve[0].store(pages.start as u32, Relaxed);
+        self.reserve[1].store(pages.end as u32, Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn pop(&self) -> Option<NonNull<u8>> {
+        let Some(slot) = NonNull::new(self.head.load(Relaxed) as *mut usize) else {
+            arch::out_of_line();
+            return None;
+        };
+        let address = slot.as_ptr() as usize;
+        // SAFETY: a listed slot is ours, and its first word is the link.
+        unsafe {
+            self.head.store((address + self.size()).wrapping_add(slot.read()), Relaxed);
+            self.tally.add(1);
+            compiler_fence(SeqCst);
+            slot.write(0);
+        }
+        arch::prefetch_for_later(address.wrapping_add_signed(self.ahead.get() as isize));
+        Some(slot.cast())
+    }
+
+    /// Each stretch of neighbouring slots: its first, its length, and the address that follows it in the list.
+    /// A write after `free` may have damaged a link; the walk then ends there.
+    pub fn stretches(&self, bin: Bin) -> impl Iterator<Item = (Object, usize, usize)> {
+        let (class, mut next, mut left) = (bin.class(), self.head.load(Relaxed), 2 * PAGE / WORD);
+        core::iter::from_fn(move || {
+            let first = Object::at(next).filter(|object| object.bin() == bin && left > 0)?;
+            let (most, mut count) = (left.min(class.slots() - first.slot), 0);
+            let link = loop {
+                // SAFETY: the slot lies in the heap, which is readable.
+                let link: usize = unsafe { memory::peek(first.start + count * class.size()) };
+                count += 1;
+                if link != 0 || count == most {
+                    break link;
+                }
+            };
+            (next, left) = ((first.start + count * class.size()).wrapping_add(link), left - count);
+            Some((first, count, next))
+        })
+    }
+}

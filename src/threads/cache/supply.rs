@@ -1,0 +1,162 @@
+//! Filling a cache. Slots are first *claimed*, under the lock or from the reserve, and then *prepared* without it.
+
+use super::Cache;
+use super::list::{clear, link};
+use crate::heap::space::SPACE;
+use crate::heap::{Bin, Claim, Heap, PAGE, Portion, Shortage};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::compiler_fence;
+
+/// A reserve is at most this share of the spans that its list has taken of late.
+const APPETITE_PER_RESERVED: usize = 4;
+
+impl Cache {
+    /// Claims slots of a bin. The caller prepares them before it uses the cache again.
+    #[inline]
+    pub fn claim(&self, heap: &mut Heap, bin: Bin, mut portion: Portion) -> Result<(), Shortage> {
+        if self.claim_reserved(bin) {
+            return Ok(());
+        }
+        // SAFETY: others read the claim only while it is pending.
+        let (claim, list) = (unsafe { &mut *self.claim.get() }, &self.lists[bin.index()]);
+        let appetite = list.appetite.load(Relaxed);
+        portion.reserve = portion.reserve.min(usize::from(appetite) / APPETITE_PER_RESERVED);
+        let reserve = heap.claim(bin, portion, claim)?;
+        self.open(bin);
+        self.supplied.add(claim.count + reserve.len() * claim.count);
+        list.appetite
+            .store(appetite.saturating_add(u8::from(claim.consecutive) + reserve.len() as u8), Relaxed);
+        list.ahead.set(claim.next_span.wrapping_sub(claim.span_start) as i32);
+        list.reserve_is_zero.store(claim.zeroed, Relaxed);
+        list.set_reserve(reserve);
+        self.claiming.store(true, Relaxed);
+        Ok(())
+    }
+
+    /// The same from the bin's reserve, if it has one. This needs no lock.
+    #[inline]
+    pub fn claim_reserved(&self, bin: Bin) -> bool {
+        let list = &self.lists[bin.index()];
+        self.at_reserve.store(true, Relaxed);
+        compiler_fence(SeqCst);
+        let page = list.reserve().next();
+        if let Some(page) = page {
+            // SAFETY: others read the claim only while it is pending.
+            let claim = unsafe { &mut *self.claim.get() };
+            (claim.span_start, claim.bin, claim.count) = (SPACE.address(page), bin, bin.class().slots());
+            (claim.consecutive, claim.zeroed) = (true, list.reserve_is_zero.load(Relaxed));
+            list.ahead.set(PAGE as i32);
+            compiler_fence(SeqCst);
+            self.claiming.store(true, Relaxed);
+            compiler_fence(SeqCst);
+            list.reserve[0].store(page as u32 + 1, Relaxed);
+        }
+        compiler_fence(SeqCst);
+        self.at_reserve.store(false, Relaxed);
+        page.is_some()
+    }
+
+    /// Makes the claimed slots the list of their bin, which must be empty.
+    pub fn prepare_list(&self) {
+        // SAFETY: only the owner writes the claim.
+        let claim = unsafe { &*self.claim.get() };
+        let (list, size) = (&self.lists[claim.bin.index()], claim.bin.class().size());
+        // SAFETY: claimed slots are ours.
+        let head = unsafe {
+            if claim.consecutive {
+                match (claim.zeroed, claim.needs_clearing()) {
+                    (true, _) => {}
+                    (false, true) => clear_all(claim),
+                    (false, false) => claim.for_each(|slot| (slot as *mut usize).write(0)),
+                }
+                let last = claim.span_start + (claim.count - 1) * size;
+                (last as *mut usize).write(link(last, size, 0));
+                claim.span_start
+            } else {
+                chain(claim, |slot, next| link(slot, size, next))
+            }
+        };
+        list.tally.subtract(claim.count);
+        self.publish(|| list.head.store(head, Relaxed));
+    }
+
+    /// Links the claimed slots by their addresses, and hands them to the program at `destination`.
+    ///
+    /// # Safety
+    /// `destination` must be writable.
+    pub unsafe fn prepare_chain(&self, destination: *mut usize) {
+        // SAFETY: only the owner writes the claim, claimed slots are ours, and the caller's promise.
+        unsafe {
+            let head = chain(&*self.claim.get(), |_, next| next);
+            self.publish(|| destination.write_volatile(head));
+        }
+    }
+
+    /// Ends the claim, but not before `store` has put its slots where a collection finds them.
+    #[inline(always)]
+    fn publish(&self, store: impl FnOnce()) {
+        compiler_fence(SeqCst);
+        store();
+        compiler_fence(SeqCst);
+        self.claiming.store(false, Relaxed);
+    }
+
+    /// Gives the reserves back, unless the owner is in the middle of using one. It must be the caller, or stopped.
+    pub fn return_reserves(&self, heap: &mut Heap) {
+        if self.at_reserve.load(Relaxed) {
+            return;
+        }
+        for bin in self.bins() {
+            let list = &self.lists[bin.index()];
+            for first in list.reserve().filter_map(|page| crate::heap::Object::at(SPACE.address(page))) {
+                self.return_slots(first, bin.class().slots(), heap);
+            }
+            list.set_reserve(0..0);
+            list.appetite.store(list.appetite.load(Relaxed) / 4 * 3, Relaxed);
+        }
+    }
+}
+
+/// # Safety
+/// The claim must be the caller's, and consecutive.
+#[inline(always)]
+unsafe fn clear_all(claim: &Claim) {
+    // SAFETY: the caller's promise.
+    unsafe { (claim.span_start as *mut u8).write_bytes(0, claim.count * claim.bin.class().size()) }
+}
+
+/// Zeroes the slots if need be, and gives each the word that `link` makes of it and the next. Returns the first.
+///
+/// # Safety
+/// The claim must be the caller's.
+#[inline(always)]
+unsafe fn chain(claim: &Claim, link: impl Fn(usize, usize) -> usize) -> usize {
+    let (size, mut head) = (claim.bin.class().size(), 0);
+    let mut before = &raw mut head;
+    // SAFETY: the caller's promise; `before` is `head` or the first word of a slot.
+    unsafe {
+        let mut append = |slot: usize| {
+            before.write(link(before as usize, slot));
+            before = slot as *mut usize;
+        };
+        let mut clearing = |size: usize| {
+            claim.for_each(|slot| {
+                clear(slot, size);
+                append(slot);
+            })
+        };
+        match claim.needs_clearing() {
+            true if claim.consecutive => {
+                clear_all(claim);
+                claim.for_each(append);
+            }
+            // Each range of sizes gets a loop that has no test for it.
+            true if size <= 32 => clearing(size),
+            true if size <= 64 => clearing(size),
+            true => clearing(size),
+            false => claim.for_each(append),
+        }
+        before.write(link(before as usize, 0));
+    }
+    head.wrapping_sub(link(&raw const head as usize, 0))
+}
