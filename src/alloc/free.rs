@@ -22,7 +22,7 @@ pub fn is_cacheable(page: &Page, address: usize) -> bool {
     // An offset is a multiple of the size if its product with the reciprocal has no fraction to speak of.
     // Large objects and free pages have no reciprocal, so they fail this test too.
     let (offset, reciprocal) =
-        (address - SPACE.address(page.first.load(Relaxed) as usize), page.reciprocal.load(Relaxed));
+        (address - SPACE.address(0) - page.span_offset(), page.reciprocal.load(Relaxed) as u32);
     (offset as u32).wrapping_mul(reciprocal) < reciprocal
         && page.tag.load(Relaxed) & (Page::FINALIZABLE | Page::LINKED) == 0
 }

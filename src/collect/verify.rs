@@ -39,8 +39,8 @@ impl Verifier<'_> {
     fn object_containing(&self, address: usize) -> Option<Object> {
         let page = (address - SPACE.address(0)) / PAGE;
         let first = (page > 0 && !self.heap.pages.sets.contains(Set::Free, page))
-            .then(|| SPACE.page(page).first.load(Relaxed))?;
-        let (start, size) = (SPACE.address(first as usize), SPACE.span(first as usize).bytes.load(Relaxed));
+            .then(|| SPACE.page(page).first())?;
+        let (start, size) = (SPACE.address(first), SPACE.span(first).bytes.load(Relaxed));
         Object::at(address - (address - start) % size)
     }
 
@@ -48,7 +48,7 @@ impl Verifier<'_> {
         let Some(object) = self.object_containing(address) else { return self.dangling.insert(address) };
         let counts = reach == Reach::Interior
             || !interior::is_restricted()
-            || interior::mask(address - object.start) != 0;
+            || interior::is_allowed(address - object.start);
         if counts && object.is_marked(self.heap.colour) {
             if !self.reached.contains(object.start) {
                 self.reached.insert(object.start);

@@ -10,7 +10,6 @@ use crate::heap::{Heap, PAGE};
 use crate::sys::memory;
 use crate::sys::write_watch::WriteWatch;
 use core::ops::Range;
-use core::sync::atomic::Ordering::Relaxed;
 
 pub struct Writes {
     kernel: Option<WriteWatch>,
@@ -153,7 +152,7 @@ impl Writes {
     /// them must be traced from now on, or have been since the program last ran.
     pub fn watch(&mut self, heap: &mut Heap, mut pages: Range<usize>, dense: bool) {
         self.register(heap);
-        let eligible = |page: usize| !dense || Heap::is_dense(SPACE.page(page).first.load(Relaxed) as usize);
+        let eligible = |page: usize| !dense || Heap::is_dense(SPACE.page(page).first());
         while let Some(mut run) =
             heap.pages.sets.run(pages.clone(), usize::MAX, |group| group[Set::Scanned] & !group[Set::Watched])
         {

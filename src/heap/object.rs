@@ -32,8 +32,8 @@ impl Object {
     #[inline]
     pub fn slot_containing(address: usize) -> Option<Self> {
         let page = Self::page_at(address)?;
-        let span_start = SPACE.address(page.first.load(Relaxed) as usize);
-        let product = address.wrapping_sub(span_start).wrapping_mul(page.reciprocal.load(Relaxed) as usize);
+        let span_start = SPACE.address(0) + page.span_offset();
+        let product = address.wrapping_sub(span_start).wrapping_mul(page.reciprocal.load(Relaxed));
         // The bound matters only if the page is changing hands at this moment.
         let slot = (product >> 32).min(MOST_SLOTS);
         let (shape, state) = (page.shape.load(Relaxed), page.state(slot));
@@ -117,7 +117,7 @@ impl Object {
 
     #[inline]
     pub fn first_page(self) -> usize {
-        self.page.first.load(Relaxed) as usize
+        self.page.first()
     }
 
     #[inline]
@@ -159,7 +159,7 @@ impl Object {
         if let Some(page) = Self::page_at(address)
             && page.tag.load(Relaxed) & (Page::IN_USE | flag) == Page::IN_USE
         {
-            let first = page.first.load(Relaxed) as usize;
+            let first = page.first();
             for page in
                 (first..first + SPACE.span(first).pages.load(Relaxed) as usize).map(|index| SPACE.page(index))
             {

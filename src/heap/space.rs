@@ -47,11 +47,9 @@ pub struct Page {
     /// The address of the span's states. A free page has one of its own, for the blacklist.
     pub(crate) states: AtomicUsize,
     /// See [`Class::reciprocal`].
-    pub(crate) reciprocal: AtomicU32,
+    pub(crate) reciprocal: AtomicUsize,
     /// The difference between the entries of neighbouring slots.
     pub(crate) stride: AtomicU32,
-    /// The first page of its span.
-    pub(crate) first: AtomicU32,
     /// The size of a small slot, with [`Page::CLEARED`] in its low bits.
     pub(crate) shape: AtomicU16,
     /// The span's bin, with the other flags in its high bits; zero for a free page.
@@ -71,6 +69,18 @@ impl Page {
     #[inline(always)]
     pub fn bin(&self) -> Bin {
         Bin(self.tag.load(Relaxed) % super::kind::BINS as u16)
+    }
+
+    /// The offset of its span in the heap.
+    #[inline(always)]
+    pub fn span_offset(&self) -> usize {
+        Entry(self.entry.load(Relaxed)).offset()
+    }
+
+    /// The first page of its span.
+    #[inline(always)]
+    pub fn first(&self) -> usize {
+        self.span_offset() >> PAGE_SHIFT
     }
 
     /// The state of a slot, up to [`MOST_SLOTS`], of the span.
@@ -103,9 +113,9 @@ impl Page {
     fn set(&self, entry: Entry, states: usize, class: Class, shape: u16, tag: u16) {
         self.entry.store(entry.0, Relaxed);
         self.states.store(states, Relaxed);
-        self.reciprocal.store(class.reciprocal(), Relaxed);
+        self.reciprocal.store(class.reciprocal() as usize, Relaxed);
         self.stride.store(Entry::stride(class.size()) as u32, Relaxed);
-        self.first.store((entry.offset() >> PAGE_SHIFT) as u32, Relaxed);
+
         self.shape.store(shape, Relaxed);
         self.tag.store(tag, Relaxed);
     }

@@ -6,15 +6,16 @@
 use super::interior;
 use crate::heap::PAGE_SHIFT;
 use crate::heap::entry::Entry;
+use crate::heap::sets::set_bits;
 use crate::heap::space::{PageTable, SPACE};
-use crate::heap::state::{self, Colour};
+use crate::heap::state::Colour;
 use crate::sys::arch;
 use core::mem::MaybeUninit;
 use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
 
 /// How many candidates are looked up before any of them is marked.
-const GROUP: usize = 128;
+const GROUP: usize = u64::BITS as usize;
 
 /// A slot that a candidate points into.
 #[derive(Clone, Copy)]
@@ -37,70 +38,79 @@ impl Lookup {
         Self { table: SPACE.table(), marked: colour.state(), unmarked: colour.unmarked() }
     }
 
-    /// The slot that `offset` keeps, if it is in use.
+    /// The slot that `offset` lies in, in use or not.
     ///
     /// # Safety
-    /// The offset must lie in the heap.
+    /// The offset must lie in the heap. The caller or its leader holds the lock, so the table does not change.
     #[inline(always)]
-    pub unsafe fn find<const RESTRICTED: bool>(self, offset: usize) -> Found {
-        static NO_SLOT: AtomicU8 = AtomicU8::new(state::FREE);
-        // SAFETY: the caller's promise.
-        let page = unsafe { self.table.page(offset >> PAGE_SHIFT) };
-        let first = Entry(page.entry.load(Relaxed));
-        let slot = ((offset - first.offset()) * page.reciprocal.load(Relaxed) as usize) >> 32;
-        let entry = Entry(first.0 + slot * page.stride.load(Relaxed) as usize);
-        let allowed = !RESTRICTED || interior::mask(offset - entry.offset()) != 0;
-        Found { state: if allowed { page.state(slot) } else { &NO_SLOT }, entry }
+    pub unsafe fn find(self, offset: usize) -> Found {
+        // SAFETY: the caller's promise. The product is a slot of the span, or the waste after its last.
+        unsafe {
+            let page = self.table.page(offset >> PAGE_SHIFT);
+            let first = Entry(*page.entry.as_ptr());
+            let slot = ((offset - first.offset()) * *page.reciprocal.as_ptr()) >> 32;
+            Found {
+                state: &*((*page.states.as_ptr() + slot) as *const AtomicU8),
+                entry: Entry(first.0 + slot * *page.stride.as_ptr() as usize),
+            }
+        }
     }
 
     #[inline(always)]
-    pub fn is_unmarked(self, found: Found) -> bool {
+    fn is_unmarked(self, found: Found) -> bool {
         found.state.load(Relaxed) & self.unmarked != 0
     }
 
-    /// Marks a slot that was found unmarked. Returns whether to push its entry.
+    /// Marks the slot that `offset` lies in, if it is unmarked and such a pointer counts. Returns whether it did.
     #[inline(always)]
-    pub fn mark(self, found: Found) -> bool {
-        found.state.store(self.marked, Relaxed);
-        !found.entry.is_leaf()
+    pub fn mark<const RESTRICTED: bool>(self, offset: usize, found: Found) -> bool {
+        let marks =
+            self.is_unmarked(found) && (!RESTRICTED || interior::is_allowed(offset - found.entry.offset()));
+        if marks {
+            found.state.store(self.marked, Relaxed);
+        }
+        marks
     }
 
     /// Marks what the offsets point to, and pushes from `top` on. Returns the new top.
     ///
-    /// Finding states, testing them and marking are separate loops. In one, the processor would hold each
-    /// load of a state back behind the stores before it, and take the cache misses one at a time.
+    /// Finding states, testing them and marking are separate loops. In one, the processor would take the cache
+    /// misses one at a time, and mispredict. The test is skipped while `mostly_unmarked`, as in a tree.
     ///
     /// # Safety
-    /// The offsets must lie in the heap, and there must be room for an entry for each.
-    #[inline(never)]
+    /// As for [`Lookup::find`], and there must be room for an entry for each offset.
+    #[inline(always)]
     pub unsafe fn mark_each<const RESTRICTED: bool>(
         self,
         offsets: &[usize],
         mut top: *mut Entry,
+        mostly_unmarked: &mut bool,
     ) -> *mut Entry {
-        let mut unmarked = [const { MaybeUninit::<Found>::uninit() }; GROUP];
-        let first = unmarked.as_mut_ptr().cast::<Found>();
+        let mut found = [const { MaybeUninit::<Found>::uninit() }; GROUP];
         for group in offsets.chunks(GROUP) {
-            // SAFETY: the caller's promise; each offset adds at most one element to `unmarked`.
+            // SAFETY: the caller's promise. Each offset of the group has its element of `found`, and its bit.
             unsafe {
-                for (index, &offset) in group.iter().enumerate() {
-                    let found = self.find::<RESTRICTED>(offset);
-                    arch::prefetch(found.state.as_ptr() as usize);
-                    first.add(index).write(found);
+                for (place, &offset) in found.iter_mut().zip(group) {
+                    arch::prefetch(place.write(self.find(offset)).state.as_ptr() as usize);
                 }
-                let mut end = first;
-                for index in 0..group.len() {
-                    let found = first.add(index).read();
-                    end.write(found);
-                    end = end.add(self.is_unmarked(found).into());
-                }
-                for &found in core::slice::from_raw_parts(first, end.offset_from_unsigned(first)) {
-                    // A group may name an object twice.
-                    if found.state.load(Relaxed) != self.marked {
+                let (found, mut missed) = (found[..group.len()].assume_init_ref(), 0);
+                let mut mark = |offset: usize, found: Found| match self.mark::<RESTRICTED>(offset, found) {
+                    true => {
                         top.write(found.entry);
-                        top = top.add(self.mark(found).into());
+                        top = top.add(usize::from(!found.entry.is_leaf()));
                     }
+                    false => missed += 1,
+                };
+                if *mostly_unmarked {
+                    group.iter().zip(found).for_each(|(&offset, &found)| mark(offset, found));
+                } else {
+                    let bits =
+                        found.iter().rfold(0, |bits, &found| 2 * bits + u64::from(self.is_unmarked(found)));
+                    set_bits(bits)
+                        .for_each(|index| mark(*group.get_unchecked(index), *found.get_unchecked(index)));
+                    missed += group.len() - bits.count_ones() as usize;
                 }
+                *mostly_unmarked = missed <= group.len() / 16;
             }
         }
         top

@@ -8,6 +8,7 @@
 //!
 //! Steps 2 and 3 do not branch on what they find, so many misses are in flight at once.
 
+use super::batch::{BATCH, Batch, Copies};
 use super::interior;
 use super::lookup::Lookup;
 use crate::heap::class::LARGEST_SMALL;
@@ -23,12 +24,9 @@ use crate::sys::array::Array;
 use crate::sys::memory::{self, OutOfMemory};
 use core::ops::Range;
 
-const BATCH: usize = 32;
 /// Long ranges are scanned in pieces of this many bytes, which markers can share.
 const PIECE: usize = 4096;
-/// A batch whose entries are all shorter than this is scanned in one go.
-const SHORT: usize = 512;
-/// Otherwise candidates are looked up once there are this many.
+/// Within a batch of long entries, candidates are looked up once there are this many.
 const ENOUGH: usize = 256;
 /// The entries that a stack always has room for.
 const LEAST_STACK: usize = 8192;
@@ -37,25 +35,8 @@ const LEAST_STACK: usize = 8192;
 pub const LOOKUP_WORK: usize = 32;
 /// So does fetching an object, which is mostly a cache miss.
 const FETCH_WORK: usize = 96;
-
-/// Appends the candidates in what plain entries name to `out`, which must have room. Returns its new end.
-#[inline(always)]
-unsafe fn gather<F: Filter>(window: &Window, entries: &[Entry], out: *mut usize) -> *mut usize {
-    // SAFETY: the caller has checked the processor and the room; entries name whole granules of the heap.
-    unsafe {
-        F::compiled(
-            #[inline(always)]
-            move || {
-                let (filter, base) = (F::new(*window), window.base);
-                entries.iter().fold(
-                    out,
-                    #[inline(always)]
-                    |out, entry| filter.keep(base + entry.offset(), entry.bytes(), out),
-                )
-            },
-        )
-    }
-}
+/// And so does a batch, however short. This tells in lists, whose misses cannot overlap.
+const BATCH_WORK: usize = 256;
 
 /// Aligned so that two markers never share a line of the cache.
 #[repr(align(128))]
@@ -70,6 +51,8 @@ pub struct Marker {
     /// Whether an object was marked and could not be pushed.
     pub(super) overflowed: bool,
     pub(super) work: usize,
+    /// Whether nearly all of the last candidates were.
+    mostly_unmarked: bool,
 }
 
 impl Marker {
@@ -82,6 +65,7 @@ impl Marker {
             colour: Colour::FIRST,
             overflowed: false,
             work: 0,
+            mostly_unmarked: false,
         }
     }
 
@@ -129,7 +113,7 @@ impl Marker {
         }
         // SAFETY: the caller's promise; the stack has room for every offset.
         unsafe {
-            let top = lookup.mark_each::<RESTRICTED>(offsets, self.stack.end());
+            let top = lookup.mark_each::<RESTRICTED>(offsets, self.stack.end(), &mut self.mostly_unmarked);
             self.stack.set_end(top);
         }
     }
@@ -137,43 +121,37 @@ impl Marker {
     #[cold]
     unsafe fn mark_all_without_room<const RESTRICTED: bool>(&mut self, offsets: &[usize]) {
         for &offset in offsets {
-            let mut entry = [Entry(0)];
-            let start = entry.as_mut_ptr();
-            // SAFETY: as for `mark_all`; there is room for one entry.
-            if unsafe { Lookup::new(self.colour).mark_each::<RESTRICTED>(&[offset], start) } > start {
-                self.push(entry[0]);
+            let lookup = Lookup::new(self.colour);
+            // SAFETY: as for `mark_all`.
+            let found = unsafe { lookup.find(offset) };
+            if lookup.mark::<RESTRICTED>(offset, found) && !found.entry.is_leaf() {
+                self.push(found.entry);
             }
-        }
-    }
-
-    /// Steps 2 and 3 for a batch that has long or special entries.
-    #[inline(never)]
-    unsafe fn scan_mixed<F: Filter, const RESTRICTED: bool>(&mut self, window: &Window, entries: &[Entry]) {
-        let first = self.candidates.end();
-        let mut end = first;
-        // SAFETY: the caller has checked the processor. There is room for `ENOUGH` candidates and then the
-        // longest entry's.
-        unsafe {
-            for &entry in entries.iter().filter(|entry| !entry.is_special()) {
-                end = gather::<F>(window, &[entry], end);
-                if end > first.add(ENOUGH) {
-                    self.mark_gathered::<RESTRICTED>(core::mem::replace(&mut end, first));
-                }
-            }
-            self.mark_gathered::<RESTRICTED>(end);
-        }
-        if entries.iter().any(|entry| entry.is_special()) {
-            self.trace_special(entries);
         }
     }
 
     /// Step 3 for the candidates that a filter has written up to `end`.
     #[inline(always)]
-    unsafe fn mark_gathered<const RESTRICTED: bool>(&mut self, end: *mut usize) {
+    unsafe fn mark_gathered<F: Filter, const RESTRICTED: bool>(&mut self, end: *mut usize) {
         let first = self.candidates.end();
         // SAFETY: the caller's promise; a filter lets only offsets in the heap through.
         unsafe {
-            self.mark_all::<RESTRICTED>(core::slice::from_raw_parts(first, end.offset_from_unsigned(first)))
+            self.mark_with::<F, RESTRICTED>(core::slice::from_raw_parts(
+                first,
+                end.offset_from_unsigned(first),
+            ))
+        }
+    }
+
+    /// [`Marker::mark_all`], in the one copy that each filter's instructions get.
+    #[inline(never)]
+    unsafe fn mark_with<F: Filter, const RESTRICTED: bool>(&mut self, offsets: &[usize]) {
+        // SAFETY: the caller's promise, which covers the processor.
+        unsafe {
+            F::compiled(
+                #[inline(always)]
+                move || self.mark_all::<RESTRICTED>(offsets),
+            )
         }
     }
 
@@ -195,8 +173,9 @@ impl Marker {
                 let offset = window.offset(unsafe { memory::peek(window.base + start + index * WORD) });
                 if offset < window.len
                     // SAFETY: the offset lies in the heap.
-                    && let found = unsafe { lookup.find::<RESTRICTED>(offset) } && lookup.is_unmarked(found)
- && lookup.mark(found)
+                    && let found = unsafe { lookup.find(offset) }
+                    && lookup.mark::<RESTRICTED>(offset, found)
+                    && !found.entry.is_leaf()
                     && let Some((earlier, _)) = next.replace((found.entry, offset))
                 {
                     self.push(earlier);
@@ -215,41 +194,71 @@ impl Marker {
 
     /// # Safety
     /// The processor must have the filter's instructions.
+    #[inline(always)]
     unsafe fn run_with<F: Filter, const RESTRICTED: bool>(&mut self, until: usize) {
-        let window = SPACE.window();
-        let mut batches = [[Entry(0); BATCH]; 2];
+        let (window, first) = (SPACE.window(), self.candidates.end());
+        // SAFETY: the caller's promise.
+        let filter = unsafe { F::new(window) };
+        let (mut batches, mut copies) = ([Batch::new(), Batch::new()], Copies::new());
         let [mut ready, mut fetching] = batches.each_mut();
-        // Of the ready batch: its length, all its entries' bits together, and its bytes.
-        let (mut count, mut bits, mut ready_bytes) = (0, Entry(0), 0);
         while self.work < until {
-            if count == 0 && self.stack.len() <= 1 {
+            if ready.entries().is_empty() && self.stack.len() <= 1 {
                 self.follow::<RESTRICTED>(&window, until);
                 if self.stack.is_empty() {
                     return;
                 }
             }
-            let rest = self.stack.len().saturating_sub(BATCH);
-            let (fetched, mut fetched_bits, mut bytes) = (self.stack.len() - rest, 0, 0);
-            for (place, &entry) in fetching.iter_mut().zip(&self.stack[rest..]) {
-                arch::prefetch(window.base + entry.offset());
-                arch::prefetch(window.base + entry.offset() + entry.bytes() - 1);
-                (*place, fetched_bits, bytes) = (entry, fetched_bits | entry.0, bytes + entry.bytes());
-            }
+            let rest = fetching.take_from(&self.stack);
             self.stack.truncate(rest);
-            self.work += core::mem::replace(&mut ready_bytes, bytes) + count * FETCH_WORK;
+            self.work += ready.bytes + ready.entries().len() * FETCH_WORK + BATCH_WORK;
 
-            // SAFETY: the caller's promise. A batch of short entries has room for all of its words.
+            let (mut end, mut any_special) = (first, false);
+            // SAFETY: entries name whole granules of the heap. There is room for `ENOUGH` candidates and then
+            // the longest entry's, which are more than all the copies hold.
             unsafe {
-                if bits.is_special() || bits.bytes() >= SHORT {
-                    self.scan_mixed::<F, RESTRICTED>(&window, &ready[..count]);
-                } else {
-                    let end = gather::<F>(&window, &ready[..count], self.candidates.end());
-                    self.mark_gathered::<RESTRICTED>(end);
-                }
+                let copied = ready.copy(
+                    fetching,
+                    window.base,
+                    &mut copies,
+                    #[inline(always)]
+                    |entry| {
+                        any_special |= entry.is_special();
+                        if !entry.is_special() {
+                            end = filter.keep(window.base + entry.offset(), entry.bytes(), end);
+                        }
+                        if end > first.add(ENOUGH) {
+                            self.mark_gathered::<F, RESTRICTED>(core::mem::replace(&mut end, first));
+                        }
+                    },
+                );
+                end = filter.keep_dense(copied.start, copied.len(), end);
+                self.mark_gathered::<F, RESTRICTED>(end);
             }
-            (ready, fetching, count, bits) = (fetching, ready, fetched, Entry(fetched_bits));
+            if any_special {
+                self.trace_special(ready.entries());
+            }
+            (ready, fetching) = (fetching, ready);
         }
-        ready[..count].iter().for_each(|&entry| self.push(entry));
+        ready.entries().iter().for_each(|&entry| self.push(entry));
+    }
+
+    /// # Safety
+    /// The processor must have the filter's instructions.
+    #[inline(always)]
+    unsafe fn run_on<F: Filter>(&mut self, until: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match interior::is_restricted() {
+                true => F::compiled(
+                    #[inline(always)]
+                    move || self.run_with::<F, true>(until),
+                ),
+                false => F::compiled(
+                    #[inline(always)]
+                    move || self.run_with::<F, false>(until),
+                ),
+            }
+        }
     }
 
     /// Traces the large objects and those with tracing functions among `entries`.
@@ -286,11 +295,10 @@ impl Marker {
         let until = self.work.saturating_add(work);
         // SAFETY: vectors are used only where the processor has them.
         unsafe {
-            match (arch::has_vectors(), interior::is_restricted()) {
-                (true, false) => self.run_with::<VectorFilter, false>(until),
-                (true, true) => self.run_with::<VectorFilter, true>(until),
-                (false, false) => self.run_with::<ScalarFilter, false>(until),
-                (false, true) => self.run_with::<ScalarFilter, true>(until),
+            if arch::has_vectors() {
+                self.run_on::<VectorFilter>(until)
+            } else {
+                self.run_on::<ScalarFilter>(until)
             }
         }
         self.stack.is_empty()
@@ -318,11 +326,13 @@ impl Marker {
 impl Sink for Marker {
     #[inline(never)]
     fn offsets(&mut self, offsets: &[usize], reach: Reach) {
-        // SAFETY: a sink is given only offsets in the heap.
+        // SAFETY: a sink is given only offsets in the heap, and vectors are used only where the processor has them.
         unsafe {
-            match reach == Reach::AsInHeap && interior::is_restricted() {
-                true => self.mark_all::<true>(offsets),
-                false => self.mark_all::<false>(offsets),
+            match (arch::has_vectors(), reach == Reach::AsInHeap && interior::is_restricted()) {
+                (true, false) => self.mark_with::<VectorFilter, false>(offsets),
+                (true, true) => self.mark_with::<VectorFilter, true>(offsets),
+                (false, false) => self.mark_with::<ScalarFilter, false>(offsets),
+                (false, true) => self.mark_with::<ScalarFilter, true>(offsets),
             }
         }
     }

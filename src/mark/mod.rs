@@ -1,5 +1,6 @@
 //! Marking: everything reachable from what is reported here gets the heap's colour.
 
+mod batch;
 mod crew;
 pub mod interior;
 mod lookup;
@@ -111,7 +112,7 @@ impl Markers {
     pub fn rescan(&mut self, heap: &mut Heap, range: Range<usize>) {
         let mut from = range.start;
         while from < range.end {
-            let first = SPACE.page(SPACE.pages_of(from..from).start).first.load(Relaxed) as usize;
+            let first = SPACE.page(SPACE.pages_of(from..from).start).first();
             let span = SPACE.addresses(Heap::pages_of(first));
             self.rescan_span(heap, first, from..range.end.min(span.end));
             from = span.end;

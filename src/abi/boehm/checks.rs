@@ -51,7 +51,7 @@ pub fn check_visible(slot: usize) -> usize {
 }
 
 pub fn check_displacement(pointer: usize) -> usize {
-    let counts = |offset| offset == 0 || GC_all_interior_pointers.is_on() || interior::mask(offset) != 0;
+    let counts = |offset| offset == 0 || GC_all_interior_pointers.is_on() || interior::is_allowed(offset);
     let passed = Object::containing(pointer).is_none_or(|object| counts(pointer - object.start));
     complain_unless(passed, GC_is_valid_displacement_print_proc.get(), pointer)
 }

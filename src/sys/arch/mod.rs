@@ -87,6 +87,16 @@ pub trait Filter: Copy {
     /// The range must be readable, and `bytes` a non-zero multiple of 16. `out` must have room for
     /// every word and `SPILL` more.
     unsafe fn keep(self, from: usize, bytes: usize, out: *mut usize) -> *mut usize;
+
+    /// The same for words that are likely to be pointers.
+    ///
+    /// # Safety
+    /// As for [`Filter::keep`], except that `bytes` may be zero.
+    #[inline(always)]
+    unsafe fn keep_dense(self, from: usize, bytes: usize, out: *mut usize) -> *mut usize {
+        // SAFETY: the caller's promise.
+        if bytes == 0 { out } else { unsafe { self.keep(from, bytes, out) } }
+    }
 }
 
 /// The filter that runs anywhere.

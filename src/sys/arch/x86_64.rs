@@ -193,11 +193,12 @@ pub fn zero_bytes(bytes: &[u8; 16]) -> u16 {
 /// Whether [`VectorFilter`] may be used.
 pub fn has_vectors() -> bool {
     std::is_x86_feature_detected!("avx2")
+        && std::is_x86_feature_detected!("bmi1")
         && std::is_x86_feature_detected!("bmi2")
         && std::is_x86_feature_detected!("popcnt")
 }
 
-#[target_feature(enable = "avx2,bmi2,popcnt")]
+#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
 fn with_vectors<R>(body: impl FnOnce() -> R) -> R {
     body()
 }
@@ -274,6 +275,23 @@ impl Filter for VectorFilter {
                 len: _mm256_set1_epi64x(window.len as i64),
             }
         }
+    }
+
+    #[inline(always)]
+    unsafe fn keep_dense(self, from: usize, bytes: usize, mut out: *mut usize) -> *mut usize {
+        // SAFETY: as in `keep`.
+        unsafe {
+            for index in 0..bytes / 32 {
+                out = self.append(_mm256_lddqu_si256((from + 32 * index) as *const __m256i), out);
+            }
+            if bytes & 16 != 0 {
+                out = self.append(
+                    _mm256_zextsi128_si256(_mm_lddqu_si128((from + bytes - 16) as *const __m128i)),
+                    out,
+                );
+            }
+        }
+        out
     }
 
     #[inline(always)]
