@@ -2,12 +2,12 @@
 //!
 //! The object and all that it refers to are kept until then, so a finalizer may also revive it.
 
-use super::links::is_dying;
-use super::table::{Table, Verdict};
+use super::finalizer_map::{FinalizerMap, addresses};
+use super::table::Table;
 use crate::heap::space::Page;
 use crate::heap::tracer::Tracer;
 use crate::heap::{Heap, Object};
-use crate::mark::{Markers, UNLIMITED};
+use crate::mark::{Lookup, Markers, UNLIMITED};
 use crate::sys::arch;
 use crate::sys::array::Array;
 use crate::sys::memory::OutOfMemory;
@@ -17,6 +17,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 /// When a finalizer runs, relative to those of the objects that its object refers to.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)] // so that a finalizer has no padding, which would be copied piecemeal
 pub enum Order {
     /// Before them. An object on a cycle is never finalized.
     Before,
@@ -38,6 +39,14 @@ pub struct Finalizer {
     pub order: Order,
     /// How far into the object its first argument points.
     pub offset: u32,
+}
+
+impl PartialEq for Finalizer {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        let parts = |this: &Self| (this.function as usize, this.data, this.order, this.offset);
+        parts(self) == parts(other)
+    }
 }
 
 /// A finalizer that is due.
@@ -63,6 +72,9 @@ impl Due {
 /// Stands in the queue for an object that the program has freed.
 const WITHDRAWN: usize = 0;
 
+/// About how many objects of a group can be looked up in the time that an entry of another table takes.
+const MEMBERS_PER_ENTRY: usize = 8;
+
 static ANY_DUE: AtomicBool = AtomicBool::new(false);
 
 /// Whether finalizers are waiting to run. Takes no lock.
@@ -72,7 +84,7 @@ pub fn any_due() -> bool {
 }
 
 pub struct Finalizers {
-    pub table: Table<Finalizer>,
+    pub table: FinalizerMap,
     queue: Array<Due>,
     /// How much of the queue has been taken.
     taken: usize,
@@ -91,7 +103,7 @@ pub struct Finalizers {
 impl Finalizers {
     pub const fn new() -> Self {
         Self {
-            table: Table::new(),
+            table: FinalizerMap::new(),
             queue: Array::new(),
             taken: 0,
             added: 0,
@@ -114,7 +126,7 @@ impl Finalizers {
     ) -> Result<Option<Finalizer>, OutOfMemory> {
         let Some(finalizer) = finalizer else { return Ok(self.table.remove(object.start)) };
         object.set_flag(Page::FINALIZABLE);
-        self.has_data |= Object::page_at(finalizer.data).is_some();
+        self.has_data |= finalizer.data != 0 && Object::page_at(finalizer.data).is_some();
         self.has_last |= finalizer.order == Order::Last;
         self.table.insert(object.start, finalizer)
     }
@@ -178,14 +190,19 @@ impl Finalizers {
     /// Makes every finalizer due, whether or not its object is reachable.
     pub fn make_all_due(&mut self) {
         self.table.unsettle();
-        self.table.review(|object, finalizer| Self::enqueue(&mut self.queue, Due { object, finalizer }));
+        self.table.review(|base, group| {
+            group.members &= !Self::enqueue(&mut self.queue, base, group.members, group.finalizer);
+            true
+        });
     }
 
-    /// If the queue cannot grow, the finalizer waits for a later collection.
-    fn enqueue(queue: &mut Array<Due>, due: Due) -> Verdict {
-        let verdict = queue.push(due).map_or(Verdict::Settle, |()| Verdict::Remove);
+    /// Returns the members that it queued. If the queue cannot grow, the others wait for a later collection.
+    fn enqueue(queue: &mut Array<Due>, base: usize, members: u64, finalizer: Finalizer) -> u64 {
+        let queued =
+            addresses(base, members).filter(|&(_, object)| queue.push(Due { object, finalizer }).is_ok());
+        let queued = queued.fold(0, |bits, (bit, _)| bits | bit);
         ANY_DUE.store(!queue.is_empty(), Relaxed);
-        verdict
+        queued
     }
 
     /// Reports what finalizers keep alive, for `all` of them or for the unsettled ones.
@@ -197,9 +214,9 @@ impl Finalizers {
         if self.has_data && all {
             self.table.iter().for_each(|(_, finalizer)| tracer.visit(finalizer.data));
         } else if self.has_data {
-            self.table.review(|_, finalizer| {
-                tracer.visit(finalizer.data);
-                Verdict::Leave
+            self.table.review(|_, group| {
+                tracer.visit(group.finalizer.data);
+                false
             });
         }
     }
@@ -212,45 +229,71 @@ impl Finalizers {
         heap: &Heap,
         markers: &mut Markers,
     ) -> bool {
-        let mut tracer = markers.tracer();
-        self.table.review_some(cursor, most, |object, finalizer| {
-            tracer.visit(finalizer.data);
-            if is_dying(object, heap.colour) { Verdict::Leave } else { Verdict::Settle }
+        let (lookup, mut tracer) = (Lookup::new(heap.colour), markers.tracer());
+        self.table.review_some(cursor, most / MEMBERS_PER_ENTRY, |base, group| {
+            tracer.visit(group.finalizer.data);
+            !addresses(base, group.members).any(|(_, object)| lookup.is_dying(object))
         })
+    }
+
+    /// Notes which objects are unmarked, and marks what those whose finalizers are ordered refer to.
+    fn mark_referents(&mut self, heap: &mut Heap, markers: &mut Markers) {
+        let (lookup, mut needs_tracer) = (Lookup::new(heap.colour), false);
+        self.table.review(|base, group| {
+            let (order, mut dying) = (group.finalizer.order, 0);
+            for (bit, found) in
+                addresses(base, group.members).filter_map(|(bit, object)| Some((bit, lookup.dying(object)?)))
+            {
+                dying |= bit;
+                needs_tracer |= match order {
+                    Order::Any => false,
+                    Order::BeforeIgnoringSelf => true,
+                    Order::Before | Order::Last => !markers.trace_only(found),
+                };
+            }
+            group.dying = dying;
+            dying == 0
+        });
+        if needs_tracer {
+            let mut tracer = markers.tracer();
+            self.table.review(|base, group| {
+                for object in addresses(base, group.dying).filter_map(|(_, object)| Object::at(object)) {
+                    match group.finalizer.order {
+                        Order::Any => {}
+                        Order::BeforeIgnoringSelf => {
+                            tracer.ignoring(object.range(), |tracer| object.trace(tracer))
+                        }
+                        Order::Before | Order::Last => object.trace(&mut tracer),
+                    }
+                }
+                false
+            });
+        }
+        markers.drain(heap, UNLIMITED);
     }
 
     /// Queues the finalizers of unmarked objects that need not wait for another's, and marks what they need.
     pub(super) fn find_due(&mut self, heap: &mut Heap, markers: &mut Markers) {
-        let colour = heap.colour;
-        let unmarked = |address| Object::at(address).filter(|object| !object.is_marked(colour));
-        let mut tracer = markers.tracer();
-        self.table.review(|address, finalizer| {
-            let Some(object) = unmarked(address) else { return Verdict::Settle };
-            match finalizer.order {
-                Order::Any => {}
-                Order::BeforeIgnoringSelf => tracer.ignoring(object.range(), |tracer| object.trace(tracer)),
-                Order::Before | Order::Last => object.trace(&mut tracer),
-            }
-            Verdict::Leave
-        });
-        drop(tracer);
-        markers.drain(heap, UNLIMITED);
-
+        self.mark_referents(heap, markers);
         self.forget_places();
         self.queue.copy_within(self.taken.., 0);
         self.queue.truncate(self.queue.len() - core::mem::take(&mut self.taken));
         let waiting = self.queue.len();
         for last in [false, true].into_iter().filter(|&last| !last || self.has_last) {
-            self.table.review(|address, finalizer| match unmarked(address) {
-                None => Verdict::Settle,
-                Some(_) if finalizer.order == Order::Last && !last => Verdict::Leave,
-                Some(object) => {
-                    match finalizer.order {
-                        Order::Any => markers.keep(object),
-                        _ => object.mark(colour),
-                    }
-                    Self::enqueue(&mut self.queue, Due { object: address, finalizer })
+            let lookup = Lookup::new(heap.colour);
+            self.table.review(|base, group| {
+                if group.finalizer.order == Order::Last && !last {
+                    return false;
                 }
+                let mut due = 0;
+                for (bit, found) in addresses(base, group.dying)
+                    .filter_map(|(bit, object)| Some((bit, lookup.dying(object)?)))
+                {
+                    due |= bit;
+                    markers.keep_found(found, group.finalizer.order == Order::Any);
+                }
+                group.members &= !Self::enqueue(&mut self.queue, base, due, group.finalizer);
+                true
             });
             markers.drain(heap, UNLIMITED);
         }

@@ -6,15 +6,10 @@ use super::table::{Table, Verdict};
 use crate::heap::Object;
 use crate::heap::space::Page;
 use crate::heap::state::Colour;
+use crate::mark::Lookup;
 use crate::sys::WORD;
 use crate::sys::memory::OutOfMemory;
 use core::ops::Range;
-
-/// Whether `address` lies in an object that marking has not reached.
-#[inline]
-pub fn is_dying(address: usize, colour: Colour) -> bool {
-    Object::containing(address).is_some_and(|object| !object.is_marked(colour))
-}
 
 /// Each link's address and its target.
 pub struct Links(pub Table<usize>);
@@ -49,21 +44,23 @@ impl Links {
 
     /// Settles links that marking has already decided. See [`Table::review_some`].
     pub(super) fn settle_some(&mut self, cursor: &mut usize, most: usize, colour: Colour) -> bool {
-        let verdict = |link, target| {
-            if is_dying(link, colour) || is_dying(target, colour) { Verdict::Leave } else { Verdict::Settle }
+        let lookup = Lookup::new(colour);
+        let verdict = |link, &mut target: &mut usize| {
+            if lookup.is_dying(link) || lookup.is_dying(target) { Verdict::Leave } else { Verdict::Settle }
         };
         self.0.review_some(cursor, most, verdict)
     }
 
     /// Clears the links whose target is unmarked. Once marking is `complete`, forgets those that lie in dead objects.
     pub(super) fn clear_dead(&mut self, colour: Colour, complete: bool) {
-        self.0.review(|link, target| {
-            if is_dying(target, colour) {
+        let lookup = Lookup::new(colour);
+        self.0.review(|link, &mut target| {
+            if lookup.is_dying(target) {
                 // SAFETY: `insert` was promised a writable link, and dead objects are not swept yet.
                 unsafe { (link as *mut usize).write_volatile(0) };
                 return Verdict::Remove;
             }
-            match (is_dying(link, colour), complete) {
+            match (lookup.is_dying(link), complete) {
                 (false, _) => Verdict::Settle,
                 (true, false) => Verdict::Leave,
                 (true, true) => Verdict::Remove,

@@ -2,6 +2,7 @@
 
 mod cycle;
 pub mod embedder;
+mod finalizer_map;
 pub mod finalizers;
 pub mod links;
 mod lock;

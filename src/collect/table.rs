@@ -1,9 +1,10 @@
 //! A map from addresses, for finalizers and weak links, that no collection has to go through whole.
 //!
 //! An entry is *settled* once a collection has found its objects alive. Minor collections and final
-//! pauses look only at the others. The map grows a bucket at a time (linear hashing), so no insertion is
+//! pauses look only at the others. The map grows a few buckets at a time (linear hashing), so no insertion is
 //! slow, and neighbouring addresses use neighbouring buckets.
 
+use crate::heap::sets::set_bits;
 use crate::sys::array::Array;
 use crate::sys::memory::OutOfMemory;
 
@@ -13,10 +14,15 @@ pub const ENTRY_BYTES: usize = 40;
 /// The index of a node, plus one; zero ends a chain.
 type Link = u32;
 
+/// Joined with a bucket's index, this says that a node is the first of its chain.
+const BUCKET: u32 = 1 << 31;
+
 #[derive(Clone, Copy)]
 struct Node<V> {
     key: usize,
     next: Link,
+    /// The index of the node before it, or of its bucket.
+    before: u32,
     value: V,
 }
 
@@ -39,14 +45,26 @@ pub struct Table<V: Copy> {
     nodes: Array<Node<V>>,
     flags: Array<Flags>,
     buckets: Array<Link>,
+    /// All the bits that the number of buckets takes.
+    mask: usize,
     len: usize,
+    /// The key and node that were last touched. The key is zero once that may have gone.
+    last: (usize, usize),
     /// Every word of flags below this one is fully occupied.
     first_vacancy: usize,
 }
 
 impl<V: Copy> Table<V> {
     pub const fn new() -> Self {
-        Self { nodes: Array::new(), flags: Array::new(), buckets: Array::new(), len: 0, first_vacancy: 0 }
+        Self {
+            nodes: Array::new(),
+            flags: Array::new(),
+            buckets: Array::new(),
+            mask: 0,
+            len: 0,
+            last: (0, 0),
+            first_vacancy: 0,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -56,97 +74,138 @@ impl<V: Copy> Table<V> {
     #[inline]
     fn bucket(&self, key: usize) -> usize {
         let hash = ((key >> 12).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) + (key >> 4 & 255);
-        let mask = usize::MAX >> self.buckets.len().leading_zeros();
+        let mask = self.mask;
         core::hint::select_unpredictable(hash & mask < self.buckets.len(), hash & mask, hash & mask >> 1)
     }
 
-    /// The node with this key and the link to the one before it in its chain.
-    #[inline]
-    fn find(&self, key: usize) -> Option<(usize, Link)> {
-        if self.len == 0 {
-            return None;
-        }
-        let (mut link, mut before) = (self.buckets[self.bucket(key)], 0);
+    /// The index of the node with this key, in its bucket.
+    #[inline(always)]
+    fn find_in(&self, bucket: usize, key: usize) -> Option<usize> {
+        let mut link = *self.buckets.get(bucket)?;
         loop {
-            let node = &self.nodes[link.checked_sub(1)? as usize];
-            if node.key == key {
-                return Some((link as usize - 1, before));
+            let index = link.checked_sub(1)? as usize;
+            if self.nodes[index].key == key {
+                return Some(index);
             }
-            (link, before) = (node.next, link);
+            link = self.nodes[index].next;
         }
     }
 
+    #[inline(always)]
+    fn find(&self, key: usize) -> Option<usize> {
+        self.find_in(self.bucket(key), key)
+    }
+
     pub fn get(&self, key: usize) -> Option<V> {
-        self.find(key).map(|(index, _)| self.nodes[index].value)
+        self.find(key).map(|index| self.nodes[index].value)
+    }
+
+    /// An entry's value, to be changed. The entry becomes unsettled.
+    #[inline(always)]
+    pub fn touch(&mut self, key: usize) -> Option<&mut V> {
+        if key != self.last.0 || key == 0 {
+            self.last = (key, self.find(key)?);
+        }
+        Some(self.touch_at(self.last.1))
+    }
+
+    #[inline(always)]
+    fn touch_at(&mut self, index: usize) -> &mut V {
+        self.flags[index / 64].unsettled |= 1 << (index % 64);
+        &mut self.nodes[index].value
     }
 
     /// Adds or replaces an entry, unsettled. Returns the value that it had.
     #[inline(always)]
     pub fn insert(&mut self, key: usize, value: V) -> Result<Option<V>, OutOfMemory> {
-        if let Some((index, _)) = self.find(key) {
-            self.flags[index / 64].unsettled |= 1 << (index % 64);
-            return Ok(Some(core::mem::replace(&mut self.nodes[index].value, value)));
+        let mut bucket = self.bucket(key);
+        if let Some(index) = self.find_in(bucket, key) {
+            return Ok(Some(core::mem::replace(self.touch_at(index), value)));
         }
-        if 2 * self.len >= self.buckets.len() {
-            self.add_bucket()?;
-            self.add_bucket()?;
-        }
-        while self.flags.get(self.first_vacancy).is_some_and(|flags| flags.occupied == u64::MAX) {
-            self.first_vacancy += 1;
-        }
-        if self.first_vacancy == self.flags.len() {
-            let count = Link::try_from(64 * self.flags.len() + 64).map_err(|_| OutOfMemory)?;
-            self.nodes.extend_to(count as usize, Node { key, next: 0, value })?;
-            self.flags.push(Flags::default())?;
+        let is_full = self.flags.get(self.first_vacancy).is_none_or(|flags| flags.occupied == u64::MAX);
+        if is_full {
+            self.make_room(key, value)?;
+            bucket = self.bucket(key);
         }
         let flags = &mut self.flags[self.first_vacancy];
-        let bit = flags.occupied.trailing_ones();
-        flags.occupied |= 1 << bit;
-        flags.unsettled |= 1 << bit;
-        let index = 64 * self.first_vacancy + bit as usize;
-        self.nodes[index] = Node { key, next: 0, value };
-        self.chain(index);
+        let bit = !flags.occupied & (flags.occupied + 1);
+        flags.occupied |= bit;
+        flags.unsettled |= bit;
+        let index = 64 * self.first_vacancy + bit.trailing_zeros() as usize;
+        (self.nodes[index].key, self.nodes[index].value) = (key, value);
+        self.chain(index, bucket);
         self.len += 1;
         Ok(None)
     }
 
-    #[inline]
-    fn chain(&mut self, index: usize) {
-        let bucket = self.bucket(self.nodes[index].key);
-        self.nodes[index].next = core::mem::replace(&mut self.buckets[bucket], index as Link + 1);
+    /// Finds the first vacant node, or adds nodes and two buckets for each. They are copies of any entry.
+    #[inline(never)]
+    fn make_room(&mut self, key: usize, value: V) -> Result<(), OutOfMemory> {
+        while self.flags.get(self.first_vacancy).is_some_and(|flags| flags.occupied == u64::MAX) {
+            self.first_vacancy += 1;
+        }
+        if self.first_vacancy == self.flags.len() {
+            let count = Some(64 * self.flags.len() + 64).filter(|count| 2 * count <= BUCKET as usize);
+            let count = count.ok_or(OutOfMemory)?;
+            self.nodes.extend_to(count, Node { key, next: 0, before: 0, value })?;
+            (self.buckets.len()..2 * count).try_for_each(|_| self.add_bucket())?;
+            self.flags.push(Flags::default())?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn chain(&mut self, index: usize, bucket: usize) {
+        let next = core::mem::replace(&mut self.buckets[bucket], index as Link + 1);
+        (self.nodes[index].next, self.nodes[index].before) = (next, bucket as u32 | BUCKET);
+        if let Some(next) = next.checked_sub(1) {
+            self.nodes[next as usize].before = index as u32;
+        }
     }
 
     /// Splits the bucket whose keys the new one shares.
-    #[inline(never)]
     fn add_bucket(&mut self) -> Result<(), OutOfMemory> {
         let new = self.buckets.len();
         self.buckets.push(0)?;
+        self.mask = usize::MAX >> self.buckets.len().leading_zeros();
         let mut link =
             new.checked_ilog2().map_or(0, |top| core::mem::take(&mut self.buckets[new ^ 1 << top]));
         while let Some(index) = link.checked_sub(1) {
             link = self.nodes[index as usize].next;
-            self.chain(index as usize);
+            self.chain(index as usize, self.bucket(self.nodes[index as usize].key));
         }
         Ok(())
     }
 
     #[inline]
     pub fn remove(&mut self, key: usize) -> Option<V> {
-        let (index, before) = self.find(key)?;
-        let Node { next, value, .. } = self.nodes[index];
-        match before.checked_sub(1) {
-            Some(before) => self.nodes[before as usize].next = next,
-            None => {
-                let bucket = self.bucket(key);
-                self.buckets[bucket] = next;
-            }
+        let index = self.find(key)?;
+        self.unchain(index);
+        self.vacate(index / 64, 1 << (index % 64), 1);
+        Some(self.nodes[index].value)
+    }
+
+    #[inline(always)]
+    fn unchain(&mut self, index: usize) {
+        let Node { next, before, .. } = self.nodes[index];
+        match before.checked_sub(BUCKET) {
+            Some(bucket) => self.buckets[bucket as usize] = next,
+            None => self.nodes[before as usize].next = next,
         }
-        let flags = &mut self.flags[index / 64];
-        flags.occupied &= !(1 << (index % 64));
-        flags.unsettled &= flags.occupied;
-        self.first_vacancy = self.first_vacancy.min(index / 64);
-        self.len -= 1;
-        Some(value)
+        if let Some(next) = next.checked_sub(1) {
+            self.nodes[next as usize].before = before;
+        }
+    }
+
+    /// Frees `count` unchained nodes, which are `bits` of one word of flags.
+    #[inline(always)]
+    fn vacate(&mut self, word: usize, bits: u64, count: usize) {
+        let flags = &mut self.flags[word];
+        flags.occupied &= !bits;
+        flags.unsettled &= !bits;
+        self.first_vacancy = self.first_vacancy.min(word);
+        self.len -= count;
+        self.last.0 = 0;
     }
 
     /// Makes every entry unsettled, as a full collection must.
@@ -156,7 +215,7 @@ impl<V: Copy> Table<V> {
 
     /// Judges all unsettled entries.
     #[inline]
-    pub fn review(&mut self, judge: impl FnMut(usize, V) -> Verdict) {
+    pub fn review(&mut self, judge: impl FnMut(usize, &mut V) -> Verdict) {
         self.review_some(&mut 0, usize::MAX, judge);
     }
 
@@ -166,21 +225,26 @@ impl<V: Copy> Table<V> {
         &mut self,
         cursor: &mut usize,
         most: usize,
-        mut judge: impl FnMut(usize, V) -> Verdict,
+        mut judge: impl FnMut(usize, &mut V) -> Verdict,
     ) -> bool {
         let mut seen = 0;
         while *cursor < self.flags.len() && seen < most {
-            let mut bits = self.flags[*cursor].unsettled;
-            seen += bits.count_ones() as usize;
-            while bits != 0 {
-                let bit = bits.trailing_zeros();
-                bits &= bits - 1;
-                let Node { key, value, .. } = self.nodes[64 * *cursor + bit as usize];
-                match judge(key, value) {
-                    Verdict::Settle => self.flags[*cursor].unsettled &= !(1 << bit),
+            let (mut settled, mut removed) = (0, 0u64);
+            for bit in set_bits(self.flags[*cursor].unsettled) {
+                let node = &mut self.nodes[64 * *cursor + bit];
+                match judge(node.key, &mut node.value) {
+                    Verdict::Settle => settled |= 1 << bit,
                     Verdict::Leave => {}
-                    Verdict::Remove => drop(self.remove(key)),
+                    Verdict::Remove => {
+                        self.unchain(64 * *cursor + bit);
+                        removed |= 1 << bit;
+                    }
                 }
+                seen += 1;
+            }
+            self.flags[*cursor].unsettled &= !settled;
+            if removed != 0 {
+                self.vacate(*cursor, removed, removed.count_ones() as usize);
             }
             *cursor += 1;
         }
@@ -219,7 +283,7 @@ mod tests {
             if step % 1000 == 999 {
                 let verdict = |value: usize| [Verdict::Settle, Verdict::Leave, Verdict::Remove][value % 3];
                 let mut seen = BTreeMap::new();
-                table.review(|key, value| {
+                table.review(|key, &mut value| {
                     seen.insert(key, (value, false));
                     verdict(value)
                 });

@@ -40,7 +40,7 @@ impl Targets {
     /// Clears the links to the freed objects, and frees them. Marking must be complete.
     pub(super) fn release(&mut self, heap: &mut Heap, links: &mut Links) {
         let mut any = false;
-        self.0.review(|start, freed| {
+        self.0.review(|start, &mut freed| {
             any |= freed;
             Object::at(start)
                 .filter(|_| freed)

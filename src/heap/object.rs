@@ -150,7 +150,9 @@ impl Object {
     /// Gives its span a flag, which stays for the span's life.
     #[inline]
     pub fn set_flag(self, flag: u16) {
-        Self::set_flag_at(self.start, flag);
+        if !self.has_flag(flag) {
+            Self::set_flag_at(self.start, flag);
+        }
     }
 
     /// The same for the span that contains `address`, if there is one.
@@ -159,12 +161,14 @@ impl Object {
         if let Some(page) = Self::page_at(address)
             && page.tag.load(Relaxed) & (Page::IN_USE | flag) == Page::IN_USE
         {
-            let first = page.first();
-            for page in
-                (first..first + SPACE.span(first).pages.load(Relaxed) as usize).map(|index| SPACE.page(index))
-            {
-                page.tag.store(page.tag.load(Relaxed) | flag, Relaxed);
-            }
+            Self::flag_span(page.first(), flag);
+        }
+    }
+
+    #[cold]
+    fn flag_span(first: usize, flag: u16) {
+        for page in super::Heap::pages_of(first).map(|index| SPACE.page(index)) {
+            page.tag.store(page.tag.load(Relaxed) | flag, Relaxed);
         }
     }
 

@@ -9,7 +9,7 @@ use crate::heap::entry::Entry;
 use crate::heap::sets::set_bits;
 use crate::heap::space::{PageTable, SPACE};
 use crate::heap::state::Colour;
-use crate::sys::arch;
+use crate::sys::arch::{self, Window};
 use core::mem::MaybeUninit;
 use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
@@ -24,10 +24,18 @@ pub struct Found {
     pub entry: Entry,
 }
 
+impl Found {
+    #[inline(always)]
+    pub(super) fn set(self, colour: Colour) {
+        self.state.store(colour.state(), Relaxed);
+    }
+}
+
 /// What a lookup needs, in registers.
 #[derive(Clone, Copy)]
 pub struct Lookup {
     table: PageTable,
+    window: Window,
     marked: u8,
     unmarked: u8,
 }
@@ -35,7 +43,12 @@ pub struct Lookup {
 impl Lookup {
     #[inline(always)]
     pub fn new(colour: Colour) -> Self {
-        Self { table: SPACE.table(), marked: colour.state(), unmarked: colour.unmarked() }
+        Self {
+            table: SPACE.table(),
+            window: SPACE.window(),
+            marked: colour.state(),
+            unmarked: colour.unmarked(),
+        }
     }
 
     /// The slot that `offset` lies in, in use or not.
@@ -59,6 +72,24 @@ impl Lookup {
     #[inline(always)]
     fn is_unmarked(self, found: Found) -> bool {
         found.state.load(Relaxed) & self.unmarked != 0
+    }
+
+    /// The unmarked object that `address` lies in, if it does. The caller holds the lock.
+    #[inline(always)]
+    pub fn dying(self, address: usize) -> Option<Found> {
+        let offset =
+            Some(address.wrapping_sub(self.window.base)).filter(|&offset| offset < self.window.len)?;
+        // SAFETY: the offset lies in the heap.
+        unsafe {
+            Some(self.find(offset)).filter(|&found| {
+                self.is_unmarked(found) && self.table.page(offset >> PAGE_SHIFT).tag.load(Relaxed) != 0
+            })
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_dying(self, address: usize) -> bool {
+        self.dying(address).is_some()
     }
 
     /// Marks the slot that `offset` lies in, if it is unmarked and such a pointer counts. Returns whether it did.

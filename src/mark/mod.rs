@@ -6,6 +6,7 @@ pub mod interior;
 mod lookup;
 mod marker;
 
+pub use lookup::Lookup;
 pub use marker::LOOKUP_WORK;
 
 use crate::heap::entry::Entry;
@@ -18,6 +19,7 @@ use crate::sys::memory::OutOfMemory;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use crew::Crew;
+use lookup::Found;
 use marker::Marker;
 
 /// A budget of work that never runs out. Only such marking is parallel.
@@ -72,6 +74,22 @@ impl Markers {
         if let Some(entry) = object.entry() {
             self.leader.push(entry);
         }
+    }
+
+    /// Marks what a [`Lookup`] found, and remembers to `trace` it if that is still to do.
+    #[inline]
+    pub fn keep_found(&mut self, found: Found, trace: bool) {
+        found.set(self.leader.colour);
+        if trace && !found.entry.is_leaf() {
+            self.leader.push(found.entry);
+        }
+    }
+
+    /// Remembers to trace an object that stays unmarked. Returns false if that takes a [`Markers::tracer`].
+    #[inline]
+    pub fn trace_only(&mut self, found: Found) -> bool {
+        // After an overflow, only marked objects are found again.
+        found.entry.is_leaf() || (!found.entry.is_special() && self.leader.stack.push(found.entry).is_ok())
     }
 
     /// Traces for about `budget`. Returns whether everything reachable is now marked.

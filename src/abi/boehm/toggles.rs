@@ -2,9 +2,9 @@
 
 use super::variables::variables;
 use super::{NO_MEMORY, SUCCESS, start};
-use crate::collect::links::is_dying;
 use crate::heap::state::Colour;
 use crate::heap::tracer::Tracer;
+use crate::mark::Lookup;
 use crate::sys::array::Array;
 use crate::sys::lock::Lock;
 use core::ffi::c_int;
@@ -40,7 +40,7 @@ pub fn trace(tracer: &mut Tracer) {
 }
 
 pub fn forget_dead(colour: Colour) {
-    TOGGLES.lock().retain(|toggle| !is_dying(toggle.object, colour));
+    TOGGLES.lock().retain(|toggle| !Lookup::new(colour).is_dying(toggle.object));
 }
 
 #[unsafe(no_mangle)]
