@@ -94,21 +94,16 @@ fn portion(collector: &Collector, bin: Bin, ceiling: usize) -> Portion {
 }
 
 fn allocate_large(kind: Kind, bytes: usize, alignment: usize, zeroed: bool) -> Option<NonNull<u8>> {
-    // SAFETY: only parts of the new object are passed.
-    let clear =
-        |range: core::ops::Range<usize>| unsafe { (range.start as *mut u8).write_bytes(0, range.len()) };
     let (start, dirty) = obtain(bytes, |collector, thread, ceiling| {
         let (start, dirty) = collector.heap.allocate_large(kind, bytes, alignment, ceiling)?;
         thread.cache.count_bypass();
-        if zeroed && kind.traits().has_tracing_function() {
-            clear(dirty);
-            return Ok((start, 0..0));
-        }
+        let mut dirty = zeroed.then_some(dirty);
+        // SAFETY: the object is ours.
+        dirty.take_if(|_| kind.traits().has_tracing_function()).inspect(|dirty| unsafe { dirty.clear() });
         Ok((start, dirty))
     })?;
-    if zeroed && !dirty.is_empty() {
-        clear(dirty);
-    }
+    // SAFETY: as above.
+    dirty.inspect(|dirty| unsafe { dirty.clear() });
     NonNull::new(start as *mut u8)
 }
 

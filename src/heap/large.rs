@@ -5,18 +5,42 @@ use super::sets::Set;
 use super::space::{Page, SPACE};
 use super::usage::USAGE;
 use super::{Bin, Class, GRANULE, Heap, Kind, Object, PAGE, Shortage, state};
+use crate::sys::arch;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
+/// A heap of this size is beyond a processor's caches, so what a sweep has freed is in none of them.
+const UNCACHED_HEAP: usize = 64 << 20;
+
+/// The part of a new object that may not be zero.
+pub struct Dirty {
+    range: Range<usize>,
+    is_uncached: bool,
+}
+
+impl Dirty {
+    /// # Safety
+    /// The object must be the caller's.
+    pub unsafe fn clear(&self) {
+        // SAFETY: the caller's promise, and objects are whole granules.
+        unsafe {
+            match self.is_uncached {
+                true => arch::clear_uncached(self.range.clone()),
+                false => (self.range.start as *mut u8).write_bytes(0, self.range.len()),
+            }
+        }
+    }
+}
+
 impl Heap {
-    /// Returns the object's address, and the part of it that may not be zero.
+    /// Returns the object's address, and what to clear if it is to be zero.
     pub fn allocate_large(
         &mut self,
         kind: Kind,
         bytes: usize,
         alignment: usize,
         ceiling: usize,
-    ) -> Result<(usize, Range<usize>), Shortage> {
+    ) -> Result<(usize, Dirty), Shortage> {
         let bytes = bytes.max(1).checked_next_multiple_of(GRANULE).ok_or(Shortage::Exhausted)?;
         let (count, scanned) = (bytes.div_ceil(PAGE), kind.traits().holds_pointers());
         let (pages, used) =
@@ -29,7 +53,8 @@ impl Heap {
         self.pages.sets.insert(Set::Young, first..first + 1);
         USAGE.take(kind, 1, bytes);
         let (start, used) = (SPACE.address(first), SPACE.addresses(used));
-        Ok((start, used.start..used.end.min(start + bytes)))
+        let is_uncached = USAGE.resident_pages.get() * PAGE >= UNCACHED_HEAP && !self.has_fresh_frees;
+        Ok((start, Dirty { range: used.start..used.end.min(start + bytes), is_uncached }))
     }
 
     /// Changes the size of a large object where it lies, if the pages after it allow.

@@ -58,6 +58,8 @@ pub struct Heap {
     pub has_collected_objects: bool,
     /// While the verifier is on: where pointers may dangle. Explicit frees are added here.
     pub dangling: Option<granules::Granules>,
+    /// Whether the program has freed a large object since the last sweep began.
+    has_fresh_frees: bool,
     states: StatePool,
     /// For each bin, the first page of the first span in its ring, or zero.
     rings: Array<u32>,
@@ -73,6 +75,7 @@ impl Heap {
             has_tracing_functions: false,
             has_collected_objects: false,
             dangling: None,
+            has_fresh_frees: false,
             states: StatePool::new(),
             rings: Array::new(),
             disclaimers: [None; KINDS],
@@ -136,6 +139,7 @@ impl Heap {
     /// Frees an object that the program has given up.
     #[inline(always)]
     pub fn free(&mut self, object: Object) {
+        self.has_fresh_frees |= object.is_large();
         self.free_run(object, 1);
     }
 

@@ -55,6 +55,7 @@ impl Heap {
     /// Starts a sweep of everything, or of the spans that hold new objects.
     pub fn start_sweep(&mut self, full: bool, scarce: bool) {
         self.pages.reset_lanes();
+        self.has_fresh_frees = false;
         let sets = &mut self.pages.sets;
         sets.assign(Set::Unswept, |group| if full { u64::MAX } else { group[Set::Young] });
         sets.assign(Set::Young, |_| 0);

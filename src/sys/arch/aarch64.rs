@@ -162,6 +162,15 @@ pub fn prefetch_for_later(address: usize) {
     unsafe { asm!("prfm pstl2keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags)) }
 }
 
+/// Zeroes whole granules that no cache holds. Here `memset` has an instruction that does not read them first.
+///
+/// # Safety
+/// They must be the caller's.
+pub unsafe fn clear_uncached(range: core::ops::Range<usize>) {
+    // SAFETY: the caller's promise.
+    unsafe { (range.start as *mut u8).write_bytes(0, range.len()) }
+}
+
 /// A bit for each byte that is zero.
 #[inline(always)]
 pub fn zero_bytes(bytes: &[u8; 16]) -> u16 {

@@ -181,6 +181,18 @@ pub fn prefetch_for_later(address: usize) {
     unsafe { _mm_prefetch::<_MM_HINT_T1>(address as *const i8) }
 }
 
+/// Zeroes whole granules that no cache holds, without reading them first.
+///
+/// # Safety
+/// They must be the caller's.
+pub unsafe fn clear_uncached(range: core::ops::Range<usize>) {
+    // SAFETY: the caller's promise; SSE2 is always there, and the fence orders the stores before any later ones.
+    unsafe {
+        range.step_by(16).for_each(|at| _mm_stream_si128(at as *mut __m128i, _mm_setzero_si128()));
+        _mm_sfence();
+    }
+}
+
 /// A bit for each byte that is zero.
 #[inline(always)]
 pub fn zero_bytes(bytes: &[u8; 16]) -> u16 {
@@ -225,6 +237,9 @@ const PACK: [__m256i; 16] = {
 
 /// Read from its start this selects four words of a load, and from one granule further two.
 const HALVES: [i64; 6] = [-1, -1, -1, -1, 0, 0];
+
+/// How far ahead to prefetch in a long range.
+const SCAN_AHEAD: usize = 2048;
 
 /// Four words at a time with AVX2.
 #[derive(Clone, Copy)]
@@ -312,6 +327,7 @@ impl Filter for VectorFilter {
                     at += 32;
                     continue;
                 }
+                [0, 64].into_iter().for_each(|line| prefetch(at + SCAN_AHEAD + line));
                 // Long ranges are mostly numbers and zeros: pass over sixteen such words with one test.
                 let (a, b, c, d) = (load(at), load(at + 32), load(at + 64), load(at + 96));
                 let any = _mm256_or_pd(
