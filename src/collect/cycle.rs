@@ -321,18 +321,19 @@ impl Collector {
             } else {
                 self.pacer.back_off();
             }
-        } else if self.writes.is_on() && self.pacer.has_backed_off() && !self.is_incremental() {
+        } else if self.writes.is_on() && self.pacer.has_given_up() && !self.is_incremental() {
             self.writes.abandon(&mut self.heap);
         }
     }
 
     fn plan(&mut self) {
-        let tracking = core::mem::take(&mut self.writes.faults) * FAULT_WORK
-            + core::mem::take(&mut self.writes.protections) * PROTECTION_WORK;
-        let (work, died_young, cycle) = (self.markers.work(), self.heap.died_young(), self.cycle());
+        let faults = core::mem::take(&mut self.writes.faults) * FAULT_WORK;
+        let watching_work = core::mem::take(&mut self.writes.protections) * PROTECTION_WORK;
+        let (work, died_young, sparse) = (self.markers.work(), self.heap.died_young(), self.heap.sparse());
+        let cycle = self.cycle();
         let freed = USAGE.reclaimed.get() - cycle.reclaimed;
         let live = cycle.used.saturating_sub(freed);
-        let work = if cycle.extent == Extent::Minor { work + tracking } else { work };
+        let work = if cycle.extent == Extent::Minor { work + faults } else { work };
         let outcome = Outcome {
             extent: cycle.extent,
             live,
@@ -341,7 +342,9 @@ impl Collector {
             allocated: cycle.allocated,
             freed,
             died_young,
+            sparse,
             work,
+            watching_work,
             finalization_work: cycle.finalization_work,
         };
         cycle.outcome = Some(outcome);

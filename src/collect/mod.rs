@@ -4,6 +4,7 @@ mod cycle;
 pub mod embedder;
 mod finalizer_map;
 pub mod finalizers;
+mod generations;
 pub mod links;
 mod lock;
 mod pacing;

@@ -1,15 +1,16 @@
-//! When to collect, how much of the heap, and how much memory to keep. This is arithmetic on counted
+//! When to collect, and how much memory to keep. This is arithmetic on counted
 //! work and never looks at a clock, so a program behaves the same on a busy machine.
 
 #![forbid(unsafe_code)]
 
+use super::generations::Streaks;
 use crate::heap::PAGE;
 use crate::heap::pages::REGION;
 use crate::heap::usage::USAGE;
 use crate::settings::Generations;
 use crate::sys::limits;
 
-const MIB: usize = 1 << 20;
+pub const MIB: usize = 1 << 20;
 /// Below this size the heap grows without collecting.
 const LEAST_HEAP: usize = 4 * MIB;
 /// A heap smaller than this does not ask how much memory it may have.
@@ -20,10 +21,10 @@ const POINTER_FREE_SHARE: f32 = 0.3;
 /// The first of those after a collection of a large heap that freed next to nothing.
 const GROWING_SHARE: f32 = 0.8;
 const LARGE_HEAP: usize = 64 * MIB;
-/// The most minor collections in a row, which bounds how long old garbage waits.
-const MOST_MINORS: usize = 24;
-/// Generations are not tried while a full collection takes less work than this.
-const LEAST_WORK_FOR_GENERATIONS: usize = 4 * MIB;
+/// Where objects are small, collections are dear, and in a steady state they get more room: this times the
+/// geometric mean of the work and the live bytes, up to a share of those.
+const WORK_SHARE: f32 = 0.42;
+const MOST_SHARE: f32 = 1.0;
 
 /// How much of the heap a collection covers.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -46,17 +47,20 @@ pub struct Outcome {
     /// Bytes freed, and those of them that were new.
     pub freed: usize,
     pub died_young: usize,
+    /// Scanned bytes that survived in spans with room, which every minor collection would trace again.
+    pub sparse: usize,
     pub work: usize,
+    /// Further work that went into putting pages under watch.
+    pub watching_work: usize,
     /// The part of the work that went into objects which only await their finalizers.
     pub finalization_work: usize,
 }
 
-/// The minor collections since the last full one.
-#[derive(Clone, Copy)]
-struct Streak {
-    count: usize,
-    work: usize,
-    allocated: usize,
+impl Outcome {
+    /// The share of the new bytes that survived.
+    pub fn survival(&self) -> f32 {
+        (1.0 - rate(self.died_young, self.allocated)).max(0.0)
+    }
 }
 
 pub struct Pacer {
@@ -73,18 +77,12 @@ pub struct Pacer {
     budget: usize,
     /// The resident pages after the last collection.
     resident: usize,
-    /// The last full collection's live bytes, budget and work.
+    /// The last full collection's live bytes and budget.
     full_live: usize,
     full_budget: usize,
-    pub full_work: usize,
     /// The last minor collection's work.
     pub minor_work: usize,
-    most_die_young: bool,
-    streak: Streak,
-    /// How many full collections to wait before generations are tried again, and how many the next time.
-    wait: usize,
-    penalty: usize,
-    work_at_back_off: usize,
+    pub streaks: Streaks,
     /// The bytes worth keeping resident after each of the last few full collections.
     wanted: [usize; 3],
     /// The size that the heap should stay within if it can, and the size at which to ask for that again.
@@ -105,13 +103,8 @@ impl Pacer {
             budget: MIB,
             full_live: 0,
             full_budget: MIB,
-            full_work: 0,
             minor_work: usize::MAX,
-            streak: Streak { count: 0, work: 0, allocated: 0 },
-            most_die_young: false,
-            wait: 0,
-            penalty: 2,
-            work_at_back_off: 0,
+            streaks: Streaks::new(),
             wanted: [0; 3],
             quota: usize::MAX,
             next_look: FIRST_LOOK,
@@ -191,7 +184,7 @@ impl Pacer {
         self.next = match self.generations {
             Generations::Off => Extent::Full,
             Generations::WhereTheyPay => self.next,
-            Generations::Always if self.streak.count < 7 => Extent::Minor,
+            Generations::Always if self.streaks.minors < 7 => Extent::Minor,
             Generations::Always => Extent::Full,
         };
     }
@@ -203,56 +196,46 @@ impl Pacer {
         let share = if is_growing { GROWING_SHARE } else { SCANNED_SHARE };
         let room = share * (outcome.scanned + outcome.roots) as f32
             + POINTER_FREE_SHARE * (outcome.live - outcome.scanned) as f32;
-        let lasting = 1.0 - rate(outcome.finalization_work, outcome.work);
-        self.budget = ((room * lasting * self.percent as f32 / 100.0) as usize).max(MIB / 2);
+        let scale = (1.0 - rate(outcome.finalization_work, outcome.work)) * self.percent as f32 / 100.0;
+        self.budget = ((room * scale) as usize).max(MIB / 2);
 
-        let streak = core::mem::replace(&mut self.streak, Streak { count: 0, work: 0, allocated: 0 });
-        // A collection that comes hard on the heels of another says little about how objects live.
         let is_telling = outcome.allocated > self.full_budget / 8;
-        if is_telling && streak.count > 0 {
-            let with_minors = rate(streak.work + outcome.work, streak.allocated + outcome.allocated);
-            let room = self.budget.max((USAGE.resident_pages.get() * PAGE).saturating_sub(outcome.live));
-            if with_minors > 0.9 * rate(outcome.work, room) {
-                self.back_off();
-            } else {
-                self.penalty = 2;
-            }
+        let (next, work) =
+            self.streaks.after_full(&outcome, self.room_with_idle_pages(outcome.live), is_telling);
+        if outcome.freed >= outcome.allocated / 2 {
+            let room =
+                (WORK_SHARE * (work * outcome.live as f32).sqrt()).min(MOST_SHARE * outcome.live as f32);
+            self.budget = self.budget.max((room * scale) as usize);
         }
-        // What did not pay on a small heap may on a larger one.
-        self.wait = if outcome.work > 2 * self.work_at_back_off { 0 } else { self.wait.saturating_sub(1) };
-        if is_telling {
-            self.most_die_young = outcome.died_young > outcome.allocated / 2;
-        }
-        let promising = self.wait == 0 && self.most_die_young && outcome.work >= LEAST_WORK_FOR_GENERATIONS;
-        self.next = if promising { Extent::Minor } else { Extent::Full };
-        (self.full_live, self.full_budget, self.full_work) = (outcome.live, self.budget, outcome.work);
+        (self.next, self.full_live, self.full_budget) = (next, outcome.live, self.budget);
         self.wanted.rotate_right(1);
         self.wanted[0] = 2 * (outcome.live + self.budget) + 32 * MIB;
     }
 
     fn plan_after_minor(&mut self, outcome: Outcome) {
         self.minor_work = outcome.work;
-        self.streak.count += 1;
-        self.streak.work += outcome.work;
-        self.streak.allocated += outcome.allocated;
-        let room = self.full_budget.max((USAGE.resident_pages.get() * PAGE).saturating_sub(self.full_live));
         let promoted = outcome.live.saturating_sub(self.full_live);
         self.budget = self.full_budget.saturating_sub(promoted).max(self.full_budget / 4);
-        let too_dear = rate(outcome.work, outcome.allocated) > rate(self.full_work, room);
-        if too_dear || promoted > room / 3 * 2 || self.streak.count >= MOST_MINORS {
+        self.next = self.streaks.after_minor(&outcome, self.room_with_idle_pages(outcome.live));
+        if promoted > self.full_budget.max(self.room_with_idle_pages(self.full_live)) / 4 * 3 {
             self.next = Extent::Full;
         }
     }
 
-    /// Gives up on generations for longer each time.
-    pub fn back_off(&mut self) {
-        self.work_at_back_off = self.full_work;
-        (self.wait, self.penalty, self.next) = (self.penalty + 1, (3 * self.penalty).min(64), Extent::Full);
+    /// The budget, or what the resident pages have beyond `live` bytes if that is more.
+    fn room_with_idle_pages(&self, live: usize) -> usize {
+        self.budget.max((self.resident * PAGE).saturating_sub(live))
     }
 
-    /// Whether generations are not going to be tried soon.
-    pub fn has_backed_off(&self) -> bool {
-        self.wait > 0 && self.generations != Generations::Always
+    /// Gives up on generations for longer each time.
+    pub fn back_off(&mut self) {
+        self.streaks.back_off();
+        self.next = Extent::Full;
+    }
+
+    /// Whether the last full collection chose not to begin a streak.
+    pub fn has_given_up(&self) -> bool {
+        self.next == Extent::Full && self.streaks.minors == 0 && self.generations != Generations::Always
     }
 
     /// How many pages to keep resident: enough for the last few collections' needs, or only for the last.
@@ -271,6 +254,6 @@ impl Pacer {
 }
 
 /// Work for each byte allocated.
-fn rate(work: usize, allocated: usize) -> f32 {
+pub fn rate(work: usize, allocated: usize) -> f32 {
     work as f32 / allocated.max(1) as f32
 }

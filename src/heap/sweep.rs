@@ -24,11 +24,12 @@ pub(super) struct Progress {
     /// How many more resident pages may be blacklisted, so that the list cannot inflate the heap.
     blacklist_room: usize,
     died_young: usize,
+    sparse: usize,
 }
 
 impl Progress {
     pub const fn new() -> Self {
-        Self { next: 0, scarce: false, blacklist_room: 0, died_young: 0 }
+        Self { next: 0, scarce: false, blacklist_room: 0, died_young: 0, sparse: 0 }
     }
 }
 
@@ -59,13 +60,23 @@ impl Heap {
         let sets = &mut self.pages.sets;
         sets.assign(Set::Unswept, |group| if full { u64::MAX } else { group[Set::Young] });
         sets.assign(Set::Young, |_| 0);
-        self.sweep =
-            Progress { next: 1, scarce, blacklist_room: 64 + USAGE.span_pages.get() / 8, died_young: 0 };
+        self.sweep = Progress {
+            next: 1,
+            scarce,
+            blacklist_room: 64 + USAGE.span_pages.get() / 8,
+            died_young: 0,
+            sparse: 0,
+        };
     }
 
     /// How many of the bytes that the last sweep freed had never survived a collection.
     pub fn died_young(&self) -> usize {
         self.sweep.died_young
+    }
+
+    /// How many of the bytes that it kept may hold pointers, and lie in spans that will be allocated from.
+    pub fn sparse(&self) -> usize {
+        self.sweep.sparse
     }
 
     /// Sweeps up to `most` spans, and returns whether that was all.
@@ -118,5 +129,8 @@ impl Heap {
         USAGE.give(&USAGE.reclaimed, kind, freed, freed * span.bytes.load(Relaxed));
         self.pages.sets.remove(Set::Unswept, Self::pages_of(first));
         self.set_used(first, kept, self.sweep.scarce);
+        if kept > 0 && !Self::is_dense(first) && kind.traits().holds_pointers() {
+            self.sweep.sparse += kept * span.bytes.load(Relaxed);
+        }
     }
 }

@@ -87,7 +87,17 @@ impl Marker {
     }
 
     /// Pushes whole granules of the heap.
+    #[inline(always)]
     pub(super) fn push_range(&mut self, range: Range<usize>) {
+        if (1..=PIECE).contains(&range.len()) && self.stack.spare() > 0 {
+            self.push(Entry::plain(range.start - SPACE.address(0), range.len()));
+        } else {
+            self.push_pieces(range);
+        }
+    }
+
+    #[inline(never)]
+    fn push_pieces(&mut self, range: Range<usize>) {
         for start in range.clone().step_by(PIECE) {
             let bytes = PIECE.min(range.end - start);
             if self.stack.spare() > 0 || (!self.overflowed && self.stack.reserve(1).is_ok()) {

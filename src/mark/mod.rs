@@ -12,7 +12,7 @@ pub use marker::LOOKUP_WORK;
 use crate::heap::entry::Entry;
 use crate::heap::sets::Set;
 use crate::heap::space::SPACE;
-use crate::heap::state::Colour;
+use crate::heap::state::{self, Colour};
 use crate::heap::tracer::Tracer;
 use crate::heap::{Class, Heap, Object};
 use crate::sys::memory::OutOfMemory;
@@ -142,25 +142,19 @@ impl Markers {
         let (class, size) = (page.bin().class(), SPACE.span(first).bytes.load(Relaxed));
         let by_function = !matches!(page.bin().kind().traits().tracing, crate::heap::kind::Tracing::Words);
         let end = (range.end - span_start).div_ceil(size).min(class.slots());
-        let states = &heap.states_of(first).as_flattened()[..end];
-        let marked = self.leader.colour.state();
-        let mut slot = (range.start - span_start) / size;
-        self.leader.work += 2 * LOOKUP_WORK + end.saturating_sub(slot);
-        while let Some(skipped) = states.get(slot..).and_then(|rest| memchr::memchr(marked, rest)) {
-            slot += skipped;
-            let run = if by_function {
-                1
-            } else {
-                states[slot..].iter().take_while(|&&state| state == marked).count()
-            };
-            let (start, end) = (span_start + slot * size, span_start + (slot + run) * size);
+        let slots = (range.start - span_start) / size..end;
+        self.leader.work += 2 * LOOKUP_WORK + slots.len();
+        state::for_each_marked_run(heap.states_of(first), slots, self.leader.colour, |run| {
+            let run = span_start + run.start * size..span_start + run.end * size;
+            self.leader.work += LOOKUP_WORK;
             if !by_function {
-                let part = start.max(range.start)..end.min(range.end);
-                self.leader.push_range(part);
-            } else if class != Class::LARGE || core::mem::replace(&mut self.last_rescanned, start) != start {
-                self.leader.push(Entry::special(start - SPACE.address(0)));
+                return self.leader.push_range(run.start.max(range.start)..run.end.min(range.end));
             }
-            slot += run;
-        }
+            for start in run.step_by(size) {
+                if class != Class::LARGE || core::mem::replace(&mut self.last_rescanned, start) != start {
+                    self.leader.push(Entry::special(start - SPACE.address(0)));
+                }
+            }
+        });
     }
 }

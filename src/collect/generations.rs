@@ -1,0 +1,160 @@
+//! Whether the next collection is to be a minor one. The aim is the least work for each byte allocated.
+//!
+//! A *streak* is a full collection and the minor ones after it. Each of those is cheap, but what survives it takes
+//! room until the streak ends. So a streak begins only if an estimate says that it will pay, and ends when the
+//! next minor collection would raise its average. If it has not paid after all, the next try waits longer.
+
+#![forbid(unsafe_code)]
+
+use super::pacing::{Extent, MIB, Outcome, rate};
+
+/// The most minor collections in a row, which bounds how long old garbage waits.
+const MOST_MINORS: usize = 24;
+/// They are not tried while a full collection takes less work than this.
+const LEAST_WORK: usize = 4 * MIB;
+/// How much longer a minor collection takes for the same work, since helpers can share less of it.
+const MINOR_WEIGHT: f32 = 1.25;
+/// What it costs to trace a marked object again, as a share of tracing it first.
+const RETRACING: f32 = 0.6;
+/// The most that a streak may be expected to cost, and may turn out to, as shares of full collections' cost.
+const WORTH_A_TRY: f32 = 0.8;
+const WORTH_REPEATING: f32 = 0.9;
+
+pub struct Streaks {
+    /// The last full collection's work, and that for each live byte.
+    pub full_work: usize,
+    density: f32,
+    /// The share of new bytes that survive their first collection.
+    survival: f32,
+    /// The minor collections since then: their number, their cost, and the bytes allocated before them.
+    pub minors: usize,
+    cost: f32,
+    allocated: usize,
+    /// How many full collections to wait before the next try, and how many the time after.
+    wait: usize,
+    penalty: usize,
+    work_at_back_off: usize,
+}
+
+impl Streaks {
+    pub const fn new() -> Self {
+        Self {
+            full_work: 0,
+            density: 0.0,
+            survival: 1.0,
+            minors: 0,
+            cost: 0.0,
+            allocated: 0,
+            wait: 0,
+            penalty: 2,
+            work_at_back_off: 0,
+        }
+    }
+
+    /// What should follow a full collection that has left `room`, and the work that each such room is then
+    /// expected to cost. A collection that came hard on the heels of another is not `telling` of how objects live.
+    pub fn after_full(&mut self, outcome: &Outcome, room: usize, telling: bool) -> (Extent, f32) {
+        let without_minors = rate(outcome.work, room);
+        if telling && self.minors > 0 {
+            let with_minors = (self.cost + outcome.work as f32) / (self.allocated + outcome.allocated) as f32;
+            if with_minors > WORTH_REPEATING * without_minors {
+                self.back_off();
+            } else {
+                self.penalty = 2;
+            }
+        } else if telling {
+            self.survival = outcome.survival();
+        }
+        // What did not pay on a small heap may on a larger one.
+        self.wait = if outcome.work > 2 * self.work_at_back_off { 0 } else { self.wait.saturating_sub(1) };
+        (self.full_work, self.density) = (outcome.work, rate(outcome.work, outcome.live));
+        (self.minors, self.cost, self.allocated) = (0, 0.0, 0);
+        let may_try = self.wait == 0 && outcome.work >= LEAST_WORK;
+        match may_try.then(|| self.best_rate(outcome, room)) {
+            Some(rate) if rate < WORTH_A_TRY * without_minors => (Extent::Minor, rate * room as f32),
+            _ => (Extent::Full, outcome.work as f32),
+        }
+    }
+
+    /// The cost for each byte of a streak of the best length, if the program writes to no old object.
+    fn best_rate(&self, full: &Outcome, room: usize) -> f32 {
+        let retraced = RETRACING * full.work as f32 * rate(full.sparse, full.scanned);
+        let fixed = retraced + (full.roots + full.scanned / 16) as f32;
+        let (mut room, mut cost) = (room as f32, full.work as f32);
+        let mut allocated = room;
+        let rates = (0..MOST_MINORS).map(|_| {
+            cost += MINOR_WEIGHT * (fixed + self.density * self.survival * room);
+            room *= 1.0 - self.survival;
+            allocated += room;
+            cost / allocated
+        });
+        rates.fold(f32::INFINITY, f32::min)
+    }
+
+    /// What should follow a minor collection that has left `room`.
+    pub fn after_minor(&mut self, outcome: &Outcome, room: usize) -> Extent {
+        if self.minors == 0 {
+            self.survival = outcome.survival();
+        }
+        self.minors += 1;
+        self.cost += MINOR_WEIGHT * outcome.work as f32 + outcome.watching_work as f32;
+        self.allocated += outcome.allocated;
+        let for_survivors = |allocated: usize| self.density * outcome.survival() * allocated as f32;
+        let next = MINOR_WEIGHT
+            * ((outcome.work as f32 - for_survivors(outcome.allocated)).max(0.0) + for_survivors(room));
+        let average = (self.cost + self.full_work as f32) / (self.allocated + room) as f32;
+        let pays = next < average * (1.0 - outcome.survival()) * room as f32;
+        if pays && self.minors < MOST_MINORS { Extent::Minor } else { Extent::Full }
+    }
+
+    /// Gives up for longer each time.
+    pub fn back_off(&mut self) {
+        self.work_at_back_off = self.full_work;
+        (self.wait, self.penalty) = (self.penalty + 1, (3 * self.penalty).min(64));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The extents of 60 collections of 32 MiB, with 20 MiB of room. `written` is work that no estimate foresees.
+    fn minors_among_60(survival: f32, sparse: usize, written: usize) -> usize {
+        const LIVE: usize = 32 * MIB;
+        let (mut streaks, mut extent, mut room) = (Streaks::new(), Extent::Full, 20 * MIB);
+        let steps = (0..60).map(|_| {
+            let survived = (room as f32 * survival) as usize;
+            let work = if extent == Extent::Full { 4 * LIVE } else { 4 * survived + 2 * sparse + written };
+            let (allocated, died_young) = (room, room - survived);
+            let outcome = Outcome {
+                extent,
+                live: LIVE,
+                scanned: LIVE,
+                roots: 0,
+                allocated,
+                freed: died_young,
+                died_young,
+                sparse,
+                work,
+                watching_work: 0,
+                finalization_work: 0,
+            };
+            room = if extent == Extent::Full { 20 * MIB } else { died_young };
+            extent = match extent {
+                Extent::Full => streaks.after_full(&outcome, room, true).0,
+                Extent::Minor => streaks.after_minor(&outcome, room),
+            };
+            outcome.extent
+        });
+        steps.filter(|&extent| extent == Extent::Minor).count()
+    }
+
+    #[test]
+    fn minor_collections_are_chosen_only_where_they_pay() {
+        assert_eq!(minors_among_60(0.0, 0, 0), 57, "nothing survives");
+        assert!((40..55).contains(&minors_among_60(0.2, 0, 0)), "survivors end streaks");
+        assert_eq!(minors_among_60(0.7, 0, 0), 0, "most survive");
+        assert_eq!(minors_among_60(0.3, 28 * MIB, 0), 0, "old objects lie among the new");
+        assert!((1..=5).contains(&minors_among_60(0.0, 0, 200 * MIB)), "old objects are written");
+    }
+}
