@@ -123,6 +123,7 @@ impl Collector {
             self.links.iter_mut().for_each(|links| links.0.unsettle());
         }
         self.markers.begin(self.heap.colour);
+        self.markers.crew.expected = self.pacer.last_work(extent).unwrap_or(0);
         self.cycle = Some(Cycle {
             extent,
             cause,

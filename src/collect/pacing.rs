@@ -81,8 +81,8 @@ pub struct Pacer {
     full_live: usize,
     full_budget: usize,
     /// The last minor collection's work.
-    pub minor_work: usize,
-    pub streaks: Streaks,
+    minor_work: Option<usize>,
+    streaks: Streaks,
     /// The bytes worth keeping resident after each of the last few full collections.
     wanted: [usize; 3],
     /// The size that the heap should stay within if it can, and the size at which to ask for that again.
@@ -103,12 +103,17 @@ impl Pacer {
             budget: MIB,
             full_live: 0,
             full_budget: MIB,
-            minor_work: usize::MAX,
+            minor_work: None,
             streaks: Streaks::new(),
             wanted: [0; 3],
             quota: usize::MAX,
             next_look: FIRST_LOOK,
         }
+    }
+
+    /// The work of the last collection of an extent.
+    pub fn last_work(&self, extent: Extent) -> Option<usize> {
+        if extent == Extent::Full { Some(self.streaks.full_work) } else { self.minor_work }
     }
 
     /// Net bytes allocated since the last collection.
@@ -213,7 +218,7 @@ impl Pacer {
     }
 
     fn plan_after_minor(&mut self, outcome: Outcome) {
-        self.minor_work = outcome.work;
+        self.minor_work = Some(outcome.work);
         let promoted = outcome.live.saturating_sub(self.full_live);
         self.budget = self.full_budget.saturating_sub(promoted).max(self.full_budget / 4);
         self.next = self.streaks.after_minor(&outcome, self.room_with_idle_pages(outcome.live));

@@ -51,9 +51,9 @@ impl Slices {
     pub fn new(extent: Extent, pacer: &Pacer) -> Self {
         let runway = pacer.room() / 4;
         // A pause that is bound to run out of budget would only be a longer slice.
-        let large =
-            2 * SLICE_WORK < if extent == Extent::Full { pacer.streaks.full_work } else { pacer.minor_work };
-        let work = if extent == Extent::Full { 2 * pacer.streaks.full_work } else { 2 * pacer.allocated() };
+        let last_work = pacer.last_work(extent);
+        let large = last_work.is_none_or(|work| work > 2 * SLICE_WORK);
+        let work = 2 * last_work.filter(|_| extent == Extent::Full).unwrap_or(pacer.allocated());
         let slices = work / SLICE_WORK + 4 * SPACE.page_count() / SLICE_PAGES + 8;
         Self {
             stage: if large { Stage::Clean { from: 0 } } else { Stage::Attempt },

@@ -2,7 +2,7 @@
 //!
 //! Each marker works on its own stack. While another is idle it moves its oldest entries, which lead to
 //! the most work, to a shared pool. Marking is over when all are idle and the pool is empty. Helpers are
-//! started only once a collection has proved long enough, and end with it.
+//! started only once a collection proves or promises to be long enough, and end with it.
 
 use super::marker::Marker;
 use crate::heap::entry::Entry;
@@ -111,7 +111,8 @@ impl Exchange {
 struct Hand {
     marker: Marker,
     thread: Helper,
-    /// Set by the helper when it is done with its marker.
+    /// Set by the helper when it runs, and when it is done with its marker.
+    begun: AtomicBool,
     finished: AtomicBool,
 }
 
@@ -119,6 +120,7 @@ extern "C" fn help(hand: *mut c_void) -> i32 {
     let hand = hand.cast::<Hand>();
     // SAFETY: the crew leaves the marker to this thread until `finished` is set.
     unsafe {
+        (*hand).begun.store(true, Relaxed);
         EXCHANGE.work(&mut (*hand).marker, false, |_| {});
         (*hand).finished.store(true, Release);
     }
@@ -133,16 +135,24 @@ pub struct Crew {
     /// The work that comes before the first helper; each further one waits twice as long. It grows when
     /// helpers come too late to be of use, as they do on a busy machine, where waiting for them costs much.
     head_start: usize,
+    /// The work that the collection is likely to take. Helpers that half of it would justify start at once.
+    pub expected: usize,
 }
 
 impl Crew {
     pub const fn new() -> Self {
         Self {
             hands: [const {
-                Hand { marker: Marker::new(), thread: Helper::new(), finished: AtomicBool::new(false) }
+                Hand {
+                    marker: Marker::new(),
+                    thread: Helper::new(),
+                    begun: AtomicBool::new(false),
+                    finished: AtomicBool::new(false),
+                }
             }; _],
             limit: 0,
             head_start: LEAST_HEAD_START,
+            expected: 0,
         }
     }
 
@@ -166,14 +176,23 @@ impl Crew {
     /// Entries that only the leader may trace end up on its stack again.
     pub fn drain(&mut self, leader: &mut Marker) {
         let began = leader.work;
-        let (mut started, mut most) = (0, None);
+        let expected = core::mem::take(&mut self.expected).saturating_sub(began) / 2;
+        let (mut started, mut most, mut late_at) = (0, None, usize::MAX);
         EXCHANGE.pool.lock().busy = 1;
         EXCHANGE.hungry.store(false, Relaxed);
         EXCHANGE.work(leader, true, |leader| {
-            let worthwhile = leader.work - began >= self.head_start << started && leader.stack.len() >= 4;
+            let done = leader.work - began;
+            if done > late_at {
+                late_at = usize::MAX;
+                self.hands[..started]
+                    .iter_mut()
+                    .filter(|hand| !hand.begun.load(Relaxed))
+                    .for_each(|hand| hand.thread.send_away());
+            }
+            let worthwhile = done.max(expected) >= self.head_start << started && leader.stack.len() >= 4;
             if worthwhile && started < *most.get_or_insert_with(|| self.helpers()) {
                 match self.hands[started].start(leader) {
-                    true => started += 1,
+                    true => (started, late_at) = (started + 1, done + LEAST_HEAD_START / 2),
                     false => most = Some(started),
                 }
             }
@@ -200,6 +219,7 @@ impl Hand {
     fn start(&mut self, leader: &Marker) -> bool {
         self.thread.join();
         (self.marker.colour, self.marker.is_helper) = (leader.colour, true);
+        self.begun.store(false, Relaxed);
         self.finished.store(false, Relaxed);
         let hand = (&raw mut *self).cast();
         // SAFETY: the crew stays in place, and marking uses no thread-local.

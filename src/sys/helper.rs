@@ -17,11 +17,13 @@ pub struct Helper {
     id: i32,
     /// The kernel clears this once the thread has left its stack.
     running: AtomicU32,
+    /// The processors that it inherited, once it has been kept off its creator's.
+    inherited: Option<libc::cpu_set_t>,
 }
 
 impl Helper {
     pub const fn new() -> Self {
-        Self { stack: 0, id: 0, running: AtomicU32::new(0) }
+        Self { stack: 0, id: 0, running: AtomicU32::new(0), inherited: None }
     }
 
     /// Starts `body(argument)`. Returns false if the system refuses.
@@ -42,11 +44,30 @@ impl Helper {
         }
         let _inherited = signal::Masked::all();
         self.running.store(1, Relaxed);
+        self.inherited = None;
         let top = (self.stack + STACK) as *mut c_void;
         // SAFETY: nothing else uses the stack, and the caller keeps `running` in place.
         let id = unsafe { libc::clone(body, top, THREAD, argument, 0usize, 0usize, self.running.as_ptr()) };
         self.id = id.max(0);
         id > 0
+    }
+
+    /// Keeps the helper off the caller's processor. The kernel may have queued it there, even with another one idle.
+    pub fn send_away(&mut self) {
+        if self.id == 0 || self.inherited.is_some() || super::write_watch::is_filtered() {
+            return;
+        }
+        // SAFETY: zeros are an empty set, each set has the size given, and the processor's number is within it.
+        unsafe {
+            let (mut set, mut own): (libc::cpu_set_t, u32) = (core::mem::zeroed(), u32::MAX);
+            libc::syscall(libc::SYS_getcpu, &raw mut own, 0usize, 0usize);
+            if own < libc::CPU_SETSIZE as u32 && libc::sched_getaffinity(0, size_of_val(&set), &mut set) == 0
+            {
+                self.inherited = Some(set);
+                libc::CPU_CLR(own as usize, &mut set);
+                libc::sched_setaffinity(self.id, size_of_val(&set), &set);
+            }
+        }
     }
 
     /// Waits until the kernel no longer counts the helper among the process's threads.
@@ -56,6 +77,8 @@ impl Helper {
             return;
         }
         while !super::lock::spin_until(|| self.running.load(Acquire) == 0) {
+            // SAFETY: the set has the size given. The caller's processor is about to fall idle.
+            self.inherited.take().map(|set| unsafe { libc::sched_setaffinity(id, size_of_val(&set), &set) });
             // SAFETY: the address is valid. The kernel's wake-up is not a private one.
             unsafe { libc::syscall(libc::SYS_futex, &self.running, libc::FUTEX_WAIT, 1, 0) };
         }

@@ -61,7 +61,7 @@ impl Drop for Exposed {
 }
 
 /// A filter may kill the process for a call that it does not expect, and cannot be asked beforehand.
-fn is_filtered() -> bool {
+pub(super) fn is_filtered() -> bool {
     // SAFETY: the call only reads a flag.
     unsafe { libc::prctl(libc::PR_GET_SECCOMP) != 0 }
 }

@@ -42,6 +42,8 @@ pub mod helper {
     pub struct Helper(Option<loom::thread::JoinHandle<i32>>);
 
     impl Helper {
+        pub fn send_away(&mut self) {}
+
         pub const fn new() -> Self {
             Self(None)
         }
