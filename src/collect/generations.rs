@@ -20,6 +20,10 @@ const RETRACING: f32 = 0.6;
 const WORTH_A_TRY: f32 = 0.8;
 const WORTH_REPEATING: f32 = 0.9;
 
+/// Watching splits huge pages, and joining them again costs about five times the scanned bytes. The first
+/// four collections should save that.
+const SET_UP: f32 = 1.25;
+
 pub struct Streaks {
     /// The last full collection's work, and that for each live byte.
     pub full_work: usize,
@@ -68,10 +72,12 @@ impl Streaks {
         // What did not pay on a small heap may on a larger one.
         self.wait = if outcome.work > 2 * self.work_at_back_off { 0 } else { self.wait.saturating_sub(1) };
         (self.full_work, self.density) = (outcome.work, rate(outcome.work, outcome.live));
+        let set_up = if self.minors > 0 { 0.0 } else { SET_UP * rate(outcome.scanned, outcome.work) };
+        let worth_a_try = (1.0 - set_up).clamp(WORTH_A_TRY / 2.0, WORTH_A_TRY);
         (self.minors, self.cost, self.allocated) = (0, 0.0, 0);
         let may_try = self.wait == 0 && outcome.work >= LEAST_WORK;
         match may_try.then(|| self.best_rate(outcome, room)) {
-            Some(rate) if rate < WORTH_A_TRY * without_minors => (Extent::Minor, rate * room as f32),
+            Some(rate) if rate < worth_a_try * without_minors => (Extent::Minor, rate * room as f32),
             _ => (Extent::Full, outcome.work as f32),
         }
     }

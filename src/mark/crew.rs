@@ -177,7 +177,7 @@ impl Crew {
     pub fn drain(&mut self, leader: &mut Marker) {
         let began = leader.work;
         let expected = core::mem::take(&mut self.expected).saturating_sub(began) / 2;
-        let (mut started, mut most, mut late_at) = (0, None, usize::MAX);
+        let (mut started, mut most, mut late_at, mut alone) = (0, None, usize::MAX, None);
         EXCHANGE.pool.lock().busy = 1;
         EXCHANGE.hungry.store(false, Relaxed);
         EXCHANGE.work(leader, true, |leader| {
@@ -191,6 +191,7 @@ impl Crew {
             }
             let worthwhile = done.max(expected) >= self.head_start << started && leader.stack.len() >= 4;
             if worthwhile && started < *most.get_or_insert_with(|| self.helpers()) {
+                alone.get_or_insert(done);
                 match self.hands[started].start(leader) {
                     true => (started, late_at) = (started + 1, done + LEAST_HEAD_START / 2),
                     false => most = Some(started),
@@ -200,11 +201,16 @@ impl Crew {
         let own = leader.work - began;
         self.hands[..started].iter_mut().for_each(|hand| hand.hand_in(leader));
         let helped = leader.work - began - own;
+        let meanwhile = own - alone.unwrap_or(own);
         let head_start = match started {
             0 if own < LEAST_HEAD_START => self.head_start,
             0 => self.head_start - self.head_start / 32,
-            _ if helped < (own / 8).max(LEAST_HEAD_START / 2) => 4 * self.head_start,
-            _ => self.head_start / 2,
+            _ if helped > (meanwhile / 8).max(LEAST_HEAD_START / 2) => self.head_start / 2,
+            // A helper that had no time to be of use says little about the machine.
+            _ if meanwhile < 4 * LEAST_HEAD_START => {
+                (2 * self.head_start).min(4 * LEAST_HEAD_START).max(self.head_start)
+            }
+            _ => 4 * self.head_start,
         };
         self.head_start = head_start.clamp(LEAST_HEAD_START, 64 * LEAST_HEAD_START);
     }
