@@ -113,7 +113,9 @@ impl Class {
 
     /// The smallest class that holds `bytes`, and all of whose slots are aligned to a power of two.
     pub fn aligned(bytes: usize, alignment: usize) -> Option<Self> {
-        let smallest = Self::fitting(bytes, 0).filter(|_| alignment <= PAGE)?;
+        // No smaller class is aligned, and with today's sizes this one always is.
+        let rounded = bytes.max(1).checked_add(alignment - 1)? & !(alignment - 1);
+        let smallest = Self::fitting(rounded, 0).filter(|_| alignment <= PAGE)?;
         (smallest.0..CLASSES as u8).map(Self).find(|class| class.size() & (alignment - 1) == 0)
     }
 

@@ -31,13 +31,18 @@ impl Object {
     /// As [`Object::containing`], but the slot may be free, or the waste at the end of its span.
     #[inline]
     pub fn slot_containing(address: usize) -> Option<Self> {
-        let page = Self::page_at(address)?;
-        let span_start = SPACE.address(0) + page.span_offset();
-        let product = address.wrapping_sub(span_start).wrapping_mul(page.reciprocal.load(Relaxed));
+        let offset = SPACE.offset_of(address)?;
+        // SAFETY: the page lies in the heap, so it is mapped.
+        let page = unsafe { SPACE.table().page(offset >> PAGE_SHIFT) };
+        let in_span = offset.wrapping_sub(page.span_offset());
+        let slot = in_span.wrapping_mul(page.reciprocal.load(Relaxed)) >> 32;
         // The bound matters only if the page is changing hands at this moment.
-        let slot = (product >> 32).min(MOST_SLOTS);
+        if slot > MOST_SLOTS {
+            crate::sys::arch::out_of_line();
+            return None;
+        }
         let (shape, state) = (page.shape.load(Relaxed), page.state(slot));
-        let start = span_start + slot * usize::from(shape & Page::SIZE);
+        let start = address.wrapping_sub(in_span) + slot * usize::from(shape & Page::SIZE);
         (page.tag.load(Relaxed) != 0).then_some(Self { start, slot, page, state })
     }
 
@@ -50,10 +55,8 @@ impl Object {
     /// The page of the heap that contains `address`, free or not.
     #[inline(always)]
     pub fn page_at(address: usize) -> Option<&'static Page> {
-        let window = SPACE.window();
-        let offset = address.wrapping_sub(window.base);
-        // SAFETY: the page lies in the window, so it is mapped.
-        (offset < window.len).then(|| unsafe { SPACE.table().page(offset >> PAGE_SHIFT) })
+        // SAFETY: the page lies in the heap, so it is mapped.
+        SPACE.offset_of(address).map(|offset| unsafe { SPACE.table().page(offset >> PAGE_SHIFT) })
     }
 
     /// The objects of the span that begins at page `first`.

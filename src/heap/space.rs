@@ -169,8 +169,12 @@ impl PageTable {
     /// The page must be mapped.
     #[inline(always)]
     pub unsafe fn page(self, index: usize) -> &'static Page {
-        // SAFETY: the table covers every mapped page, for good.
-        unsafe { &*(self.0 as *const Page).add(index) }
+        // SAFETY: the table covers every mapped page, for good. The hint spares an `Option` of it a test.
+        unsafe {
+            let page = (self.0 as *const Page).add(index);
+            core::hint::assert_unchecked(!page.is_null());
+            &*page
+        }
     }
 }
 
@@ -178,6 +182,13 @@ impl Space {
     #[inline(always)]
     pub fn window(&self) -> Window {
         Window { len: self.len.load(Acquire), base: self.base.load(Relaxed), mask: self.mask.load(Relaxed) }
+    }
+
+    /// How far into the heap an address lies, if it does.
+    #[inline(always)]
+    pub fn offset_of(&self, address: usize) -> Option<usize> {
+        let len = self.len.load(Acquire);
+        Some(address.wrapping_sub(self.base.load(Relaxed))).filter(|&offset| offset < len)
     }
 
     #[inline(always)]

@@ -11,26 +11,6 @@ pub const TLS_BELOW_DESCRIPTOR: bool = false;
 /// The registers that a call preserves: x19 to x30, and d8 to d15, which compilers spill pointers to.
 pub type SavedRegisters = [usize; 20];
 
-/// The address of a symbol that may not exist, or zero.
-macro_rules! weak_symbol {
-    ($name:literal) => {{
-        let address: usize;
-        // SAFETY: this only reads the symbol's entry in the global offset table.
-        #[allow(unused_unsafe)]
-        unsafe {
-            core::arch::asm!(
-                concat!(".weak ", $name),
-                concat!("adrp {0}, :got:", $name),
-                concat!("ldr {0}, [{0}, :got_lo12:", $name, "]"),
-                out(reg) address,
-                options(pure, nomem, nostack, preserves_flags),
-            )
-        };
-        address
-    }};
-}
-pub(crate) use weak_symbol;
-
 #[inline(always)]
 pub fn thread_word_address() -> *mut usize {
     let address;
@@ -66,15 +46,6 @@ pub fn thread_word() -> usize {
 pub fn set_thread_word(word: usize) {
     // SAFETY: as in `thread_word`.
     unsafe { *thread_word_address() = word }
-}
-
-/// The program counter, stack pointer and frame pointer of the function that this is inlined into.
-#[inline(always)]
-pub fn frame_registers() -> [usize; 3] {
-    let (pc, sp, fp);
-    // SAFETY: this only reads registers.
-    unsafe { asm!("adr x0, . + 4", "mov x1, sp", "mov x2, x29", out("x0") pc, out("x1") sp, out("x2") fp) };
-    [pc, sp, fp]
 }
 
 /// Stores the preserved registers and returns the stack pointer.

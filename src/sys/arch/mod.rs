@@ -4,6 +4,7 @@
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 mod machine;
 
+use core::arch::asm;
 pub(crate) use machine::*;
 
 // Initial-exec TLS: the thread's word, and two for `signal::interruptions`.
@@ -20,11 +21,47 @@ core::arch::global_asm!(
     ".popsection",
 );
 
+/// The address of a symbol that may not exist, or zero.
+macro_rules! weak_symbol {
+    ($name:literal) => {{
+        let address: usize;
+        // SAFETY: this only reads the symbol's entry in the global offset table.
+        #[allow(unused_unsafe)]
+        unsafe {
+            core::arch::asm!(
+                concat!(".weak ", $name),
+                #[cfg(target_arch = "x86_64")]
+                concat!("mov {0}, qword ptr [rip + ", $name, "@GOTPCREL]"),
+                #[cfg(target_arch = "aarch64")]
+                concat!("adrp {0}, :got:", $name, "; ldr {0}, [{0}, :got_lo12:", $name, "]"),
+                out(reg) address,
+                options(pure, nomem, nostack, preserves_flags),
+            )
+        };
+        address
+    }};
+}
+pub(crate) use weak_symbol;
+
+/// The program counter, stack pointer and frame pointer of the function that this is inlined into.
+#[inline(always)]
+pub fn frame_registers() -> [usize; 3] {
+    let (pc, sp, fp);
+    // SAFETY: this only reads registers.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("lea rax, [rip]", "mov rcx, rsp", "mov rdx, rbp", out("rax") pc, out("rcx") sp, out("rdx") fp);
+        #[cfg(target_arch = "aarch64")]
+        asm!("adr x0, . + 4", "mov x1, sp", "mov x2, x29", out("x0") pc, out("x1") sp, out("x2") fp);
+    }
+    [pc, sp, fp]
+}
+
 /// Hides from the optimiser how a value was computed, so that it does not turn a select into a branch.
 #[inline(always)]
 pub fn opaque(mut value: usize) -> usize {
     // SAFETY: there is no instruction.
-    unsafe { core::arch::asm!("/* {} */", inout(reg) value, options(pure, nomem, nostack, preserves_flags)) };
+    unsafe { asm!("/* {} */", inout(reg) value, options(pure, nomem, nostack, preserves_flags)) };
     value
 }
 
@@ -38,7 +75,7 @@ pub fn out_of_line() {}
 #[inline(always)]
 pub fn align_function() {
     // SAFETY: there is no instruction.
-    unsafe { core::arch::asm!(".p2align 6,,1", options(nomem, nostack, preserves_flags)) }
+    unsafe { asm!(".p2align 6,,1", options(nomem, nostack, preserves_flags)) }
 }
 
 /// The addresses that might be pointers into the heap.

@@ -11,25 +11,6 @@ pub const TLS_BELOW_DESCRIPTOR: bool = true;
 /// The registers that a call preserves.
 pub type SavedRegisters = [usize; 6];
 
-/// The address of a symbol that may not exist, or zero.
-macro_rules! weak_symbol {
-    ($name:literal) => {{
-        let address: usize;
-        // SAFETY: this only reads the symbol's entry in the global offset table.
-        #[allow(unused_unsafe)]
-        unsafe {
-            core::arch::asm!(
-                concat!(".weak ", $name),
-                concat!("mov {}, qword ptr [rip + ", $name, "@GOTPCREL]"),
-                out(reg) address,
-                options(pure, nomem, nostack, preserves_flags),
-            )
-        };
-        address
-    }};
-}
-pub(crate) use weak_symbol;
-
 /// An address that no other running thread has.
 #[inline(always)]
 pub fn thread_pointer() -> usize {
@@ -85,17 +66,6 @@ pub fn thread_word_address() -> *mut usize {
         )
     };
     address
-}
-
-/// The program counter, stack pointer and frame pointer of the function that this is inlined into.
-#[inline(always)]
-pub fn frame_registers() -> [usize; 3] {
-    let (pc, sp, fp);
-    // SAFETY: this only reads registers.
-    unsafe {
-        asm!("lea rax, [rip]", "mov rcx, rsp", "mov rdx, rbp", out("rax") pc, out("rcx") sp, out("rdx") fp)
-    };
-    [pc, sp, fp]
 }
 
 /// Stores the preserved registers and returns the stack pointer.
