@@ -6,7 +6,7 @@ use crate::heap::kind::{Tracing, Traits};
 use crate::heap::space::Page;
 use crate::heap::{Bin, Class, GRANULE, Kind, Object};
 use crate::sys::{SavedErrno, memory};
-use crate::threads::Thread;
+use crate::threads::{Buffers, Thread};
 use core::ops::Range;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
@@ -27,8 +27,6 @@ pub enum Use {
 static KINDS: [[AtomicU8; 2]; 3] = [const { [const { AtomicU8::new(u8::MAX) }; 2] }; 3];
 /// Joined with a slot's address, this marks it as freed. It is random so that no data looks like it.
 static FREED_MARK: AtomicUsize = AtomicUsize::new(0);
-/// The two words of [`Thread::spare`] for the start and size of the last large slot that the thread freed.
-const LAST_FREED: usize = 5;
 /// Whether the program has ever protected a page of the heap.
 static HAS_PROTECTED: AtomicBool = AtomicBool::new(false);
 
@@ -64,26 +62,42 @@ pub fn tracked_kinds() -> u64 {
     1 << kind(Use::Tracked, false).index() | 1 << kind(Use::Tracked, true).index()
 }
 
-/// A slot from the thread's cache, and its size.
+/// The class that serves a request, if it is small. `alignment` is a power of two.
 #[inline(always)]
-pub fn take_cached(purpose: Use, size: usize, pad: usize) -> Option<(NonNull<u8>, usize)> {
-    let class = Class::fitting(size, pad)?;
-    Some((Thread::current()?.cache.pop(Bin::new(kind(purpose, false), class))?, class.size()))
+pub fn class(bytes: usize, alignment: usize) -> Option<Class> {
+    match alignment {
+        ..=GRANULE => Class::fitting(bytes, 0),
+        // No smaller class is aligned, so the search can start here.
+        _ => Class::aligned(bytes.max(1).checked_add(alignment - 1)? & !(alignment - 1), alignment),
+    }
+}
+
+/// A slot from the thread's cache.
+#[inline(always)]
+pub fn take_cached(purpose: Use, class: Class) -> Option<NonNull<u8>> {
+    Thread::current()?.cache.pop(Bin::new(kind(purpose, false), class))
+}
+
+/// One of the thread's [`Buffers`] that holds `bytes` without much waste. It has its old contents.
+#[inline(always)]
+pub fn take_buffer(purpose: Use, bytes: usize) -> Option<NonNull<u8>> {
+    let suits = |block: Object| {
+        block.kind() == kind(purpose, true) && (block.size() / 8 * 7..=block.size()).contains(&bytes)
+    };
+    let thread = Thread::current()?;
+    NonNull::new(thread.buffers.take(suits).inspect(|_| thread.cache.count_bypass())? as *mut u8)
 }
 
 /// A slot of at least `bytes`. `alignment` is a power of two. On failure `errno` is `ENOMEM`.
 #[inline(always)]
 pub fn take(purpose: Use, bytes: usize, alignment: usize) -> Option<NonNull<u8>> {
-    let cached = if alignment <= GRANULE { take_cached(purpose, bytes, 0) } else { None };
-    cached.map(|(slot, _)| slot).or_else(|| take_slowly(purpose, bytes, alignment, false))
+    let cached = class(bytes, alignment).and_then(|class| take_cached(purpose, class));
+    cached.or_else(|| take_slowly(purpose, bytes, alignment, false))
 }
 
 #[inline(never)]
 pub fn take_slowly(purpose: Use, bytes: usize, alignment: usize, zeroed: bool) -> Option<NonNull<u8>> {
-    take_of_kind(kind(purpose, Class::aligned(bytes, alignment).is_none()), bytes, alignment, zeroed)
-}
-
-pub fn take_of_kind(kind: Kind, bytes: usize, alignment: usize, zeroed: bool) -> Option<NonNull<u8>> {
+    let kind = kind(purpose, class(bytes, alignment).is_none());
     // The caller may hold any lock of the C library's or the loader's, so no finalizer may run here.
     let finalizing = Thread::current().map(|thread| (thread, thread.finalizing.load(Relaxed)));
     finalizing.inspect(|(thread, _)| thread.finalizing.store(true, Relaxed));
@@ -95,9 +109,7 @@ pub fn take_of_kind(kind: Kind, bytes: usize, alignment: usize, zeroed: bool) ->
 /// Drops the cached slots that would serve a request if an overflow has damaged the link to the first.
 #[inline(always)]
 pub fn distrust_cache(bytes: usize, alignment: usize) {
-    let class =
-        if alignment <= GRANULE { Class::fitting(bytes, 0) } else { Class::aligned(bytes, alignment) };
-    if let (Some(thread), Some(class)) = (Thread::current(), class) {
+    if let (Some(thread), Some(class)) = (Thread::current(), class(bytes, alignment)) {
         thread.cache.first_or_drop(Bin::new(kind(Use::Tracked, false), class));
     }
 }
@@ -110,19 +122,6 @@ pub fn distrust_cache(bytes: usize, alignment: usize) {
 pub unsafe fn is_marked(slot: usize) -> bool {
     // SAFETY: every slot has two words.
     unsafe { (slot as *const usize).add(1).read() == FREED_MARK.load(Relaxed) ^ slot }
-}
-
-/// The address of the large slot that this thread has just freed, if it had the size for `bytes`.
-/// The next such slot will most likely be the same.
-pub fn last_freed_if_like(bytes: usize) -> Option<usize> {
-    const LARGEST_BUFFER: usize = 1 << 20;
-    let [start, size] = Thread::current()?.spare[LAST_FREED..].first_chunk()?;
-    let alike = (LARGEST_SMALL + 1..=LARGEST_BUFFER).contains(&bytes)
-        && size.load(Relaxed) == bytes.next_multiple_of(GRANULE);
-    alike.then(|| {
-        size.store(0, Relaxed);
-        start.load(Relaxed)
-    })
 }
 
 /// Takes the mark off a slot that is about to be handed out.
@@ -144,41 +143,59 @@ pub unsafe fn give(address: usize) {
     #[inline(never)]
     unsafe fn give_slowly(address: usize) {
         let Some(object) = Object::at(address) else { return };
-        if let Some(thread) = Thread::current().filter(|_| object.is_large()) {
-            thread.spare[LAST_FREED].store(address, Relaxed);
-            thread.spare[LAST_FREED + 1].store(object.size(), Relaxed);
-        }
-        // SAFETY: the caller's promise. A large slot needs no mark, since it is never cached.
+        // SAFETY: the caller's promise. A large slot that goes straight back to the heap needs no mark.
         unsafe {
-            if object.is_large() || mark(address) {
-                release_slowly(address);
+            match Thread::current().filter(|_| is_buffer(object)) {
+                Some(thread) if mark(address, !address) => {
+                    thread.buffers.keep(address).into_iter().for_each(|evicted| release_slowly(evicted))
+                }
+                None if object.is_large() || mark(address, address) => release_slowly(address),
+                _ => {}
             }
         }
     }
     let Some(page) = Object::page_at(address) else { return };
+    // SAFETY: the caller's promise.
+    unsafe {
+        if alloc::is_cacheable(page, address) { give_small(page, address) } else { give_slowly(address) }
+    }
+}
+
+/// The same for an address that [`alloc::is_cacheable`] in this page.
+///
+/// # Safety
+/// As for [`give`].
+#[inline(always)]
+pub unsafe fn give_small(page: &Page, address: usize) {
+    // `malloc`'s small kinds are not cleared, so there is no need for the code that would.
+    let is_cleared = page.shape.load(Relaxed) & Page::CLEARED != 0;
     // SAFETY: the caller's promise. The slot's state is seldom in the cache, and the mark tells as much.
     unsafe {
-        match Thread::current() {
-            Some(thread) if alloc::is_cacheable(page, address) => {
-                // `malloc`'s small kinds are not cleared, so there is no need for the code that would.
-                let shape = page.shape.load(Relaxed);
-                if mark(address) && (shape & Page::CLEARED != 0 || !thread.cache.push(page.bin(), 0, address))
-                {
-                    release_slowly(address);
-                }
-            }
-            _ => give_slowly(address),
+        let push = |thread: &Thread| !is_cleared && thread.cache.push(page.bin(), 0, address);
+        if mark(address, address) && !Thread::current().is_some_and(push) {
+            release_slowly(address);
         }
     }
 }
 
-/// Marks a slot as freed, and returns whether that is news.
+/// Whether a slot may join a thread's [`Buffers`].
+#[inline(always)]
+fn is_buffer(object: Object) -> bool {
+    object.is_large()
+        && object.size() <= Buffers::LARGEST
+        && [Use::Kept, Use::Collected].map(|purpose| kind(purpose, true)).contains(&object.kind())
+        && !object.has_flag(Page::FINALIZABLE | Page::LINKED)
+        && !HAS_PROTECTED.load(Relaxed)
+}
+
+/// Marks a slot as freed, and returns whether that is news. The `salt` is a small slot's address. A buffer
+/// has another, because the marks of small slots stay behind in pages that become part of large ones.
 ///
 /// # Safety
 /// The program must have given the slot up.
 #[inline(always)]
-unsafe fn mark(slot: usize) -> bool {
-    let mark = FREED_MARK.load(Relaxed) ^ slot;
+unsafe fn mark(slot: usize, salt: usize) -> bool {
+    let mark = FREED_MARK.load(Relaxed) ^ salt;
     // SAFETY: the caller's promise, and every slot has two words.
     unsafe { (slot as *mut usize).add(1).replace(mark) != mark }
 }
@@ -235,33 +252,48 @@ pub fn room_to_grow(object: Object, size: usize) -> usize {
     if object.is_large() && size > object.size() / 8 * 7 { size.max(object.size() / 4 * 5) } else { size }
 }
 
+/// Whether a small slot of this size holds `bytes` without too much waste.
+#[inline(always)]
+pub fn suits_small(size: usize, bytes: usize) -> bool {
+    bytes <= size && 2 * bytes + GRANULE > size
+}
+
+/// The same for a large slot.
+#[inline(always)]
+pub fn suits_large(size: usize, bytes: usize) -> bool {
+    (LARGEST_SMALL.max(size / 4 * 3)..=size).contains(&bytes)
+}
+
 /// Makes a slot suit `bytes` without moving it, if that can be done.
 #[inline(always)]
 pub fn fit_in_place(object: Object, bytes: usize) -> bool {
     let size = object.size();
+    let room = if bytes > size { room_to_grow(object, bytes) } else { bytes };
     match object.is_large() {
-        false => bytes <= size && 2 * bytes + GRANULE > size,
-        true if bytes < LARGEST_SMALL => false,
-        true if bytes > size => alloc::resize_in_place(object, room_to_grow(object, bytes)),
-        true => bytes >= size / 4 * 3 || alloc::resize_in_place(object, bytes),
+        false => suits_small(size, bytes),
+        true => suits_large(size, bytes) || (bytes >= LARGEST_SMALL && alloc::resize_in_place(object, room)),
     }
 }
 
-/// Fills a range with a byte. A call to `memset` would cost more than a short range's few stores.
+/// Fills a range with a byte, and returns its start, which lets the caller end in a jump to `memset`.
+/// That call would cost more than a short range's few stores.
 ///
 /// # Safety
 /// The range must be the caller's.
 #[inline(always)]
-pub unsafe fn fill(range: Range<usize>, byte: u8) {
-    let len = range.end - range.start;
+pub unsafe fn fill(range: Range<usize>, byte: u8) -> *mut u8 {
+    let (start, len) = (range.start as *mut u8, range.end - range.start);
     // SAFETY: the caller's promise, and each store lies within the range.
     unsafe {
-        let store = |offset: usize| ((range.start + offset) as *mut [u8; GRANULE]).write([byte; GRANULE]);
+        let store = |offset: usize| start.add(offset).cast::<[u8; GRANULE]>().write([byte; GRANULE]);
+        let store_four = |offset: usize| start.add(offset).cast::<[u8; 64]>().write([byte; 64]);
         match len {
             // Stores that repeat cost less than a branch on sizes that vary.
             16..=64 => [0, 16, 32, 48].map(|at| at.min(len - 16)).into_iter().for_each(store),
-            65..=128 => [0, 16, 32, 48].into_iter().flat_map(|at| [at, len - 64 + at]).for_each(store),
-            _ => (range.start as *mut u8).write_bytes(byte, len),
+            65..=128 => [0, len - 64].into_iter().for_each(store_four),
+            129..=256 => [0, 64, len - 128, len - 64].into_iter().for_each(store_four),
+            _ => return libc::memset(start.cast(), byte.into(), len).cast(),
         }
     }
+    start
 }

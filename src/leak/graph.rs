@@ -199,6 +199,7 @@ impl Graph<'_> {
         for thread in self.collector.threads.threads() {
             // A tracked slot's note tells, and it may be in the cache and in the program's hands at once.
             thread.cache.for_each_slot(|slot| _ = !slots::is_tracked(slot) && seen.insert(slot));
+            thread.buffers.blocks().for_each(|block| _ = seen.insert(block));
         }
         Ok(seen)
     }

@@ -40,7 +40,7 @@ fn zones(block: &Block) -> [Range<usize>; 2] {
 #[inline(always)]
 pub fn arm(block: &Block) {
     // SAFETY: the zones lie in the block's slot.
-    zones(block).into_iter().for_each(|zone| unsafe { slots::fill(zone, RED) });
+    zones(block).into_iter().for_each(|zone| _ = unsafe { slots::fill(zone, RED) });
 }
 
 /// Poisons a block that is the caller's, from `offset` on.

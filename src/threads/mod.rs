@@ -3,12 +3,14 @@
 //! A thread joins at its first call. Nothing runs when it exits, so it can allocate up to its last
 //! instruction; its record is retired once the kernel no longer knows it.
 
+mod buffers;
 pub mod cache;
 mod context;
 mod handler;
 mod parking;
 mod world;
 
+pub use buffers::Buffers;
 pub use context::Context;
 pub use handler::accept_requests;
 pub use world::{Member, Scope, World};
@@ -26,6 +28,7 @@ use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicUsiz
 #[repr(C)]
 pub struct Thread {
     pub cache: Cache,
+    pub buffers: Buffers,
     /// The kernel's id; zero once it is known to have ended.
     id: AtomicI32,
     handle: AtomicUsize,
@@ -64,6 +67,12 @@ impl Thread {
         while let state @ 1.. = self.suspended.load(core::sync::atomic::Ordering::Acquire) {
             sys::lock::wait(&self.suspended, state, None);
         }
+    }
+
+    /// Gives back all the free memory that it holds. It must be the caller, or have ended.
+    pub fn flush(&self, heap: &mut Heap) {
+        self.cache.flush(heap);
+        self.buffers.flush(heap);
     }
 
     fn is(&self, other: Option<&Self>) -> bool {
@@ -125,8 +134,10 @@ impl Registry {
         current.inspect(|thread| thread.id.store(sys::thread_id(), Relaxed));
     }
 
-    /// Retires the threads that a stop found to have ended.
+    /// Retires the threads that a stop found to have ended, and frees the others' [`Buffers`].
+    /// Every pause must call this before it marks.
     pub fn retire_ended(&mut self, heap: &mut Heap) {
+        self.threads.iter().for_each(|thread| thread.buffers.flush(heap));
         self.retire(heap, |thread| thread.id.load(Relaxed) == 0);
     }
 
@@ -136,7 +147,7 @@ impl Registry {
             if thread.is(Thread::current()) || !has_ended(thread) {
                 return true;
             }
-            thread.cache.flush(heap);
+            thread.flush(heap);
             self.past = self.past + thread.cache.traffic();
             thread.cache.reset();
             thread.blocked.store(core::ptr::null_mut(), Relaxed);

@@ -4,6 +4,7 @@ use core::ffi::{c_int, c_void};
 use core::ptr::null_mut;
 
 use crate::collector::{self, tidemark_allocate};
+use crate::entry::Frame;
 use crate::terms::Function;
 use crate::{errno, next, set_errno};
 
@@ -46,26 +47,18 @@ extern "C-unwind" fn rounding_alignment(
     size: usize,
     _: usize,
     pc: usize,
-    sp: usize,
-    fp: usize,
+    frame: Frame,
 ) -> Block {
-    exact_alignment(align.checked_next_power_of_two().unwrap_or(0), size, 0, pc, sp, fp)
+    exact_alignment(align.checked_next_power_of_two().unwrap_or(0), size, 0, pc, frame)
 }
 
 /// `aligned_alloc`.
-extern "C-unwind" fn exact_alignment(
-    align: usize,
-    size: usize,
-    _: usize,
-    pc: usize,
-    sp: usize,
-    fp: usize,
-) -> Block {
+extern "C-unwind" fn exact_alignment(align: usize, size: usize, _: usize, pc: usize, frame: Frame) -> Block {
     if !align.is_power_of_two() {
         return fail(libc::EINVAL);
     }
     // SAFETY: the alignment is a power of two, and the registers are those of a caller that is still waiting.
-    unsafe { tidemark_allocate(size, align, Function::Memalign, pc, sp, fp) }
+    unsafe { tidemark_allocate(size, align, Function::Memalign, pc, frame) }
 }
 
 /// `posix_memalign`, which leaves `errno` alone, and `*out` too if it fails.
@@ -74,14 +67,13 @@ unsafe extern "C-unwind" fn returning_error(
     align: usize,
     size: usize,
     pc: usize,
-    sp: usize,
-    fp: usize,
+    frame: Frame,
 ) -> c_int {
     if !align.is_power_of_two() || align < size_of::<usize>() {
         return libc::EINVAL;
     }
     let before = errno();
-    let block = exact_alignment(align, size, 0, pc, sp, fp);
+    let block = exact_alignment(align, size, 0, pc, frame);
     set_errno(before);
     if block.is_null() {
         return libc::ENOMEM;
@@ -92,14 +84,14 @@ unsafe extern "C-unwind" fn returning_error(
 }
 
 /// `valloc`.
-extern "C-unwind" fn page_aligned(size: usize, _: usize, _: usize, pc: usize, sp: usize, fp: usize) -> Block {
-    exact_alignment(page_size(), size, 0, pc, sp, fp)
+extern "C-unwind" fn page_aligned(size: usize, _: usize, _: usize, pc: usize, frame: Frame) -> Block {
+    exact_alignment(page_size(), size, 0, pc, frame)
 }
 
 /// `pvalloc`.
-extern "C-unwind" fn whole_pages(size: usize, _: usize, _: usize, pc: usize, sp: usize, fp: usize) -> Block {
+extern "C-unwind" fn whole_pages(size: usize, _: usize, _: usize, pc: usize, frame: Frame) -> Block {
     match size.checked_next_multiple_of(page_size()) {
-        Some(size) => page_aligned(size, 0, 0, pc, sp, fp),
+        Some(size) => page_aligned(size, 0, 0, pc, frame),
         None => fail(libc::ENOMEM),
     }
 }
@@ -110,7 +102,7 @@ fn page_size() -> usize {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn malloc_usable_size(block: Block) -> usize {
+extern "C-unwind" fn malloc_usable_size(block: Block) -> usize {
     collector::tidemark_usable_size(block)
 }
 

@@ -2,7 +2,7 @@
 
 use core::ffi::{c_char, c_int, c_void};
 
-use crate::entry::{Interruptions, Totals};
+use crate::entry::{Frame, Interruptions, Totals};
 use crate::terms::{Function, LsanHooks};
 
 unsafe extern "C-unwind" {
@@ -10,18 +10,17 @@ unsafe extern "C-unwind" {
 
     pub fn tidemark_allocate(
         size: usize,
-        alignment: usize,
+        align: usize,
         function: Function,
         pc: usize,
-        sp: usize,
-        fp: usize,
+        frame: Frame,
     ) -> *mut c_void;
     // Only the jumps in `allocate` reach these four, so their arguments need no declaring.
     pub fn tidemark_malloc();
     pub fn tidemark_calloc();
     pub fn tidemark_realloc();
     pub fn tidemark_realloc_array();
-    pub fn tidemark_free(block: *mut c_void, _: usize, function: Function, pc: usize, sp: usize, fp: usize);
+    pub fn tidemark_free(block: *mut c_void, _: usize, function: Function, pc: usize, frame: Frame);
     pub safe fn tidemark_usable_size(block: *mut c_void) -> usize;
     pub safe fn tidemark_totals() -> Totals;
     pub safe fn tidemark_trim();

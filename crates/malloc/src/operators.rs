@@ -8,7 +8,7 @@ use core::ffi::c_void;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use crate::collector::{tidemark_allocate, tidemark_free};
-use crate::entry::jump_with_caller;
+use crate::entry::{Frame, jump_with_caller};
 use crate::next::Next;
 use crate::terms::Function;
 
@@ -19,7 +19,7 @@ type Operator = unsafe extern "C-unwind" fn(usize, usize, usize) -> *mut c_void;
 struct Call {
     runtime: &'static Next,
     arguments: [usize; 3],
-    caller: [usize; 3],
+    caller: (usize, Frame),
 }
 
 macro_rules! operators {
@@ -27,10 +27,10 @@ macro_rules! operators {
         $(#[unsafe(naked)]
         #[unsafe(no_mangle)]
         unsafe extern "C-unwind" fn $name() {
-            unsafe extern "C-unwind" fn run(a: usize, b: usize, c: usize, pc: usize, sp: usize, fp: usize) -> *mut c_void {
+            unsafe extern "C-unwind" fn run(a: usize, b: usize, c: usize, pc: usize, frame: Frame) -> *mut c_void {
                 static RUNTIME: Next = Next::new(concat!(stringify!($name), "\0"));
                 // SAFETY: the program called this form, with its arguments.
-                unsafe { Call { runtime: &RUNTIME, arguments: [a, b, c], caller: [pc, sp, fp] }.$method $arguments }
+                unsafe { Call { runtime: &RUNTIME, arguments: [a, b, c], caller: (pc, frame) }.$method $arguments }
             }
             jump_with_caller!(run)
         })*
@@ -91,7 +91,7 @@ operators! {
 impl Call {
     #[inline(always)]
     unsafe fn allocate(&self, function: Function, aligned: Aligned, failure: Failure) -> *mut c_void {
-        let ([size, second, third], [pc, sp, fp]) = (self.arguments, self.caller);
+        let ([size, second, third], (pc, frame)) = (self.arguments, self.caller);
         let alignment = if aligned == Aligned::Yes { second.max(1) } else { 1 };
         // SAFETY: the runtime's operator gets the program's arguments, and C++ allows only powers of two
         // as alignments. The block that is freed is one that nobody else has seen.
@@ -100,7 +100,7 @@ impl Call {
                 return operator(size, second, third);
             }
             loop {
-                let block = tidemark_allocate(size, alignment, function, pc, sp, fp);
+                let block = tidemark_allocate(size, alignment, function, pc, frame);
                 if !block.is_null() {
                     return block;
                 }
@@ -113,19 +113,19 @@ impl Call {
                     return block;
                 }
                 // The new-handler made room. The runtime's block is from `malloc`, so get one from `new`.
-                tidemark_free(block, 0, Function::Other, pc, sp, fp);
+                tidemark_free(block, 0, Function::Other, pc, frame);
             }
         }
     }
 
     #[inline(always)]
     unsafe fn release(&self, function: Function) -> *mut c_void {
-        let ([block, second, third], [pc, sp, fp]) = (self.arguments, self.caller);
+        let ([block, second, third], (pc, frame)) = (self.arguments, self.caller);
         // SAFETY: either function gets the program's arguments.
         unsafe {
             match self.forwarder() {
                 Some(operator) => _ = operator(block, second, third),
-                None => tidemark_free(block as *mut c_void, 0, function, pc, sp, fp),
+                None => tidemark_free(block as *mut c_void, 0, function, pc, frame),
             }
         }
         core::ptr::null_mut()

@@ -3,6 +3,14 @@
 //! An export that needs its caller's stack is a few instructions that leave the caller's registers in
 //! the fourth to sixth arguments and jump on. No frame of ours then has to be unwound or hidden.
 
+/// The caller's stack pointer and frame pointer. As an argument it takes two registers.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Frame {
+    pub sp: usize,
+    pub fp: usize,
+}
+
 /// How often one thread has run signal handlers. The counts wrap.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -18,7 +26,7 @@ pub struct Totals {
     pub used_bytes: usize,
 }
 
-/// The body of a naked function that jumps to `$target(a, b, c, return address, sp, fp)`.
+/// The body of a naked function that jumps to `$target(a, b, c, return address, frame)`.
 /// The first three arguments are the export's own, unless `$function` replaces the third.
 #[cfg(target_arch = "x86_64")]
 macro_rules! jump_with_caller {

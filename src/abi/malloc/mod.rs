@@ -1,7 +1,7 @@
 //! The collector's side of `libtidemark_malloc.so`.
 //!
 //! These exports are private to that library, which gives them the C library's names. Those that take
-//! `pc`, `sp` and `fp` are entered as [`entry`] describes, and may have arguments that they ignore.
+//! `pc` and `frame` are entered as [`entry`] describes, and may have arguments that they ignore.
 
 mod alone;
 mod checks;
@@ -13,14 +13,14 @@ use crate::alloc::PAD;
 use crate::alloc::slots::{self, Use};
 use crate::collect;
 use crate::heap::usage::USAGE;
-use crate::heap::{GRANULE, Object, PAGE};
+use crate::heap::{Class, GRANULE, Object, PAGE};
 use crate::leak::stacks::Caller;
 use crate::leak::terms::{Function, LsanHooks};
 use crate::leak::tracked;
 use crate::sys::{SavedErrno, signal};
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
-use entry::{Interruptions, Totals};
+use entry::{Frame, Interruptions, Totals};
 use mode::Mode;
 
 /// A block, or null with `errno` set.
@@ -32,40 +32,36 @@ extern "C-unwind" fn tidemark_start(hooks: LsanHooks, watch_endings: extern "C" 
     mode::library_is_ready(hooks, watch_endings);
 }
 
-/// Any allocation. `alignment` must be a power of two.
+fn caller(pc: usize, Frame { sp, fp }: Frame) -> Caller {
+    Caller { pc, sp, fp }
+}
+
+/// The common case of an allocation.
+#[inline(always)]
+fn allocate_cached(size: usize) -> Allocated {
+    match Mode::current() {
+        Mode::Collect => untracked::allocate_cached(Use::Collected, Class::fitting(size, PAD)?, false),
+        Mode::Plain => untracked::allocate_cached(Use::Kept, Class::fitting(size, PAD)?, false),
+        _ => None,
+    }
+}
+
+/// Any allocation. `align` must be a power of two.
 #[unsafe(no_mangle)]
 extern "C-unwind" fn tidemark_allocate(
     size: usize,
-    alignment: usize,
+    align: usize,
     function: Function,
     pc: usize,
-    sp: usize,
-    fp: usize,
+    frame: Frame,
 ) -> Allocated {
-    let cached = match Mode::current() {
-        _ if alignment > GRANULE => None,
-        Mode::Collect => untracked::allocate_cached(Use::Collected, size, false),
-        Mode::Plain => untracked::allocate_cached(Use::Kept, size, false),
-        _ => None,
-    };
-    cached.or_else(|| allocate(size, alignment, function, pc, sp, fp))
+    let cached = if align <= GRANULE { allocate_cached(size) } else { None };
+    cached.or_else(|| allocate(size, align, function, pc, frame))
 }
 
 #[unsafe(no_mangle)]
-extern "C-unwind" fn tidemark_malloc(
-    size: usize,
-    _: usize,
-    _: usize,
-    pc: usize,
-    sp: usize,
-    fp: usize,
-) -> Allocated {
-    let cached = match Mode::current() {
-        Mode::Collect => untracked::allocate_cached(Use::Collected, size, false),
-        Mode::Plain => untracked::allocate_cached(Use::Kept, size, false),
-        _ => None,
-    };
-    cached.or_else(|| allocate(size, GRANULE, Function::Malloc, pc, sp, fp))
+extern "C-unwind" fn tidemark_malloc(size: usize, _: usize, _: usize, pc: usize, frame: Frame) -> Allocated {
+    allocate_cached(size).or_else(|| allocate(size, GRANULE, Function::Malloc, pc, frame))
 }
 
 /// A product that overflows is as impossible to allocate as the largest size.
@@ -75,32 +71,45 @@ extern "C-unwind" fn tidemark_calloc(
     size: usize,
     _: usize,
     pc: usize,
-    sp: usize,
-    fp: usize,
+    frame: Frame,
 ) -> Allocated {
-    allocate(count.saturating_mul(size), GRANULE, Function::Calloc, pc, sp, fp)
+    allocate(count.saturating_mul(size), GRANULE, Function::Calloc, pc, frame)
 }
 
-#[inline(never)]
-extern "C-unwind" fn allocate(
-    size: usize,
-    alignment: usize,
-    function: Function,
-    pc: usize,
-    sp: usize,
-    fp: usize,
-) -> Allocated {
-    let (caller, zeroed) = (Caller { pc, sp, fp }, function == Function::Calloc);
-    match Mode::current() {
-        Mode::Plain => untracked::allocate(Use::Kept, size, alignment, zeroed),
-        Mode::Collect | Mode::IgnoreFree => untracked::allocate(Use::Collected, size, alignment, zeroed),
-        Mode::Leaks => tracked::allocate::<false>(size, alignment, function, caller),
-        Mode::Check => tracked::allocate::<true>(size, alignment, function, caller),
-        Mode::Unstarted if mode::start() => allocate(size, alignment, function, pc, sp, fp),
-        Mode::Unstarted => {
-            crate::sys::set_errno(libc::ENOMEM);
-            None
+/// Each mode has a function of its own, so that none pays for the registers that another must save.
+#[inline(always)]
+fn allocate(size: usize, align: usize, function: Function, pc: usize, frame: Frame) -> Allocated {
+    #[inline(never)]
+    extern "C-unwind" fn unchecked<const COLLECTED: bool>(
+        size: usize,
+        align: usize,
+        function: Function,
+    ) -> Allocated {
+        let purpose = if COLLECTED { Use::Collected } else { Use::Kept };
+        untracked::allocate(purpose, size, align, function == Function::Calloc)
+    }
+    #[inline(never)]
+    extern "C-unwind" fn checked(
+        size: usize,
+        align: usize,
+        function: Function,
+        pc: usize,
+        frame: Frame,
+    ) -> Allocated {
+        match Mode::current() {
+            Mode::Leaks => tracked::allocate::<false>(size, align, function, caller(pc, frame)),
+            Mode::Check => tracked::allocate::<true>(size, align, function, caller(pc, frame)),
+            _ if mode::start() => allocate(size, align, function, pc, frame),
+            _ => {
+                crate::sys::set_errno(libc::ENOMEM);
+                None
+            }
         }
+    }
+    match Mode::current() {
+        Mode::Plain => unchecked::<false>(size, align, function),
+        Mode::Collect | Mode::IgnoreFree => unchecked::<true>(size, align, function),
+        Mode::Leaks | Mode::Check | Mode::Unstarted => checked(size, align, function, pc, frame),
     }
 }
 
@@ -111,8 +120,7 @@ unsafe extern "C-unwind" fn tidemark_free(
     _: usize,
     function: Function,
     pc: usize,
-    sp: usize,
-    fp: usize,
+    frame: Frame,
 ) {
     #[inline(never)]
     unsafe extern "C-unwind" fn tracked(
@@ -120,14 +128,13 @@ unsafe extern "C-unwind" fn tidemark_free(
         mode: Mode,
         function: Function,
         pc: usize,
-        sp: usize,
-        fp: usize,
+        frame: Frame,
     ) {
         // SAFETY: the program gives the block up.
         unsafe {
             match mode {
-                Mode::Leaks => tracked::free::<false>(block, function, Caller { pc, sp, fp }),
-                Mode::Check => tracked::free::<true>(block, function, Caller { pc, sp, fp }),
+                Mode::Leaks => tracked::free::<false>(block, function, caller(pc, frame)),
+                Mode::Check => tracked::free::<true>(block, function, caller(pc, frame)),
                 _ => {}
             }
         }
@@ -136,7 +143,7 @@ unsafe extern "C-unwind" fn tidemark_free(
     unsafe {
         match Mode::current() {
             Mode::Plain | Mode::Collect => slots::give(block),
-            mode => tracked(block, mode, function, pc, sp, fp),
+            mode => tracked(block, mode, function, pc, frame),
         }
     }
 }
@@ -147,11 +154,36 @@ unsafe extern "C-unwind" fn tidemark_realloc(
     size: usize,
     _: usize,
     pc: usize,
-    sp: usize,
-    fp: usize,
+    frame: Frame,
 ) -> Allocated {
-    // SAFETY: the program gives up the old address.
-    unsafe { reallocate(block, size, Caller { pc, sp, fp }) }
+    #[inline(never)]
+    unsafe extern "C-unwind" fn free_or_track(
+        block: usize,
+        size: usize,
+        mode: Mode,
+        pc: usize,
+        frame: Frame,
+    ) -> Allocated {
+        // SAFETY: the program gives up the old address.
+        unsafe {
+            match mode {
+                _ if size == 0 => {
+                    tidemark_free(block, 0, Function::Free, pc, frame);
+                    None
+                }
+                Mode::Leaks => tracked::reallocate::<false>(block, size, caller(pc, frame)),
+                _ => tracked::reallocate::<true>(block, size, caller(pc, frame)),
+            }
+        }
+    }
+    // SAFETY: as above.
+    unsafe {
+        match Mode::current() {
+            _ if block == 0 => tidemark_allocate(size, GRANULE, Function::Realloc, pc, frame),
+            mode if mode.reports() || size == 0 => free_or_track(block, size, mode, pc, frame),
+            _ => untracked::reallocate(block, size),
+        }
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -160,38 +192,23 @@ unsafe extern "C-unwind" fn tidemark_realloc_array(
     count: usize,
     size: usize,
     pc: usize,
-    sp: usize,
-    fp: usize,
+    frame: Frame,
 ) -> Allocated {
     // SAFETY: the program gives up the old address.
-    unsafe { reallocate(block, count.saturating_mul(size), Caller { pc, sp, fp }) }
-}
-
-/// # Safety
-/// The program must not use the old address again, unless that is the result or the call fails.
-unsafe fn reallocate(block: usize, size: usize, caller: Caller) -> Allocated {
-    let Caller { pc, sp, fp } = caller;
-    // SAFETY: the caller's promise.
-    unsafe {
-        match Mode::current() {
-            _ if block == 0 => tidemark_allocate(size, GRANULE, Function::Realloc, pc, sp, fp),
-            _ if size == 0 => {
-                tidemark_free(block, 0, Function::Free, pc, sp, fp);
-                None
-            }
-            Mode::Plain | Mode::Unstarted => untracked::reallocate(Use::Kept, block, size, true),
-            Mode::Collect => untracked::reallocate(Use::Collected, block, size, true),
-            Mode::IgnoreFree => untracked::reallocate(Use::Collected, block, size, false),
-            Mode::Leaks => tracked::reallocate::<false>(block, size, caller),
-            Mode::Check => tracked::reallocate::<true>(block, size, caller),
-        }
-    }
+    unsafe { tidemark_realloc(block, count.saturating_mul(size), 0, pc, frame) }
 }
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn tidemark_usable_size(block: usize) -> usize {
-    Object::containing(block)
-        .map_or(0, |object| tracked::usable_size(object).unwrap_or(object.range().end - block - PAD))
+    #[inline(never)]
+    extern "C-unwind" fn any_size(block: usize) -> usize {
+        Object::containing(block)
+            .map_or(0, |object| tracked::usable_size(object).unwrap_or(object.range().end - block - PAD))
+    }
+    match Object::page_at(block).map(untracked::slot_size) {
+        Some(size @ 1..) if !Mode::current().reports() => size - PAD,
+        _ => any_size(block),
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -204,7 +221,7 @@ extern "C-unwind" fn tidemark_totals() -> Totals {
 extern "C-unwind" fn tidemark_trim() {
     let _errno = SavedErrno::save();
     if let Ok((mut collector, thread)) = collect::enter() {
-        thread.cache.flush(&mut collector.heap);
+        thread.flush(&mut collector.heap);
         collector.heap.pages.release_beyond(0);
     }
 }

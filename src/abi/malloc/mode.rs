@@ -96,7 +96,7 @@ fn switch_to(mode: Mode) -> bool {
             tracked::start(mode == Mode::Check);
             collector.disabled += 1;
             collector.unbatched_kinds = !slots::tracked_kinds();
-            Thread::current().inspect(|thread| thread.cache.flush(&mut collector.heap));
+            Thread::current().inspect(|thread| thread.flush(&mut collector.heap));
             alloc::observer::install(tracked::note_object);
         }
         MODE.store(mode as u8, Release);
