@@ -159,20 +159,32 @@ extern "C" fn handle_forks() {
     }
 }
 
+/// Each page that a handler writes has to be copied, so a thread that is alone does not even take the lock.
 extern "C" fn before_fork() {
+    // SAFETY: it is called only by a thread that is alone and does not hold the lock.
+    let has_nothing_to_mend = || unsafe {
+        let collector = &*COLLECTOR.value();
+        collector.threads.suits_a_child() && !collector.writes.is_on()
+    };
+    if pthread::is_single_threaded() && !holds_lock() && has_nothing_to_mend() {
+        return;
+    }
     let mut locked = lock();
     locked.locked_for_fork = !locked.nested;
     core::mem::forget(locked);
 }
 
 extern "C" fn after_fork_in_parent() {
-    if core::mem::take(&mut lock().locked_for_fork) {
+    if holds_lock() && core::mem::take(&mut lock().locked_for_fork) {
         // SAFETY: `before_fork` forgot its guard.
         unsafe { unlock() }
     }
 }
 
 extern "C" fn after_fork_in_child() {
+    if !holds_lock() {
+        return;
+    }
     let _errno = SavedErrno::save();
     let collector = &mut *lock();
     collector.threads.keep_only_current(&mut collector.heap);

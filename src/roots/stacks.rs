@@ -9,6 +9,7 @@ use crate::heap::Object;
 use crate::sys::arch::RED_ZONE;
 use crate::sys::{memory, pthread, signal};
 use crate::threads::{Context, Member, World};
+use core::cell::Cell;
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
@@ -30,8 +31,10 @@ impl Roots {
             }
         };
         visit_frames(Source::Registers(member.id), context.registers.clone());
+        let probe = Probe::default();
+        let holds_a_context = |frames| probe.finds_a_context(frames);
         let mut scan =
-            |range| memory::for_each_readable(range, |part| visit_frames(Source::Stack(member.id), part));
+            |range| probe.for_each_readable(range, |part| visit_frames(Source::Stack(member.id), part));
 
         let pointer = policy.correct_stack_pointer(context.stack_pointer, context.descriptor.handle());
         // SAFETY: the thread stands still, so its descriptor is mapped.
@@ -111,16 +114,35 @@ impl Roots {
     }
 }
 
-/// Whether a fiber's stack is a local array among these frames, in which case live frames may lie below.
-fn holds_a_context(frames: Range<usize>) -> bool {
-    static MARK: AtomicUsize = AtomicUsize::new(0);
-    if MARK.load(Relaxed) == 0 {
-        MARK.store(pthread::context_entry_mark(), Relaxed);
+/// Finds the readable parts of one stopped thread's stacks. It asks the system, unless it has just done so.
+#[derive(Default)]
+struct Probe {
+    /// The start and end of the last part that it found.
+    readable: Cell<(usize, usize)>,
+}
+
+impl Probe {
+    fn for_each_readable(&self, range: Range<usize>, mut visit: impl FnMut(Range<usize>)) {
+        if self.readable.get() == (range.start, range.end) {
+            return visit(range);
+        }
+        memory::for_each_readable(range, |part| {
+            self.readable.set((part.start, part.end));
+            visit(part);
+        });
     }
-    let mut found = false;
-    memory::for_each_readable(frames, |part| {
-        // SAFETY: the part is readable.
-        found |= unsafe { memory::words(part) }.any(|word| word == MARK.load(Relaxed))
-    });
-    found
+
+    /// Whether a fiber's stack is a local array among these frames, in which case live frames may lie below.
+    fn finds_a_context(&self, frames: Range<usize>) -> bool {
+        static MARK: AtomicUsize = AtomicUsize::new(0);
+        if MARK.load(Relaxed) == 0 {
+            MARK.store(pthread::context_entry_mark(), Relaxed);
+        }
+        let mut found = false;
+        self.for_each_readable(frames, |part| {
+            // SAFETY: the part is readable.
+            found |= unsafe { memory::words(part) }.any(|word| word == MARK.load(Relaxed))
+        });
+        found
+    }
 }

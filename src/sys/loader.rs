@@ -41,7 +41,7 @@ pub struct Module<'a> {
     /// What to add to an address in the file.
     pub bias: usize,
     pub headers: &'a [Elf64_Phdr],
-    /// The index of its thread-locals; 0 for the program, whose own are static.
+    /// The index of its thread-locals; 0 if they are among each thread's static ones, as the program's are.
     pub id: usize,
 }
 
@@ -77,13 +77,15 @@ impl LinkMap {
             let header: Elf64_Ehdr = peek(address);
             header.e_ident.starts_with(b"\x7fELF").then_some(())?;
             let headers = (address + header.e_phoff as usize) as *const Elf64_Phdr;
-            let id = core::ptr::from_ref(self) as usize
-                + field_offset(weak_symbol!("_thread_db_link_map_l_tls_modid"));
+            let field =
+                |description| peek::<usize>(core::ptr::from_ref(self) as usize + field_offset(description));
+            // The offset among the static ones. Zero and small negative numbers mean that there is none.
+            let is_static = field(weak_symbol!("_thread_db_link_map_l_tls_offset")) as isize > 0;
             Module {
                 name: if self.name.is_null() { c"" } else { CStr::from_ptr(self.name) },
                 bias: self.bias,
                 headers: core::slice::from_raw_parts(headers, header.e_phnum.into()),
-                id: peek(id),
+                id: if is_static { 0 } else { field(weak_symbol!("_thread_db_link_map_l_tls_modid")) },
             }
         };
         let matches = module.segments(libc::PT_DYNAMIC).any(|(_, range)| range.start == self.dynamic);

@@ -1,7 +1,8 @@
 //! The program's threads: their records, their caches, and stopping them.
 //!
 //! A thread joins at its first call. Nothing runs when it exits, so it can allocate up to its last
-//! instruction; its record is retired once the kernel no longer knows it.
+//! instruction. Its record passes to a thread that glibc gives its stack, or is retired once the kernel no
+//! longer knows it.
 
 mod buffers;
 pub mod cache;
@@ -18,18 +19,24 @@ pub use world::{Member, Scope, World};
 use crate::heap::Heap;
 use crate::sys::array::Array;
 use crate::sys::memory::{self, OutOfMemory};
-use crate::sys::pthread::Descriptor;
+use crate::sys::pthread::{self, Descriptor};
 use crate::sys::{self, arch, signal};
 use cache::{Cache, Traffic};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicUsize};
+
+/// Stands for the id of a process's first thread, which is the process's own. So it is still right in the
+/// child when that thread forks.
+const FIRST: i32 = -1;
+/// How many of the latest threads a new one looks at for its predecessor.
+const RECENT: usize = 32;
 
 /// A thread's record. It is never unmapped, and all zeros is a valid one.
 #[repr(C)]
 pub struct Thread {
     pub cache: Cache,
     pub buffers: Buffers,
-    /// The kernel's id; zero once it is known to have ended.
+    /// The kernel's id, or [`FIRST`]; zero once it is known to have ended.
     id: AtomicI32,
     handle: AtomicUsize,
     /// The top of the stack that the program says it runs on; zero if it has not said.
@@ -75,6 +82,22 @@ impl Thread {
         self.buffers.flush(heap);
     }
 
+    /// The kernel's id for it; zero once it is known to have ended.
+    fn id(&self) -> i32 {
+        match self.id.load(Relaxed) {
+            FIRST => sys::process_id(),
+            id => id,
+        }
+    }
+
+    /// Forgets what a thread that has ended said of itself.
+    fn forget_owner(&self) {
+        self.blocked.store(core::ptr::null_mut(), Relaxed);
+        self.suspended.store(0, Relaxed);
+        self.finalizing.store(false, Relaxed);
+        self.spare.iter().chain([&self.declared_stack_top]).for_each(|word| word.store(0, Relaxed));
+    }
+
     fn is(&self, other: Option<&Self>) -> bool {
         other.is_some_and(|other| core::ptr::eq(self, other))
     }
@@ -100,9 +123,25 @@ impl Registry {
     /// Gives the calling thread a record.
     #[cold]
     pub fn join(&mut self, heap: &mut Heap) -> Result<&'static Thread, OutOfMemory> {
+        let (handle, id) = (Descriptor::current().handle(), sys::thread_id());
+        // Two threads have the same handle only if the earlier has ended. Its cache is ready for use.
+        let thread = match self.threads.iter().rev().take(RECENT).find(|thread| thread.handle() == handle) {
+            Some(&predecessor) => predecessor,
+            None => self.add(heap)?,
+        };
+        thread.forget_owner();
+        let is_first = pthread::is_single_threaded() && id == sys::process_id();
+        thread.id.store(if is_first { FIRST } else { id }, Relaxed);
+        thread.handle.store(handle as usize, Relaxed);
+        arch::set_thread_word(core::ptr::from_ref(thread) as usize);
+        Ok(thread)
+    }
+
+    /// Lists a record with an empty cache.
+    fn add(&mut self, heap: &mut Heap) -> Result<&'static Thread, OutOfMemory> {
         if self.threads.len() >= self.crowd {
             let process = sys::process_id();
-            self.retire(heap, |thread| signal::is_gone(process, thread.id.load(Relaxed)));
+            self.retire(heap, |thread| signal::is_gone(process, thread.id()));
             self.crowd = 2 * self.threads.len() + 8;
         }
         self.threads.reserve(1)?;
@@ -112,11 +151,8 @@ impl Registry {
             // SAFETY: the mapping is zeroed, large enough and never removed.
             None => unsafe { memory::map(size_of::<Thread>())?.cast().as_ref() },
         };
-        thread.id.store(sys::thread_id(), Relaxed);
-        thread.handle.store(Descriptor::current().handle() as usize, Relaxed);
         thread.cache.set_number(self.threads.len());
         self.threads.push(thread)?;
-        arch::set_thread_word(core::ptr::from_ref(thread) as usize);
         Ok(thread)
     }
 
@@ -131,7 +167,12 @@ impl Registry {
     pub fn keep_only_current(&mut self, heap: &mut Heap) {
         let current = Thread::current();
         self.retire(heap, |thread| !thread.is(current));
-        current.inspect(|thread| thread.id.store(sys::thread_id(), Relaxed));
+        current.inspect(|thread| thread.id.store(FIRST, Relaxed));
+    }
+
+    /// Whether a forked child of the caller's would find nothing here to change.
+    pub fn suits_a_child(&self) -> bool {
+        self.threads.iter().all(|thread| thread.id.load(Relaxed) == FIRST)
     }
 
     /// Retires the threads that a stop found to have ended, and frees the others' [`Buffers`].
@@ -150,10 +191,7 @@ impl Registry {
             thread.flush(heap);
             self.past = self.past + thread.cache.traffic();
             thread.cache.reset();
-            thread.blocked.store(core::ptr::null_mut(), Relaxed);
-            thread.suspended.store(0, Relaxed);
-            thread.finalizing.store(false, Relaxed);
-            thread.spare.iter().chain([&thread.declared_stack_top]).for_each(|word| word.store(0, Relaxed));
+            thread.forget_owner();
             let _ = self.retired.push(thread);
             false
         });

@@ -92,13 +92,13 @@ impl Registry {
         world.members.push(Member { id, thread: current, status: Status::Still(context) }).ok()?;
         for &thread in self.threads.iter().filter(|thread| !thread.is(current)) {
             // The kernel has given an ended thread's id to the caller, which would never answer its own signal.
-            if thread.id.load(Relaxed) == id {
+            if thread.id() == id {
                 thread.id.store(0, Relaxed);
             }
             let blocked = Some(thread.blocked.load(Relaxed))
                 .filter(|context| !context.is_null() && scope < Scope::EvenBlocked);
             let status = blocked.map_or(Status::Unsignalled, |context| Status::Still(context));
-            world.members.push(Member { id: thread.id.load(Relaxed), thread: Some(thread), status }).ok()?;
+            world.members.push(Member { id: thread.id(), thread: Some(thread), status }).ok()?;
         }
         world.settle()?;
         if scope > Scope::Joined && !pthread::is_single_threaded() {
