@@ -21,6 +21,8 @@ fn main() {
     for argument in ["-Wl,-soname,libtidemark_malloc.so,-rpath,$ORIGIN,-z,nodelete", "-Wl,--no-as-needed"] {
         println!("cargo::rustc-link-arg-cdylib={argument}");
     }
+    // See `pass_through` in lib.rs.
+    println!("cargo::rustc-link-arg-cdylib=-Wl,--wrap=rust_eh_personality");
     println!("cargo::rustc-link-arg-cdylib={}", placeholder.display());
     println!("cargo::rerun-if-changed=build.rs");
 

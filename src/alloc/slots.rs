@@ -40,9 +40,10 @@ pub fn define_kinds() -> Option<()> {
         .iter()
         .zip(kinds.as_flattened())
         .for_each(|(place, kind)| place.store(kind.index() as u8, Relaxed));
-    let mut random = crate::sys::now() as usize;
-    // SAFETY: the word is writable. If the call fails, the time will do.
+    let mut random = 0usize;
+    // SAFETY: the word is writable.
     unsafe { libc::syscall(libc::SYS_getrandom, &raw mut random, size_of_val(&random), libc::GRND_NONBLOCK) };
+    let random = if random == 0 { crate::sys::now() as usize } else { random };
     FREED_MARK.store(random | 1 << 63, Relaxed);
     Some(())
 }

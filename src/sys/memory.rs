@@ -25,8 +25,10 @@ impl core::error::Error for OutOfMemory {}
 
 /// The size of the system's pages, which are not the heap's.
 pub fn system_page() -> usize {
-    // SAFETY: the call only reads a variable.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+    unsafe extern "C" {
+        safe fn getpagesize() -> i32;
+    }
+    getpagesize() as usize
 }
 
 fn mapped(result: *mut c_void) -> Result<NonNull<u8>, OutOfMemory> {

@@ -107,14 +107,14 @@ extern "C-unwind" fn malloc_usable_size(block: Block) -> usize {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn malloc_trim(_keep: usize) -> c_int {
+extern "C-unwind" fn malloc_trim(_keep: usize) -> c_int {
     let before = collector::tidemark_totals().heap_bytes;
     collector::tidemark_trim();
     c_int::from(collector::tidemark_totals().heap_bytes < before)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn mallinfo2() -> libc::mallinfo2 {
+extern "C-unwind" fn mallinfo2() -> libc::mallinfo2 {
     let totals = collector::tidemark_totals();
     libc::mallinfo2 {
         arena: totals.heap_bytes,
@@ -127,7 +127,7 @@ extern "C" fn mallinfo2() -> libc::mallinfo2 {
 
 /// The counts wrap, as glibc's do.
 #[unsafe(no_mangle)]
-extern "C" fn mallinfo() -> libc::mallinfo {
+extern "C-unwind" fn mallinfo() -> libc::mallinfo {
     let wide = mallinfo2();
     libc::mallinfo {
         arena: wide.arena as c_int,
@@ -141,7 +141,7 @@ extern "C" fn mallinfo() -> libc::mallinfo {
 /// glibc unmaps a large block when it is freed, so programs get away with leaving a guard page in one.
 /// The collector has to know, since it uses the pages again.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn mprotect(address: *mut c_void, length: usize, protection: c_int) -> c_int {
+unsafe extern "C-unwind" fn mprotect(address: *mut c_void, length: usize, protection: c_int) -> c_int {
     if protection & libc::PROT_WRITE == 0 {
         collector::tidemark_note_protection(address, length);
     }

@@ -6,7 +6,7 @@ use crate::entry::{Frame, Interruptions, Totals};
 use crate::terms::{Function, LsanHooks};
 
 unsafe extern "C-unwind" {
-    pub safe fn tidemark_start(hooks: LsanHooks, watch_endings: extern "C" fn());
+    pub safe fn tidemark_start(hooks: LsanHooks, watch_endings: extern "C-unwind" fn());
 
     pub fn tidemark_allocate(
         size: usize,

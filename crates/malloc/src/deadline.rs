@@ -23,7 +23,9 @@ impl Deadline {
     }
 
     pub fn left(self) -> Duration {
-        self.at.saturating_sub(now(self.clock))
+        // `Duration`'s own subtraction has a panic in it.
+        let left = self.at.as_nanos().saturating_sub(now(self.clock).as_nanos());
+        Duration::new((left / 1_000_000_000) as u64, (left % 1_000_000_000) as u32)
     }
 }
 

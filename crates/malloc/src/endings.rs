@@ -14,8 +14,8 @@ static QUICK_EXIT: Next = Next::new("quick_exit\0");
 static QUICK_STATUS: AtomicI32 = AtomicI32::new(0);
 
 unsafe extern "C" {
-    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
-    fn __cxa_at_quick_exit(handler: extern "C" fn(), library: *mut c_void) -> c_int;
+    fn on_exit(handler: extern "C-unwind" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    fn __cxa_at_quick_exit(handler: extern "C-unwind" fn(), library: *mut c_void) -> c_int;
 }
 
 /// Handlers run in reverse, so those that are registered before `main` follow the program's
@@ -37,7 +37,7 @@ pub fn report(status: c_int, caller_sp: usize, exit_function: *mut c_void) -> c_
     if status & 0xff == 0 && verdict != 0 { verdict } else { status }
 }
 
-extern "C" fn after_exit_handlers(status: c_int, _: *mut c_void) {
+extern "C-unwind" fn after_exit_handlers(status: c_int, _: *mut c_void) {
     let new_status = report(status, 0, EXIT.address());
     if new_status != status {
         // SAFETY: glibc lets a handler call `exit`. It runs the remaining ones and flushes the streams.
@@ -45,7 +45,7 @@ extern "C" fn after_exit_handlers(status: c_int, _: *mut c_void) {
     }
 }
 
-extern "C" fn after_quick_exit_handlers() {
+extern "C-unwind" fn after_quick_exit_handlers() {
     let status = QUICK_STATUS.load(Relaxed);
     let new_status = report(status, 0, QUICK_EXIT.address());
     if new_status != status {

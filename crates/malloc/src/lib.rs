@@ -12,9 +12,12 @@
 //! | `endings` | `_exit`, `quick_exit` and `daemon` | every other ending gives one too |
 //! | `lsan` | `__lsan_*` | programs written for LeakSanitizer work |
 //! | `calls` | nothing | the program can choose a mode and ask for checks |
+//!
+//! Nothing here may panic, need dropping, or stop an unwinding as an `extern "C"` caller of the collector would.
+//! That leaves out `std`'s code for panics, which is five times this library's size and slows every start.
 
 #![no_std]
-// Only its unwinder is wanted: C++ exceptions and thread cancellation pass through these functions.
+// C++ exceptions and thread cancellation pass through these functions, and only `std` allows unwinding.
 extern crate std as _;
 
 mod allocate;
@@ -37,19 +40,28 @@ use core::ffi::c_int;
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static START: extern "C" fn() = start;
+static START: extern "C-unwind" fn() = start;
 
 /// Runs before `main`, though often after other libraries have allocated.
-extern "C" fn start() {
+extern "C-unwind" fn start() {
     next::find_all();
     collector::tidemark_start(lsan::hooks(), watch_endings);
 }
 
 /// The collector calls this once, when a mode that reports is chosen.
-extern "C" fn watch_endings() {
+extern "C-unwind" fn watch_endings() {
     endings::watch();
     signals::watch_all();
 }
+
+/// Takes the place of `std`'s personality routine, which LLD would keep, with all that it calls, even though no
+/// frame of this library has anything to clean up.
+#[unsafe(export_name = "__wrap_rust_eh_personality")]
+extern "C" fn pass_through() -> c_int {
+    const CONTINUE_UNWIND: c_int = 8;
+    CONTINUE_UNWIND
+}
+core::arch::global_asm!(".hidden __wrap_rust_eh_personality");
 
 fn errno() -> c_int {
     // SAFETY: every thread has an `errno`.

@@ -48,26 +48,26 @@ extern "C-unwind" fn check_and_go_on(_: usize, _: usize, _: usize, _pc: usize, s
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn __lsan_disable() {
+extern "C-unwind" fn __lsan_disable() {
     collector::tidemark_ignore_new_blocks(1);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn __lsan_enable() {
+extern "C-unwind" fn __lsan_enable() {
     collector::tidemark_ignore_new_blocks(-1);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn __lsan_ignore_object(block: *const c_void) {
+extern "C-unwind" fn __lsan_ignore_object(block: *const c_void) {
     collector::tidemark_ignore_block(block);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn __lsan_register_root_region(start: *const c_void, size: usize) {
+extern "C-unwind" fn __lsan_register_root_region(start: *const c_void, size: usize) {
     collector::tidemark_root_region(start, size, true);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn __lsan_unregister_root_region(start: *const c_void, size: usize) {
+extern "C-unwind" fn __lsan_unregister_root_region(start: *const c_void, size: usize) {
     collector::tidemark_root_region(start, size, false);
 }

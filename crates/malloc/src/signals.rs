@@ -38,10 +38,14 @@ fn address_of(handler: Handler) -> sighandler_t {
 
 unsafe extern "C-unwind" fn relay(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     tidemark_note_program_signal();
-    if RUNS_ONCE[signal as usize].load(Relaxed) {
+    let (Some(handler), Some(runs_once)) = (HANDLERS.get(signal as usize), RUNS_ONCE.get(signal as usize))
+    else {
+        return;
+    };
+    if runs_once.load(Relaxed) {
         watch(signal);
     }
-    let handler = HANDLERS[signal as usize].load(Acquire);
+    let handler = handler.load(Acquire);
     // SAFETY: the entry is a handler from before this function was installed for the signal.
     unsafe { core::mem::transmute::<usize, Handler>(handler)(signal, info, context) }
 }

@@ -28,7 +28,7 @@ type Allocated = Option<NonNull<u8>>;
 
 /// Called once, when the library is initialised. `watch_endings` is called when a mode that reports is chosen.
 #[unsafe(no_mangle)]
-extern "C-unwind" fn tidemark_start(hooks: LsanHooks, watch_endings: extern "C" fn()) {
+extern "C-unwind" fn tidemark_start(hooks: LsanHooks, watch_endings: extern "C-unwind" fn()) {
     mode::library_is_ready(hooks, watch_endings);
 }
 

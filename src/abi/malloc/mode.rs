@@ -33,7 +33,7 @@ pub enum Mode {
 static MODE: AtomicU8 = AtomicU8::new(Mode::Unstarted as u8);
 
 /// What `libtidemark_malloc.so` hands over when it is initialised, until a mode that reports needs it.
-static LIBRARY: UnderLock<Option<(LsanHooks, extern "C" fn())>> = UnderLock::new(None);
+static LIBRARY: UnderLock<Option<(LsanHooks, extern "C-unwind" fn())>> = UnderLock::new(None);
 
 impl Mode {
     #[inline(always)]
@@ -111,7 +111,7 @@ pub fn choose(mode: Mode) -> bool {
     chosen
 }
 
-pub fn library_is_ready(hooks: LsanHooks, watch_endings: extern "C" fn()) {
+pub fn library_is_ready(hooks: LsanHooks, watch_endings: extern "C-unwind" fn()) {
     start();
     *LIBRARY.lock() = Some((hooks, watch_endings));
     promise_report_if_due();

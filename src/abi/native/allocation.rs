@@ -2,6 +2,7 @@
 
 use crate::abi::or_null;
 use crate::alloc::{self, PAD, native};
+use crate::heap::space::Page;
 use crate::heap::{Kind, Object, layout};
 use crate::sys::{self, print};
 use core::ffi::{CStr, c_char, c_void};
@@ -99,6 +100,15 @@ pub extern "C" fn gc_base(pointer: *const c_void) -> *mut c_void {
 /// there is none. Never blocks.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_size(pointer: *const c_void) -> usize {
-    let reserved = |object: Object| if object.kind() == Kind::DESCRIBED { layout::TRAILER } else { PAD };
-    Object::containing(pointer as usize).map_or(0, |object| object.size() - reserved(object))
+    #[cold]
+    #[inline(never)]
+    extern "C" fn any_size(address: usize) -> usize {
+        let reserved = |object: Object| if object.kind() == Kind::DESCRIBED { layout::TRAILER } else { PAD };
+        Object::containing(address).map_or(0, |object| object.size() - reserved(object))
+    }
+    let plain = Object::containing(pointer as usize).filter(|object| object.kind() != Kind::DESCRIBED);
+    match plain.map(|object| usize::from(object.shape() & Page::SIZE)) {
+        Some(size @ 1..) => size - PAD,
+        _ => any_size(pointer as usize),
+    }
 }
