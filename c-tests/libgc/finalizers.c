@@ -32,11 +32,15 @@ static void drop_pairs(int wanted_shape, registration *first, registration *seco
     collect_once();
 }
 
-static void ordered_finalizers_take_one_collection_for_each_link(void) {
-    drop_pairs(CHAIN, GC_register_finalizer, GC_register_finalizer_no_order);
+static void second_follows_a_collection_later(registration *first, registration *second) {
+    drop_pairs(CHAIN, first, second);
     MUST(first_ran >= MOST && second_ran == 0);
     collect_once();
     MUST(second_ran >= MOST);
+}
+
+static void ordered_finalizers_take_one_collection_for_each_link(void) {
+    second_follows_a_collection_later(GC_register_finalizer, GC_register_finalizer_no_order);
 }
 
 static void ordered_cycles_are_never_finalized(void) {
@@ -56,10 +60,7 @@ static void unordered_cycles_go_in_one_collection(void) {
 }
 
 static void unreachable_finalizers_wait_for_unordered_ones(void) {
-    drop_pairs(CHAIN, GC_register_finalizer_no_order, GC_register_finalizer_unreachable);
-    MUST(first_ran >= MOST && second_ran == 0);
-    collect_once();
-    MUST(second_ran >= MOST);
+    second_follows_a_collection_later(GC_register_finalizer_no_order, GC_register_finalizer_unreachable);
 }
 
 static void registering_replaces_and_data_is_a_root(void) {

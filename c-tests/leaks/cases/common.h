@@ -97,4 +97,13 @@ static NOINLINE long peak_megabytes(void) {
 
 /* Ends a case that has done its work. */
 #define FINISH() do { scrub(); say("ok\n"); return 0; } while (0)
+
+/* The whole of a case that puts blocks somewhere, and checks them after the heap has churned. */
+static NOINLINE int survives(void (*hold)(void), void (*verify)(void)) {
+    hold();
+    scrub();
+    churn();
+    verify();
+    FINISH();
+}
 #endif

@@ -12,7 +12,5 @@ NOINLINE void free_twice(void) {
 
 int main(void) {
     free_twice();
-    scrub();
-    say("ok\n");
-    return 0;
+    FINISH();
 }

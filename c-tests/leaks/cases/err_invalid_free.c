@@ -9,7 +9,5 @@ NOINLINE void free_middle(void) { block = calloc(1, 64); free(block + 16); }
 
 int main(void) {
     free_middle();
-    scrub();
-    say("ok\n");
-    return 0;
+    FINISH();
 }

@@ -12,7 +12,5 @@ NOINLINE void copy_name(void) {
 
 int main(void) {
     copy_name();
-    scrub();
-    say("ok\n");
-    return 0;
+    FINISH();
 }

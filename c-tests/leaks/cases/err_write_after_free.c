@@ -11,7 +11,5 @@ NOINLINE void touch_freed(void) {
 
 int main(void) {
     touch_freed();
-    scrub();
-    say("ok\n");
-    return 0;
+    FINISH();
 }

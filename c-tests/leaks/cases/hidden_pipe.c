@@ -16,12 +16,4 @@ NOINLINE void verify(void) {
     }
 }
 
-int main(void) {
-    hold();
-    scrub();
-    churn();
-    verify();
-    scrub();
-    say("ok\n");
-    return 0;
-}
+int main(void) { return survives(hold, verify); }

@@ -10,12 +10,4 @@ NOINLINE void verify(void) {
     for (int i = 0; i < 16; i++) { void *p = (void *)(mangled[i] ^ KEY); CHECK(intact(p, 104)); free(p); }
 }
 
-int main(void) {
-    hold();
-    scrub();
-    churn();
-    verify();
-    scrub();
-    say("ok\n");
-    return 0;
-}
+int main(void) { return survives(hold, verify); }

@@ -14,7 +14,5 @@ NOINLINE void make_table() {
 
 int main(void) {
     make_table();
-    scrub();
-    say("ok\n");
-    return 0;
+    FINISH();
 }

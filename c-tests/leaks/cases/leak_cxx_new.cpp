@@ -19,7 +19,5 @@ NOINLINE void make_objects() {
 
 int main(void) {
     make_objects();
-    scrub();
-    say("ok\n");
-    return 0;
+    FINISH();
 }

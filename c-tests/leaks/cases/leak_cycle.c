@@ -12,7 +12,5 @@ NOINLINE void build_ring(void) {
 
 int main(void) {
     build_ring();
-    scrub();
-    say("ok\n");
-    return 0;
+    FINISH();
 }

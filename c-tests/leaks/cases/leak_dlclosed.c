@@ -12,7 +12,5 @@ NOINLINE void run(void) {
 
 int main(void) {
     run();
-    scrub();
-    say("ok\n");
-    return 0;
+    FINISH();
 }

@@ -16,7 +16,5 @@ NOINLINE void build_list(void) {
 
 int main(void) {
     build_list();
-    scrub();
-    say("ok\n");
-    return 0;
+    FINISH();
 }

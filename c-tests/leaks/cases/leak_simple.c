@@ -13,7 +13,5 @@ NOINLINE void drop_one(void) {
 
 int main(void) {
     drop_one();
-    scrub();
-    say("ok\n");
-    return 0;
+    FINISH();
 }

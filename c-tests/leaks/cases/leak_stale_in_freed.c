@@ -15,7 +15,5 @@ NOINLINE void run(void) {
 
 int main(void) {
     run();
-    scrub();
-    say("ok\n");
-    return 0;
+    FINISH();
 }

@@ -10,7 +10,5 @@ NOINLINE void make_labels(void) {
 
 int main(void) {
     make_labels();
-    scrub();
-    say("ok\n");
-    return 0;
+    FINISH();
 }

@@ -10,7 +10,5 @@ NOINLINE void drop_empty(void) { for (int i = 0; i < 3; i++) USE(malloc(0)); }
 int main(void) {
     keep_empty();
     drop_empty();
-    scrub();
-    say("ok\n");
-    return 0;
+    FINISH();
 }

@@ -7,12 +7,4 @@ static void *lib;
 NOINLINE void hold(void) { lib = open_sibling("libplugin.so"); ((void (*)(void))dlsym(lib, "plugin_tls_set"))(); }
 NOINLINE void verify(void) { CHECK(((int (*)(void))dlsym(lib, "plugin_tls_intact"))()); }
 
-int main(void) {
-    hold();
-    scrub();
-    churn();
-    verify();
-    scrub();
-    say("ok\n");
-    return 0;
-}
+int main(void) { return survives(hold, verify); }

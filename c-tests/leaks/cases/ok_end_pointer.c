@@ -7,10 +7,4 @@ static char *volatile ends[4];
 NOINLINE void hold(void) { for (int i = 0; i < 4; i++) ends[i] = (char *)filled(sizes[i]) + sizes[i]; }
 NOINLINE void verify(void) { for (int i = 0; i < 4; i++) CHECK(intact(ends[i] - sizes[i], sizes[i])); }
 
-int main(void) {
-    hold();
-    scrub();
-    churn();
-    verify();
-    FINISH();
-}
+int main(void) { return survives(hold, verify); }

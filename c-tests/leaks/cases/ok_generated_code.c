@@ -21,10 +21,4 @@ NOINLINE void compile(void) {
 
 NOINLINE void verify(void) { CHECK(intact(((void *(*)(void))code)(), 88)); }
 
-int main(void) {
-    compile();
-    scrub();
-    churn();
-    verify();
-    FINISH();
-}
+int main(void) { return survives(compile, verify); }

@@ -26,10 +26,4 @@ NOINLINE void hold(void) {
 
 NOINLINE void verify(void) { for (int i = 0; i < KINDS; i++) CHECK(intact(*places[i], 88)); }
 
-int main(void) {
-    hold();
-    scrub();
-    churn();
-    verify();
-    FINISH();
-}
+int main(void) { return survives(hold, verify); }

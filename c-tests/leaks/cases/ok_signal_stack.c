@@ -11,10 +11,4 @@ NOINLINE void verify(void) {
     CHECK(!sigaltstack(NULL, &stack) && intact(stack.ss_sp, SIZE));
 }
 
-int main(void) {
-    hold();
-    scrub();
-    churn();
-    verify();
-    FINISH();
-}
+int main(void) { return survives(hold, verify); }

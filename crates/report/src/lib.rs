@@ -10,6 +10,8 @@
 
 pub mod flame_graph;
 pub mod json;
+#[path = "../../../src/leak/report/protocol.rs"]
+mod protocol;
 mod record;
 mod report;
 mod reporter;
@@ -20,7 +22,20 @@ mod tests;
 pub mod text;
 mod wording;
 
-pub use record::{Reason, Record, RecordError};
+pub use protocol::Reason;
+pub use record::Record;
 pub use report::{Frame, Report};
 pub use reporter::Reporter;
-pub use suppressions::{SuppressionError, Suppressions};
+pub use suppressions::Suppressions;
+
+/// A record that is damaged or cut short, or a suppression file that cannot be used.
+#[derive(Debug)]
+pub struct InputError(String);
+
+impl std::fmt::Display for InputError {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for InputError {}

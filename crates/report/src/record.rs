@@ -15,64 +15,15 @@
 //! Unknown lines and extra fields are skipped, so that the library may be newer than this reader.
 
 use std::ffi::OsString;
-use std::fmt;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::str::{FromStr, Split};
 
 use foldhash::HashMap;
 
-use crate::report::{Amount, ErrorKind, HeapError, Link, Place};
-
-const HEADER: &str = "tidemark-record 1 ";
-
-/// Why a process sent a record.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Reason {
-    /// It has started, or was forked.
-    #[default]
-    Start,
-    /// It is about to exit.
-    Exit,
-    /// It is about to die of this signal.
-    Signal(i32),
-    /// Another process asked for a check.
-    Request,
-    /// The program asked for a check.
-    Call,
-    /// It met a heap error.
-    Error,
-    /// The program asked why a block is alive.
-    Why,
-}
-
-impl Reason {
-    /// Whether this is the last record of its process.
-    pub fn is_final(self) -> bool {
-        matches!(self, Self::Exit | Self::Signal(_))
-    }
-
-    fn named(name: &str) -> Option<Self> {
-        [Self::Start, Self::Exit, Self::Request, Self::Call, Self::Error, Self::Why]
-            .into_iter()
-            .find(|reason| reason.to_string() == name)
-            .or_else(|| name.strip_prefix("signal-")?.parse().ok().map(Self::Signal))
-    }
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Start => "start",
-            Self::Exit => "exit",
-            Self::Signal(number) => return write!(f, "signal-{number}"),
-            Self::Request => "request",
-            Self::Call => "call",
-            Self::Error => "error",
-            Self::Why => "why",
-        })
-    }
-}
+use crate::InputError;
+use crate::protocol::{ErrorKind, HEADER, Reason};
+use crate::report::{Amount, HeapError, Link, Place};
 
 /// A program or library that was loaded at some time.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -125,18 +76,6 @@ pub struct Record {
     pub(crate) failures: Vec<String>,
 }
 
-/// A record that is damaged or cut short.
-#[derive(Debug)]
-pub struct RecordError(String);
-
-impl fmt::Display for RecordError {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for RecordError {}
-
 impl Record {
     /// The first line of a record that carries `token`.
     pub fn first_line(token: &str) -> String {
@@ -144,8 +83,8 @@ impl Record {
     }
 
     /// Reads a whole record.
-    pub fn parse(bytes: &[u8]) -> Result<Self, RecordError> {
-        let fail = |why: &str| RecordError(why.to_owned());
+    pub fn parse(bytes: &[u8]) -> Result<Self, InputError> {
+        let fail = |why: &str| InputError(why.to_owned());
         let text = str::from_utf8(bytes).map_err(|_| fail("the record is not text"))?;
         let body = text.strip_suffix("\nend\n").ok_or_else(|| fail("the record was cut short"))?;
         if !body.starts_with(HEADER) {
@@ -155,7 +94,7 @@ impl Record {
         for (index, line) in body.split('\n').enumerate().skip(1) {
             parser
                 .line(Fields(line.split(' ')))
-                .ok_or_else(|| RecordError(format!("line {} of the record is damaged", index + 1)))?;
+                .ok_or_else(|| InputError(format!("line {} of the record is damaged", index + 1)))?;
         }
         if parser.has_process { Ok(parser.record) } else { Err(fail("the record names no process")) }
     }

@@ -6,7 +6,7 @@ use std::ops::Add;
 
 use foldhash::HashMap;
 
-use crate::record::Reason;
+use crate::protocol::{ErrorKind, Reason};
 
 /// One function of a stack. An inlined call has a frame of its own.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -125,34 +125,6 @@ impl Groups {
         let mut groups: Vec<_> = self.0.iter().collect();
         groups.sort_unstable_by_key(|&(stack, group)| (Reverse(group.total()), stack));
         groups
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum ErrorKind {
-    DoubleFree,
-    InvalidFree,
-    MismatchedFree,
-    Overflow,
-    WriteAfterFree,
-}
-
-impl ErrorKind {
-    pub const ALL: [Self; 5] =
-        [Self::DoubleFree, Self::InvalidFree, Self::MismatchedFree, Self::Overflow, Self::WriteAfterFree];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::DoubleFree => "double-free",
-            Self::InvalidFree => "invalid-free",
-            Self::MismatchedFree => "mismatched-free",
-            Self::Overflow => "overflow",
-            Self::WriteAfterFree => "write-after-free",
-        }
-    }
-
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| kind.name() == name)
     }
 }
 

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use foldhash::HashMap;
 
-use crate::record::{RawRoot, Reason, Record, StackIndex};
+use crate::protocol::Reason;
+use crate::record::{RawRoot, Record, StackIndex};
 use crate::report::{Chain, Frame, Group, HeapError, Hidden, Link, Process, Report, Stack};
 use crate::suppressions::{Finding, Suppressions};
 use crate::symbols::{ModuleId, Symbols};

@@ -7,10 +7,11 @@
 //! leak:^xstrdup$ <- ... <- ^load_config$
 //! ```
 
-use std::fmt;
 use std::path::Path;
 
-use crate::report::{ErrorKind, Frame, FrameId};
+use crate::InputError;
+use crate::protocol::ErrorKind;
+use crate::report::{Frame, FrameId};
 
 const CALLED_FROM: &str = " <- ";
 const ANY_FRAMES: &str = "...";
@@ -22,18 +23,6 @@ pub struct Suppressions {
     /// How many of the reporter's frames the patterns have been tried on.
     frames_seen: usize,
 }
-
-/// A suppression file that cannot be used.
-#[derive(Debug)]
-pub struct SuppressionError(String);
-
-impl fmt::Display for SuppressionError {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for SuppressionError {}
 
 /// What a rule applies to.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,15 +41,15 @@ struct Rule {
 
 impl Suppressions {
     /// Adds the rules in the file at `path`.
-    pub fn add_file(&mut self, path: &Path) -> Result<(), SuppressionError> {
+    pub fn add_file(&mut self, path: &Path) -> Result<(), InputError> {
         let origin = path.display().to_string();
         let bytes = std::fs::read(path)
-            .map_err(|error| SuppressionError(format!("cannot read suppressions from {origin}: {error}")))?;
+            .map_err(|error| InputError(format!("cannot read suppressions from {origin}: {error}")))?;
         self.add(&String::from_utf8_lossy(&bytes), &origin)
     }
 
     /// Adds the rules in `text`. An error names `origin` and the line.
-    pub fn add(&mut self, text: &str, origin: &str) -> Result<(), SuppressionError> {
+    pub fn add(&mut self, text: &str, origin: &str) -> Result<(), InputError> {
         let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
         for (index, line) in lines.enumerate() {
             let line = line.trim();
@@ -69,7 +58,7 @@ impl Suppressions {
             }
             self.rules.push(Rule::parse(line).map_err(|why| {
                 let shown: String = line.chars().take(80).collect();
-                SuppressionError(format!("{origin}:{}: {why}: {shown:?}", index + 1))
+                InputError(format!("{origin}:{}: {why}: {shown:?}", index + 1))
             })?);
         }
         Ok(())

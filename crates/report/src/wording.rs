@@ -2,7 +2,8 @@
 
 use std::fmt::{self, Display, Write};
 
-use crate::report::{Amount, ErrorKind, HeapError, Place, Stack};
+use crate::protocol::ErrorKind;
+use crate::report::{Amount, HeapError, Place, Stack};
 
 /// Text from the checked program, with all that could steer a terminal or break a document escaped.
 pub(crate) struct Visible<'a>(pub &'a str);

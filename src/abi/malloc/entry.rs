@@ -28,33 +28,20 @@ pub struct Totals {
 
 /// The body of a naked function that jumps to `$target(a, b, c, return address, frame)`.
 /// The first three arguments are the export's own, unless `$function` replaces the third.
-#[cfg(target_arch = "x86_64")]
 macro_rules! jump_with_caller {
     ($target:path $(, $function:expr)?) => {
         core::arch::naked_asm!(
             ".cfi_startproc",
-            $(concat!("mov edx, {function} /* ", stringify!($function), " */"),)?
-            "mov rcx, [rsp]",
-            "lea r8, [rsp + 8]",
-            "mov r9, rbp",
-            "jmp qword ptr [rip + {target}@GOTPCREL]",
-            ".cfi_endproc",
-            $(function = const $function as u32,)?
-            target = sym $target,
-        )
-    };
-}
-
-#[cfg(target_arch = "aarch64")]
-macro_rules! jump_with_caller {
-    ($target:path $(, $function:expr)?) => {
-        core::arch::naked_asm!(
-            ".cfi_startproc",
-            $(concat!("mov w2, {function} /* ", stringify!($function), " */"),)?
-            "mov x3, x30",
-            "mov x4, sp",
-            "mov x5, x29",
-            "b {target}",
+            $(
+                #[cfg(target_arch = "x86_64")]
+                concat!("mov edx, {function} /* ", stringify!($function), " */"),
+                #[cfg(target_arch = "aarch64")]
+                "mov w2, {function}",
+            )?
+            #[cfg(target_arch = "x86_64")]
+            "mov rcx, [rsp]; lea r8, [rsp + 8]; mov r9, rbp; jmp qword ptr [rip + {target}@GOTPCREL]",
+            #[cfg(target_arch = "aarch64")]
+            "mov x3, x30; mov x4, sp; mov x5, x29; b {target}",
             ".cfi_endproc",
             $(function = const $function as u32,)?
             target = sym $target,

@@ -9,6 +9,7 @@
 //! No file is written, so there is no path that another user could plant.
 
 mod plain;
+mod protocol;
 mod reporter;
 pub mod socket;
 mod symbols;
@@ -19,22 +20,11 @@ use crate::sys::array::Array;
 use crate::sys::file::File;
 use crate::sys::print::Text;
 use core::fmt;
+pub use protocol::{ErrorKind, Reason};
 pub use reporter::remember_surroundings;
 
 /// The status of a process that would have succeeded, but for a finding.
 const FINDING_STATUS: u8 = 23;
-
-/// Why a record is made. The reader has this and [`ErrorKind`] again, in `crates/report`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reason {
-    Start,
-    Exit,
-    Signal(i32),
-    Request,
-    Call,
-    Error,
-    Why,
-}
 
 #[derive(Clone, Copy, Default)]
 pub struct Amount {
@@ -45,21 +35,6 @@ pub struct Amount {
 impl Amount {
     pub fn add(&mut self, bytes: usize) {
         (self.blocks, self.bytes) = (self.blocks + 1, self.bytes + bytes);
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum ErrorKind {
-    DoubleFree,
-    InvalidFree,
-    MismatchedFree,
-    Overflow,
-    WriteAfterFree,
-}
-
-impl ErrorKind {
-    fn name(self) -> &'static str {
-        ["double-free", "invalid-free", "mismatched-free", "overflow", "write-after-free"][self as usize]
     }
 }
 

@@ -1,6 +1,7 @@
 //! Writes a record in the form that `tidemark-report` reads, and documents.
 
-use super::{Entry, HeapError, Output, Reason, Record, function_name};
+use super::protocol::HEADER;
+use super::{Entry, HeapError, Output, Record, function_name};
 use crate::leak::stacks::modules::Site;
 use crate::leak::stacks::{DEPOT, Depot, StackId};
 use crate::sys::array::Array;
@@ -24,7 +25,7 @@ struct Encoder<'a> {
 
 impl Encoder<'_> {
     fn record(&mut self, record: &Record, token: &[u8]) -> fmt::Result {
-        self.out.write_str("tidemark-record 1 ")?;
+        self.out.write_str(HEADER)?;
         self.out.bytes(token)?;
         let program = Escaped(self.depot.modules.program().to_bytes());
         writeln!(self.out, "\nprocess {} {} {program}", crate::sys::process_id(), record.reason)?;
@@ -89,20 +90,6 @@ impl Encoder<'_> {
         write!(self.out, "module {index} {} ", Escaped(path.to_bytes()))?;
         build_id.iter().try_for_each(|byte| write!(self.out, "{byte:02x}"))?;
         self.out.write_str(if build_id.is_empty() { "-\n" } else { "\n" })
-    }
-}
-
-impl Display for Reason {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(match self {
-            Self::Signal(signal) => return write!(out, "signal-{signal}"),
-            Self::Start => "start",
-            Self::Exit => "exit",
-            Self::Request => "request",
-            Self::Call => "call",
-            Self::Error => "error",
-            Self::Why => "why",
-        })
     }
 }
 
