@@ -188,6 +188,31 @@ static void the_main_stack_outlasts_another_threads_fork(void) {
     CHECK(pthread_join(start_thread(fork_once, (void *)&pointer), 0) == 0);
 }
 
+static void *collect_and_allocate(void *) {
+    KEPT(&held);
+    return memset(gc_malloc(PROBED_SIZE), CANARY, PROBED_SIZE);
+}
+
+/* If the forker were taken to have ended, the next thread would get its cache while it still uses that. */
+APART void outlives_a_collection_by_another_thread(void) {
+    void *volatile pointer = new_probed(&held), *theirs;
+    CHECK(pthread_join(start_thread(collect_and_allocate, 0), &theirs) == 0);
+    beside_busy_threads(collect_and_keep, 20);
+    CHECK(filled_with(theirs, CANARY, PROBED_SIZE));
+    USE(pointer);
+}
+
+/* A process with one thread does nothing at a fork, and `_Fork` runs no handler in any case. */
+static void the_only_thread_is_known_in_its_child(void) {
+    pid_t (*const ways[])(void) = {fork, _Fork};
+    churn(KIB, PROBED_SIZE);
+    for (size_t i = 0; i < COUNT(ways); i++) {
+        pid_t child = ways[i]();
+        if (child == 0) outlives_a_collection_by_another_thread(), _exit(0);
+        CHECK(status_of(child) == 0);
+    }
+}
+
 static void set_the_same_ids(void) { gc_collect(), CHECK(setuid(getuid()) == 0 && setgid(getgid()) == 0); }
 static void *report_user(void *) { return await(&go), (void *)syscall(SYS_getuid); }
 
@@ -218,13 +243,14 @@ static void the_main_thread_may_exit_first(void) {
 }
 
 static pid_t ended_id;
-static void *call_in_and_end(void *) { return gc_init(), ended_id = gettid(), NULL; }
+static void *call_in_and_end(void *) { return gc_init(), ended_id = gettid(), sem_post(&ready), NULL; }
 static void *collect_if_namesake(void *) { return gettid() == ended_id ? (collect_and_reuse(), &done) : NULL; }
 
 static void reuse_an_id(void) {
     int last_id = open("/proc/sys/kernel/ns_last_pid", O_WRONLY);
     void *collected = 0;
-    CHECK(pthread_join(start_thread(call_in_and_end, 0), 0) == 0);
+    /* It is never joined, or its namesake would get its stack and take its record over. */
+    start_thread(call_in_and_end, 0), await(&ready);
     while (!collected) {
         if (dprintf(last_id, "%d", ended_id - 1) < 0) SKIP("the next thread id cannot be chosen");
         CHECK(pthread_join(start_thread(collect_if_namesake, 0), &collected) == 0);
@@ -245,4 +271,4 @@ TESTS(TEST(a_thread_that_was_only_handed_a_pointer), TEST(another_threads_locals
       TEST(the_registers_of_a_running_thread), TEST(a_thread_on_its_signal_stack), TEST(a_threads_argument_and_result),
       TEST(the_stack_that_a_handler_interrupted), TEST(the_main_stack_outlasts_another_threads_fork),
       TEST(fork_while_other_threads_allocate), TEST(setuid_reaches_every_thread), TEST(the_main_thread_may_exit_first),
-      TEST(a_thread_may_get_the_id_of_one_that_ended))
+      TEST(the_only_thread_is_known_in_its_child), TEST(a_thread_may_get_the_id_of_one_that_ended))

@@ -42,6 +42,22 @@ static void foreign_threads_register_and_leave(void) {
     MUST(!pthread_join(thread, 0));
 }
 
+static void *register_and_end(void *unused) {
+    struct GC_stack_base base;
+    MUST(GC_MALLOC(16) && !GC_thread_is_registered() && GC_get_stack_base(&base) == GC_SUCCESS);
+    MUST(GC_register_my_thread(&base) == GC_SUCCESS);
+    return 0;
+}
+
+/* glibc gives each of these the stack of the one before, and the collector its record. */
+static void a_thread_inherits_no_registration(void) {
+    GC_INIT();
+    for (int i = 0; i < 3; i++) {
+        pthread_t thread;
+        MUST(!pthread_create(&thread, 0, register_and_end, 0) && !pthread_join(thread, 0));
+    }
+}
+
 static void *wait_for_turn(void *unused) {
     ready++;
     while (!turn) CHECK(poll(0, 0, 5) == 0, "a blocked thread was disturbed");
@@ -273,7 +289,7 @@ static void results_live_until_the_join_and_no_longer(void) {
 }
 
 SCENARIOS(SCENARIO(foreign_threads_register_and_leave), SCENARIO(blocking_and_active_calls_nest),
-          SCENARIO(the_stack_bottom_variable_is_read_at_each_collection),
+          SCENARIO(a_thread_inherits_no_registration), SCENARIO(the_stack_bottom_variable_is_read_at_each_collection),
           SCENARIO(the_hook_may_set_the_bottom_of_another_thread), SCENARIO(the_corrector_moves_the_stack_pointer),
           SCENARIO(threads_stand_still_on_request), SCENARIO(the_lock_excludes_every_phase),
           SCENARIO(blocked_threads_and_the_caller_can_be_suspended),
