@@ -4,7 +4,8 @@
 #include "common.h"
 #include <pthread.h>
 
-NOINLINE void *worker_leaks(void *arg) {
+/* QEMU keeps the registers of an ended thread in memory that a check can see. */
+NOINLINE ZERO_REGS void *worker_leaks(void *arg) {
     void *volatile p = calloc(1, 200);
     USE(p);
     return arg;
