@@ -2,7 +2,6 @@
 
 use crate::abi::or_null;
 use crate::alloc::{self, PAD, native};
-use crate::heap::space::Page;
 use crate::heap::{Kind, Object, layout};
 use crate::sys::{self, print};
 use core::ffi::{CStr, c_char, c_void};
@@ -100,6 +99,8 @@ pub extern "C" fn gc_base(pointer: *const c_void) -> *mut c_void {
 /// there is none. Never blocks.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_size(pointer: *const c_void) -> usize {
+    use crate::heap::space::Page;
+
     #[cold]
     #[inline(never)]
     extern "C" fn any_size(address: usize) -> usize {
