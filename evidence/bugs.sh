@@ -10,15 +10,18 @@ bug strangers-not-stopped src/threads/world.rs '⟦world.stop_strangers()⟧?;' 
 bug young-uncollectables-missed src/collect/cycle.rs '⟦self.heap.pages.sets.contains(Set::Young, first)⟧' 'false'
 
 # Allocation and sweeping
-bug size-class-off-by-one src/heap/class.rs '(size + ⟦(pad & 1)⟧)' '0'
-bug freed-slot-not-cleared src/threads/cache.rs 'if ⟦shape & Page::CLEARED != 0⟧' 'false'
-bug claim-from-unswept-span src/heap/mod.rs 'if ⟦!self.pages.sets.contains(Set::Unswept, first)⟧' 'true'
+bug size-class-off-by-one src/heap/class.rs 'GRANULE - 1 + ⟦(pad & 1)⟧' '0'
+bug freed-slot-not-cleared src/threads/cache/mod.rs 'if ⟦shape & Page::CLEARED != 0⟧' 'false'
+bug claim-from-unswept-span src/heap/claim.rs 'if ⟦!self.pages.sets.contains(Set::Unswept, first)⟧' 'true'
+bug stale-links-in-new-spans src/threads/cache/supply.rs '⟦claim.for_each(|slot| (slot as *mut usize).write(0))⟧' '()'
+bug cold-objects-not-cleared src/heap/large.rs '⟦arch::clear_uncached(self.range.clone())⟧' '()'
 bug blacklist-ignored src/heap/sweep.rs 'set_blacklisted(page, ⟦named⟧)' 'false'
 
 # Marking
 bug overflow-forgotten src/mark/mod.rs 'while ⟦core::mem::take(&mut self.leader.overflowed)⟧' 'false'
 bug large-tail-unscanned src/mark/marker.rs 'self.push_range(⟦object.range()⟧)' 'object.start..object.start + object.size() / PIECE * PIECE'
-bug slice-drops-its-batch src/mark/marker.rs '⟦ready[..count].iter().for_each(|&entry| self.push(entry))⟧;' '()'
+bug middle-of-copy-skipped src/mark/batch.rs 'last.min(⟦2 * GRANULE⟧)' 'GRANULE'
+bug slice-drops-its-batch src/mark/marker.rs '⟦ready.entries().iter().for_each(|&entry| self.push(entry))⟧;' '()'
 
 # Write tracking
 bug dirty-pages-ignored src/collect/writes.rs '⟦visit(heap, part)⟧;' '()'
@@ -29,11 +32,12 @@ bug mark-procedures-not-rerun src/collect/cycle.rs 'self.mark_rooted(⟦has_old_
 
 # Races
 bug other-caches-not-marked src/collect/cycle.rs '⟦thread.cache.for_each_slot(|slot| slot.mark(colour))⟧' '()'
-bug pending-claim-not-marked src/threads/cache.rs '⟦unsafe { &*self.claim.get() }.for_each(|slot| Object::at(slot).into_iter().for_each(&mut visit))⟧;' '()'
+bug pending-claim-not-marked src/threads/cache/mod.rs '⟦unsafe { &*self.claim.get() }.for_each(|slot| Object::at(slot).into_iter().for_each(&mut visit))⟧;' '()'
 bug writes-between-slices-lost src/collect/slices.rs '⟦self.rescan_dirty(pages.clone(), true)⟧;' '()'
 bug shared-work-dropped src/mark/crew.rs 'pool.entries[⟦rest⟧..]' 'rest + 1'
 
 # Finalizers and weak references
 bug due-objects-not-kept src/collect/finalizers.rs '[⟦due.object⟧, due.finalizer.data]' '0'
-bug finalizer-data-not-kept src/collect/finalizers.rs 'self.has_data |= ⟦Object::page_at(finalizer.data).is_some()⟧' 'false'
+bug referents-not-traced src/collect/finalizers.rs '⟦!markers.trace_only(found)⟧' 'false'
+bug finalizer-data-not-kept src/collect/finalizers.rs 'self.has_data |= ⟦finalizer.data != 0 && Object::page_at(finalizer.data).is_some()⟧' 'false'
 bug old-links-never-cleared src/collect/cycle.rs '⟦links.0.unsettle()⟧' '()'

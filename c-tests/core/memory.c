@@ -164,9 +164,38 @@ static void explicit_frees_give_memory_back(void) {
     CHECK(process_bytes(1) < 64 * MIB);
 }
 
+static void large_objects_are_zero_in_a_heap_beyond_the_caches(void) {
+    root = gc_malloc_atomic(96 * MIB);
+    for (size_t i = 0; i < 200; i++) {
+        size_t size = MIB + 1000 * i;
+        void *object = gc_malloc(size);
+        CHECK(filled_with(object, 0, size));
+        memset(object, 0xee, size);
+    }
+    CHECK(stats().reclaimed_bytes > 100 * MIB);
+}
+
+static sem_t busy_no_more;
+
+static void *allocate_and_rest(void *unused) {
+    for (size_t size = 16; size <= 64; size += 16) churn(2 * MIB, size);
+    sem_post(&busy_no_more);
+    while (pause()) {}
+    return unused;
+}
+
+static void resting_threads_keep_a_page_for_each_size(void) {
+    root = gc_malloc_atomic(256 * MIB);
+    CHECK(sem_init(&busy_no_more, 0, 0) == 0 && (COLLECT(), true));
+    for (int i = 0; i < 8; i++) start_thread(allocate_and_rest, 0), await(&busy_no_more);
+    COLLECT();
+    CHECK(stats().live_bytes < 256 * MIB + 8 * 5 * 16 * KIB);
+}
+
 TESTS(TEST(garbage_takes_a_few_megabytes), TEST(the_heap_follows_live_data),
       TEST(false_pointers_keep_garbage_until_they_are_blacklisted), TEST(blacklisted_pages_are_avoided),
       TEST(the_limit_gives_enomem_and_leaves_live_objects_whole), TEST(finalizers_run_before_allocation_gives_up),
       TEST(impossible_sizes_give_enomem), TEST(the_system_running_out_gives_enomem),
       TEST(marking_finishes_with_no_memory_to_spare), TEST(memory_goes_back_to_the_system_unasked),
-      TEST(explicit_frees_give_memory_back))
+      TEST(explicit_frees_give_memory_back), TEST(large_objects_are_zero_in_a_heap_beyond_the_caches),
+      TEST(resting_threads_keep_a_page_for_each_size))

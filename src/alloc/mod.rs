@@ -10,7 +10,7 @@ pub mod slots;
 
 pub use free::{BadFree, free, is_cacheable};
 pub use refill::{allocate_aligned, allocate_batch, allocate_slowly};
-pub use resize::{grow_cached, resize, resize_in_place};
+pub use resize::{grow_cached, resize, resize_in_place, suits_small};
 
 use crate::heap::class::Rounding;
 use crate::heap::{Class, Kind};

@@ -12,9 +12,12 @@ use crate::threads::Thread;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
+/// A large object grows by this much at a time, so that few of a series of appends take the lock.
+const STEP: usize = 512;
+
 /// Whether a small slot should keep an object that now has `bytes`.
 #[inline(always)]
-pub fn suits(slot_size: usize, bytes: usize) -> bool {
+pub fn suits_small(slot_size: usize, bytes: usize) -> bool {
     bytes <= slot_size && 2 * bytes + GRANULE > slot_size
 }
 
@@ -51,8 +54,12 @@ pub unsafe fn resize(object: Object, size: usize, pad: usize) -> Option<NonNull<
     let stays = match object.is_large() {
         // The slot's last word is in the way.
         _ if layout.is_some() => false,
-        true => bytes >= LARGEST_SMALL && resize_in_place(object, bytes),
-        false => suits(old_size, bytes),
+        true if bytes < LARGEST_SMALL => false,
+        true if bytes > old_size => {
+            bytes.checked_next_multiple_of(STEP).is_some_and(|bytes| resize_in_place(object, bytes))
+        }
+        true => old_size - bytes < STEP || resize_in_place(object, bytes),
+        false => suits_small(old_size, bytes),
     };
     if stays {
         if kind.traits().cleared && size < old_size {

@@ -63,16 +63,6 @@ pub fn tracked_kinds() -> u64 {
     1 << kind(Use::Tracked, false).index() | 1 << kind(Use::Tracked, true).index()
 }
 
-/// The class that serves a request, if it is small. `alignment` is a power of two.
-#[inline(always)]
-pub fn class(bytes: usize, alignment: usize) -> Option<Class> {
-    match alignment {
-        ..=GRANULE => Class::fitting(bytes, 0),
-        // No smaller class is aligned, so the search can start here.
-        _ => Class::aligned(bytes.max(1).checked_add(alignment - 1)? & !(alignment - 1), alignment),
-    }
-}
-
 /// A slot from the thread's cache.
 #[inline(always)]
 pub fn take_cached(purpose: Use, class: Class) -> Option<NonNull<u8>> {
@@ -92,13 +82,13 @@ pub fn take_buffer(purpose: Use, bytes: usize) -> Option<NonNull<u8>> {
 /// A slot of at least `bytes`. `alignment` is a power of two. On failure `errno` is `ENOMEM`.
 #[inline(always)]
 pub fn take(purpose: Use, bytes: usize, alignment: usize) -> Option<NonNull<u8>> {
-    let cached = class(bytes, alignment).and_then(|class| take_cached(purpose, class));
+    let cached = Class::aligned(bytes, alignment).and_then(|class| take_cached(purpose, class));
     cached.or_else(|| take_slowly(purpose, bytes, alignment, false))
 }
 
 #[inline(never)]
 pub fn take_slowly(purpose: Use, bytes: usize, alignment: usize, zeroed: bool) -> Option<NonNull<u8>> {
-    let kind = kind(purpose, class(bytes, alignment).is_none());
+    let kind = kind(purpose, Class::aligned(bytes, alignment).is_none());
     // The caller may hold any lock of the C library's or the loader's, so no finalizer may run here.
     let finalizing = Thread::current().map(|thread| (thread, thread.finalizing.load(Relaxed)));
     finalizing.inspect(|(thread, _)| thread.finalizing.store(true, Relaxed));
@@ -110,7 +100,7 @@ pub fn take_slowly(purpose: Use, bytes: usize, alignment: usize, zeroed: bool) -
 /// Drops the cached slots that would serve a request if an overflow has damaged the link to the first.
 #[inline(always)]
 pub fn distrust_cache(bytes: usize, alignment: usize) {
-    if let (Some(thread), Some(class)) = (Thread::current(), class(bytes, alignment)) {
+    if let (Some(thread), Some(class)) = (Thread::current(), Class::aligned(bytes, alignment)) {
         thread.cache.first_or_drop(Bin::new(kind(Use::Tracked, false), class));
     }
 }
@@ -253,13 +243,7 @@ pub fn room_to_grow(object: Object, size: usize) -> usize {
     if object.is_large() && size > object.size() / 8 * 7 { size.max(object.size() / 4 * 5) } else { size }
 }
 
-/// Whether a small slot of this size holds `bytes` without too much waste.
-#[inline(always)]
-pub fn suits_small(size: usize, bytes: usize) -> bool {
-    bytes <= size && 2 * bytes + GRANULE > size
-}
-
-/// The same for a large slot.
+/// Whether a large slot of this size holds `bytes` without too much waste.
 #[inline(always)]
 pub fn suits_large(size: usize, bytes: usize) -> bool {
     (LARGEST_SMALL.max(size / 4 * 3)..=size).contains(&bytes)
@@ -271,7 +255,7 @@ pub fn fit_in_place(object: Object, bytes: usize) -> bool {
     let size = object.size();
     let room = if bytes > size { room_to_grow(object, bytes) } else { bytes };
     match object.is_large() {
-        false => suits_small(size, bytes),
+        false => alloc::suits_small(size, bytes),
         true => suits_large(size, bytes) || (bytes >= LARGEST_SMALL && alloc::resize_in_place(object, room)),
     }
 }

@@ -112,11 +112,18 @@ impl Class {
     }
 
     /// The smallest class that holds `bytes`, and all of whose slots are aligned to a power of two.
+    #[inline(always)]
     pub fn aligned(bytes: usize, alignment: usize) -> Option<Self> {
         // No smaller class is aligned, and with today's sizes this one always is.
-        let rounded = bytes.max(1).checked_add(alignment - 1)? & !(alignment - 1);
+        let rounded = if alignment > GRANULE {
+            bytes.max(1).checked_add(alignment - 1)? & !(alignment - 1)
+        } else {
+            bytes
+        };
         let smallest = Self::fitting(rounded, 0).filter(|_| alignment <= PAGE)?;
-        (smallest.0..CLASSES as u8).map(Self).find(|class| class.size() & (alignment - 1) == 0)
+        Some(smallest).filter(|_| alignment <= GRANULE).or_else(|| {
+            (smallest.0..CLASSES as u8).map(Self).find(|class| class.size() & (alignment - 1) == 0)
+        })
     }
 
     pub fn all_small() -> impl Iterator<Item = Self> {
@@ -160,6 +167,12 @@ mod tests {
                 Class::all_small().find(|class| class.size() >= size + pad)
             );
         }
+    }
+
+    #[test]
+    fn the_least_alignment_changes_no_class() {
+        (0..2 * LARGEST_SMALL)
+            .for_each(|size| assert_eq!(Class::aligned(size, GRANULE), Class::fitting(size, 0)));
     }
 
     #[test]

@@ -18,6 +18,7 @@ static STARTED: UnderLock<Option<bool>> = UnderLock::new(None);
 pub fn start(guarded: bool) {
     if guarded {
         notes::keep_frees_too();
+        crate::threads::cache::distrust_zeros();
         quarantine::read_limit();
     }
     *STARTED.lock() = Some(guarded);

@@ -99,7 +99,9 @@ impl Roots {
     fn main_stack_reaching(&mut self, pointer: usize) -> Range<usize> {
         let top = pthread::main_stack_top();
         self.main_stack_floor = self.main_stack_floor.min(top);
-        if pointer < self.main_stack_floor && memory::is_mapped(pointer..top) {
+        // The kernel goes through every mapping in a range, which from a fiber's stack may be thousands.
+        let below = self.main_stack_floor - 1..self.main_stack_floor;
+        if pointer < self.main_stack_floor && memory::is_mapped(below) && memory::is_mapped(pointer..top) {
             self.main_stack_floor = pointer & !(memory::system_page() - 1);
         }
         self.main_stack_floor..top

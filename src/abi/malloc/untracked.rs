@@ -40,7 +40,7 @@ pub fn allocate_cached(purpose: Use, class: Class, zeroed: bool) -> Allocated {
 #[inline(always)]
 pub fn allocate(purpose: Use, size: usize, alignment: usize, zeroed: bool) -> Allocated {
     let bytes = size.saturating_add(PAD);
-    let class = slots::class(bytes, alignment);
+    let class = Class::aligned(bytes, alignment);
     let at_hand = match class {
         Some(class) => allocate_cached(purpose, class, zeroed),
         None if alignment > GRANULE || zeroed => None,
@@ -83,7 +83,7 @@ pub unsafe fn reallocate(address: usize, size: usize) -> Allocated {
     // SAFETY: the caller's promise.
     unsafe {
         match Object::page_at(address).filter(|page| alloc::is_cacheable(page, address)) {
-            Some(page) if size < LARGEST_SMALL && slots::suits_small(slot_size(page), size + PAD) => {
+            Some(page) if size < LARGEST_SMALL && alloc::suits_small(slot_size(page), size + PAD) => {
                 note_resized(address, size);
                 NonNull::new(address as *mut u8)
             }

@@ -20,8 +20,8 @@ pub struct List {
     pub head: AtomicUsize,
     /// How many more slots it may hold, plus `FREED` for each one that the program freed into it.
     pub tally: Counter,
-    /// The size of a slot; zero until the list is opened.
-    pub size: Cell<u16>,
+    /// How far on a zero link leads: the size of a slot, unless [`distrust_zeros`]. Zero until the list is opened.
+    pub step: Cell<u16>,
     /// How many new spans it has taken of late.
     pub appetite: AtomicU8,
     /// Whether the reserve's memory is known to be zero.
@@ -31,6 +31,19 @@ pub struct List {
     pub ahead: Cell<i32>,
     /// The first and the end page of the *reserve*: new spans of a page each, to be used without the lock.
     pub reserve: [AtomicU32; 2],
+}
+
+static DISTRUSTS_ZEROS: AtomicBool = AtomicBool::new(false);
+
+/// Makes a zero link lead to no slot, in the lists that are opened from now on. Where the program is suspected of
+/// overflows, a link that it has wiped can then be told from one to the neighbouring slot.
+pub fn distrust_zeros() {
+    DISTRUSTS_ZEROS.store(true, Relaxed);
+}
+
+/// The step of a new list.
+pub fn step(class: Class) -> usize {
+    class.size() + usize::from(DISTRUSTS_ZEROS.load(Relaxed))
 }
 
 /// How many slots a thread takes at a time.
@@ -45,8 +58,8 @@ pub fn capacity(class: Class) -> usize {
 
 /// What a slot must hold for `next` to follow it.
 #[inline(always)]
-pub fn link(slot: usize, size: usize, next: usize) -> usize {
-    next.wrapping_sub(slot + size)
+pub fn link(slot: usize, step: usize, next: usize) -> usize {
+    next.wrapping_sub(slot + step)
 }
 
 /// Zeroes a slot. A call to `memset` would cost more than a few stores do.
@@ -71,8 +84,8 @@ pub unsafe fn clear(slot: usize, size: usize) {
 
 impl List {
     #[inline(always)]
-    pub fn size(&self) -> usize {
-        self.size.get().into()
+    pub fn step(&self) -> usize {
+        self.step.get().into()
     }
 
     #[inline(always)]
@@ -99,7 +112,7 @@ impl List {
         let address = slot.as_ptr() as usize;
         // SAFETY: a listed slot is ours, and its first word is the link.
         unsafe {
-            self.head.store((address + self.size()).wrapping_add(slot.read()), Relaxed);
+            self.head.store((address + self.step()).wrapping_add(slot.read()), Relaxed);
             self.tally.add(1);
             compiler_fence(SeqCst);
             slot.write(0);
@@ -111,19 +124,17 @@ impl List {
     /// Each stretch of neighbouring slots: its first, its length, and the address that follows it in the list.
     /// A write after `free` may have damaged a link; the walk then ends there.
     pub fn stretches(&self, bin: Bin) -> impl Iterator<Item = (Object, usize, usize)> {
-        let (class, mut next, mut left) = (bin.class(), self.head.load(Relaxed), 2 * PAGE / WORD);
+        let (class, step) = (bin.class(), self.step());
+        let (mut next, mut left) = (self.head.load(Relaxed), 2 * PAGE / WORD);
         core::iter::from_fn(move || {
             let first = Object::at(next).filter(|object| object.bin() == bin && left > 0)?;
-            let (most, mut count) = (left.min(class.slots() - first.slot), 0);
-            let link = loop {
+            let (most, mut count, mut slot) = (left.min(class.slots() - first.slot), 0, first.start);
+            while count < most && next == slot {
                 // SAFETY: the slot lies in the heap, which is readable.
-                let link: usize = unsafe { memory::peek(first.start + count * class.size()) };
-                count += 1;
-                if link != 0 || count == most {
-                    break link;
-                }
-            };
-            (next, left) = ((first.start + count * class.size()).wrapping_add(link), left - count);
+                next = (slot + step).wrapping_add(unsafe { memory::peek(slot) });
+                (slot, count) = (slot + class.size(), count + 1);
+            }
+            left -= count;
             Some((first, count, next))
         })
     }

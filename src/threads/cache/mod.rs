@@ -8,7 +8,7 @@ mod list;
 mod supply;
 mod traffic;
 
-pub use list::batch;
+pub use list::{batch, distrust_zeros};
 pub use traffic::Traffic;
 
 use crate::heap::class::{CLASS_STRIDE, CLASSES};
@@ -80,9 +80,9 @@ impl Cache {
         // SAFETY: the caller's promise.
         unsafe {
             if shape & Page::CLEARED != 0 {
-                list::clear(slot, list.size());
+                list::clear(slot, usize::from(shape & Page::SIZE));
             }
-            (slot as *mut usize).write(list::link(slot, list.size(), head));
+            (slot as *mut usize).write(list::link(slot, list.step(), head));
         }
         compiler_fence(SeqCst);
         list.head.store(slot, Relaxed);
@@ -107,7 +107,7 @@ impl Cache {
     }
 
     /// Empties an open list without freeing its slots.
-    pub fn forget(&self, bin: Bin) {
+    fn forget(&self, bin: Bin) {
         let list = &self.lists[bin.index()];
         list.head.store(0, Relaxed);
         list.tally.add(capacity(bin.class()).wrapping_sub(list.room()));
@@ -117,8 +117,8 @@ impl Cache {
     #[inline]
     fn open(&self, bin: Bin) {
         let list = &self.lists[bin.index()];
-        if list.size() == 0 {
-            list.size.set(bin.class().size() as u16);
+        if list.step() == 0 {
+            list.step.set(list::step(bin.class()) as u16);
             list.tally.set(capacity(bin.class()));
             let kind = bin.kind().index();
             for (bits, index) in [(&self.kinds, kind), (&self.classes[kind], bin.class().index())] {
@@ -206,7 +206,7 @@ impl Cache {
     pub fn reset(&self) {
         for list in self.bins().map(|bin| &self.lists[bin.index()]) {
             list.tally.set(0);
-            list.size.set(0);
+            list.step.set(0);
             list.appetite.store(0, Relaxed);
         }
         set_bits(self.kinds.load(Relaxed)).for_each(|kind| self.classes[kind].store(0, Relaxed));

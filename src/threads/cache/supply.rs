@@ -3,7 +3,7 @@
 use super::Cache;
 use super::list::{clear, link};
 use crate::heap::space::SPACE;
-use crate::heap::{Bin, Claim, Heap, PAGE, Portion, Shortage};
+use crate::heap::{Bin, Claim, Heap, Object, PAGE, Portion, Shortage};
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::compiler_fence;
 
@@ -60,20 +60,21 @@ impl Cache {
     pub fn prepare_list(&self) {
         // SAFETY: only the owner writes the claim.
         let claim = unsafe { &*self.claim.get() };
-        let (list, size) = (&self.lists[claim.bin.index()], claim.bin.class().size());
+        let list = &self.lists[claim.bin.index()];
+        let step = list.step();
         // SAFETY: claimed slots are ours.
         let head = unsafe {
-            if claim.consecutive {
+            if claim.consecutive && step == claim.bin.class().size() {
                 match (claim.zeroed, claim.needs_clearing()) {
                     (true, _) => {}
                     (false, true) => clear_all(claim),
                     (false, false) => claim.for_each(|slot| (slot as *mut usize).write(0)),
                 }
-                let last = claim.span_start + (claim.count - 1) * size;
-                (last as *mut usize).write(link(last, size, 0));
+                let last = claim.span_start + (claim.count - 1) * step;
+                (last as *mut usize).write(link(last, step, 0));
                 claim.span_start
             } else {
-                chain(claim, |slot, next| link(slot, size, next))
+                chain(claim, |slot, next| link(slot, step, next))
             }
         };
         list.tally.subtract(claim.count);
@@ -108,7 +109,7 @@ impl Cache {
         }
         for bin in self.bins() {
             let list = &self.lists[bin.index()];
-            for first in list.reserve().filter_map(|page| crate::heap::Object::at(SPACE.address(page))) {
+            for first in list.reserve().filter_map(|page| Object::at(SPACE.address(page))) {
                 self.return_slots(first, bin.class().slots(), heap);
             }
             list.set_reserve(0..0);
