@@ -158,7 +158,7 @@ mod tests {
     #[test]
     fn minor_collections_are_chosen_only_where_they_pay() {
         assert_eq!(minors_among_60(0.0, 0, 0), 57, "nothing survives");
-        assert!((40..55).contains(&minors_among_60(0.2, 0, 0)), "survivors end streaks");
+        assert!((40..55).contains(&minors_among_60(0.2, 0, 8 * MIB)), "survivors end streaks");
         assert_eq!(minors_among_60(0.7, 0, 0), 0, "most survive");
         assert_eq!(minors_among_60(0.3, 28 * MIB, 0), 0, "old objects lie among the new");
         assert!((1..=5).contains(&minors_among_60(0.0, 0, 200 * MIB)), "old objects are written");

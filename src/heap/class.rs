@@ -126,7 +126,8 @@ impl Class {
         })
     }
 
-    pub fn all_small() -> impl Iterator<Item = Self> {
+    #[cfg(test)]
+    fn all_small() -> impl Iterator<Item = Self> {
         (1..CLASSES as u8).map(Self)
     }
 
