@@ -39,8 +39,26 @@ impl Colour {
     }
 }
 
-/// Frees the slots that lack the colour. Counts those that have it, and the new ones among the freed.
-pub fn sweep(states: &mut [[u8; CHUNK]], colour: Colour) -> [usize; 2] {
+/// The bits of all the states together.
+#[inline]
+fn union(states: &[[u8; CHUNK]]) -> u8 {
+    let word =
+        states.as_flattened().as_chunks().0.iter().fold(0, |all, &word| all | u64::from_ne_bytes(word));
+    [32, 16, 8].into_iter().fold(word, |word, bits| word | word >> bits) as u8
+}
+
+/// Frees the slots that lack the colour, of the `used` ones. Counts those that have it, and the new ones among the freed.
+#[inline]
+pub fn sweep(states: &mut [[u8; CHUNK]], used: usize, colour: Colour) -> [usize; 2] {
+    // Most spans die young as a whole, or live on as a whole.
+    match union(states) {
+        NEW => {
+            states.as_flattened_mut().fill(FREE);
+            return [0, used];
+        }
+        all if all == colour.0 => return [used, 0],
+        _ => {}
+    }
     let (mut kept, mut new) = ([0u8; CHUNK], [0u8; CHUNK]);
     for chunk in states {
         for (lane, state) in chunk.iter_mut().enumerate() {
@@ -60,6 +78,9 @@ pub fn for_each_marked_run(
     colour: Colour,
     mut visit: impl FnMut(Range<usize>),
 ) {
+    if union(states) & colour.0 == 0 {
+        return;
+    }
     let (mut start, mut carry) = (None, 0);
     let mut visit_within = |run: Range<usize>| {
         Some(run.start.max(slots.start)..run.end.min(slots.end)).filter(|run| !run.is_empty()).map(&mut visit)

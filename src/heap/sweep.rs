@@ -123,9 +123,10 @@ impl Heap {
                 }
             }
         }
-        let [kept, new] = state::sweep(self.states_of(first), colour);
+        let used = span.used.load(Relaxed) as usize;
+        let [kept, new] = state::sweep(self.states_of(first), used, colour);
         self.sweep.died_young += new * span.bytes.load(Relaxed);
-        let freed = span.used.load(Relaxed) as usize - kept;
+        let freed = used - kept;
         USAGE.give(&USAGE.reclaimed, kind, freed, freed * span.bytes.load(Relaxed));
         self.pages.sets.remove(Set::Unswept, Self::pages_of(first));
         self.set_used(first, kept, self.sweep.scarce);

@@ -297,7 +297,7 @@ impl Filter for VectorFilter {
                     at += 32;
                     continue;
                 }
-                [0, 64].into_iter().for_each(|line| prefetch(at + SCAN_AHEAD + line));
+                [0, 64].into_iter().for_each(|line| prefetch_for_later(at + SCAN_AHEAD + line));
                 // Long ranges are mostly numbers and zeros: pass over sixteen such words with one test.
                 let (a, b, c, d) = (load(at), load(at + 32), load(at + 64), load(at + 96));
                 let any = _mm256_or_pd(
