@@ -24,6 +24,9 @@ const WORTH_REPEATING: f32 = 0.9;
 /// four collections should save that.
 const SET_UP: f32 = 1.25;
 
+/// So tracking stays on until this many full collections in a row have begun no streak.
+const PATIENCE: usize = 3;
+
 pub struct Streaks {
     /// The last full collection's work, and that for each live byte.
     pub full_work: usize,
@@ -34,6 +37,8 @@ pub struct Streaks {
     pub minors: usize,
     cost: f32,
     allocated: usize,
+    /// The full collections since the last minor one.
+    fulls: usize,
     /// How many full collections to wait before the next try, and how many the time after.
     wait: usize,
     penalty: usize,
@@ -48,6 +53,7 @@ impl Streaks {
             survival: 1.0,
             minors: 0,
             cost: 0.0,
+            fulls: usize::MAX,
             allocated: 0,
             wait: 0,
             penalty: 2,
@@ -72,7 +78,8 @@ impl Streaks {
         // What did not pay on a small heap may on a larger one.
         self.wait = if outcome.work > 2 * self.work_at_back_off { 0 } else { self.wait.saturating_sub(1) };
         (self.full_work, self.density) = (outcome.work, rate(outcome.work, outcome.live));
-        let set_up = if self.minors > 0 { 0.0 } else { SET_UP * rate(outcome.scanned, outcome.work) };
+        self.fulls = if self.minors > 0 { 1 } else { self.fulls.saturating_add(1) };
+        let set_up = if self.fulls <= PATIENCE { 0.0 } else { SET_UP * rate(outcome.scanned, outcome.work) };
         let worth_a_try = (1.0 - set_up).clamp(WORTH_A_TRY / 2.0, WORTH_A_TRY);
         (self.minors, self.cost, self.allocated) = (0, 0.0, 0);
         let may_try = self.wait == 0 && outcome.work >= LEAST_WORK;
@@ -111,6 +118,11 @@ impl Streaks {
         let average = (self.cost + self.full_work as f32) / (self.allocated + room) as f32;
         let pays = next < average * (1.0 - outcome.survival()) * room as f32;
         if pays && self.minors < MOST_MINORS { Extent::Minor } else { Extent::Full }
+    }
+
+    /// Whether there will be no streak soon, if none is beginning.
+    pub fn are_over(&self) -> bool {
+        self.minors == 0 && (self.fulls >= PATIENCE || self.wait > PATIENCE)
     }
 
     /// Gives up for longer each time.

@@ -238,9 +238,9 @@ impl Pacer {
         self.next = Extent::Full;
     }
 
-    /// Whether the last full collection chose not to begin a streak.
+    /// Whether generations are not going to be tried soon.
     pub fn has_given_up(&self) -> bool {
-        self.next == Extent::Full && self.streaks.minors == 0 && self.generations != Generations::Always
+        self.next == Extent::Full && self.streaks.are_over() && self.generations != Generations::Always
     }
 
     /// How many pages to keep resident: enough for the last few collections' needs, or only for the last.
