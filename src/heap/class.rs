@@ -38,7 +38,13 @@ const RECIPROCALS: [u32; CLASSES] = {
 /// What [`BY_GRANULES`] multiplies classes by. It is the size of a thread's list, which saves allocation a shift.
 pub const CLASS_STRIDE: usize = 32;
 
-const BY_GRANULES: [u16; LARGEST_SMALL / GRANULE + 1] = {
+/// A static that allocation reads. See `cache::placement`.
+#[repr(C, align(2048))]
+pub struct Hot<T>(pub T);
+
+const _: () = assert!(align_of::<Hot<u8>>() == CLASSES * CLASS_STRIDE);
+
+const BY_GRANULES: &Hot<[u16; LARGEST_SMALL / GRANULE + 1]> = &{
     let mut classes = [0; _];
     let (mut granules, mut class) = (0, 1);
     while granules <= LARGEST_SMALL / GRANULE {
@@ -48,7 +54,7 @@ const BY_GRANULES: [u16; LARGEST_SMALL / GRANULE + 1] = {
         classes[granules] = (class * CLASS_STRIDE) as u16;
         granules += 1;
     }
-    classes
+    Hot(classes)
 };
 
 /// The pages and slots of each class's spans: the fewest pages that waste at most a sixteenth.
@@ -104,7 +110,7 @@ impl Class {
         (size < LARGEST_SMALL).then(|| {
             // SAFETY: a rounding is at most a granule, and the table holds classes times the stride.
             unsafe {
-                let scaled = usize::from(*BY_GRANULES.get_unchecked((size + rounding.0) / GRANULE));
+                let scaled = usize::from(*BY_GRANULES.0.get_unchecked((size + rounding.0) / GRANULE));
                 core::hint::assert_unchecked(scaled % CLASS_STRIDE == 0 && scaled < CLASSES * CLASS_STRIDE);
                 Self((scaled / CLASS_STRIDE) as u8)
             }

@@ -21,7 +21,7 @@ use crate::sys::array::Array;
 use crate::sys::memory::{self, OutOfMemory};
 use crate::sys::pthread::{self, Descriptor};
 use crate::sys::{self, arch, signal};
-use cache::{Cache, Traffic};
+use cache::{Cache, Traffic, placement};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicUsize};
 
@@ -148,8 +148,10 @@ impl Registry {
         world::make_room(self.threads.len() + 16)?;
         let thread = match self.retired.pop() {
             Some(thread) => thread,
-            // SAFETY: the mapping is zeroed, large enough and never removed.
-            None => unsafe { memory::map(size_of::<Thread>())?.cast().as_ref() },
+            // SAFETY: the mapping is zeroed, large enough and never removed, and the offset keeps the alignment.
+            None => unsafe {
+                memory::map(size_of::<Thread>() + placement::PERIOD)?.add(placement::offset()).cast().as_ref()
+            },
         };
         thread.cache.set_number(self.threads.len());
         self.threads.push(thread)?;

@@ -5,6 +5,7 @@
 //! all but the last without scanning them. To the heap, cached slots are in use.
 
 mod list;
+pub mod placement;
 mod supply;
 mod traffic;
 
