@@ -252,6 +252,8 @@ static void reuse_an_id(void) {
     /* It is never joined, or its namesake would get its stack and take its record over. */
     start_thread(call_in_and_end, 0), await(&ready);
     while (!collected) {
+        /* The kernel ignores a number that is not written at the start of the file. */
+        lseek(last_id, 0, SEEK_SET);
         if (dprintf(last_id, "%d", ended_id - 1) < 0) SKIP("the next thread id cannot be chosen");
         CHECK(pthread_join(start_thread(collect_if_namesake, 0), &collected) == 0);
     }
