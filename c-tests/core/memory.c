@@ -140,6 +140,28 @@ static void marking_finishes_with_no_memory_to_spare(void) {
     CHECK(stats().collections == 1 && stats().live_bytes == live);
 }
 
+/* libgc's order, in which an object's pointers to itself count, has its own way through the marker. */
+void GC_register_finalizer(void *object, gc_finalizer finalize, void *data, void *old_finalize, void *old_data);
+static void do_nothing(void *, void *) {}
+
+APART void drop_wide_finalizable_objects(void) {
+    for (int i = 0; i < 100; i++) {
+        void **object = gc_malloc(500 * sizeof *object);
+        for (int j = 0; j < 500; j++) object[j] = gc_malloc(sizeof *object);
+        GC_register_finalizer(object, do_nothing, 0, 0, 0);
+    }
+}
+
+static void what_finalizers_need_is_kept_with_no_memory_to_spare(void) {
+    gc_disable();
+    drop_wide_finalizable_objects();
+    gc_enable();
+    scrub();
+    allow_no_more_than(0);
+    COLLECT();
+    CHECK(stats().collections == 1 && stats().reclaimed_bytes == 0);
+}
+
 APART void use_memory(size_t bytes) {
     for (size_t i = 0; i < bytes / KIB; i++) {
         void **link = memset(gc_malloc(1000), 1, 1000);
@@ -198,4 +220,4 @@ TESTS(TEST(garbage_takes_a_few_megabytes), TEST(the_heap_follows_live_data),
       TEST(impossible_sizes_give_enomem), TEST(the_system_running_out_gives_enomem),
       TEST(marking_finishes_with_no_memory_to_spare), TEST(memory_goes_back_to_the_system_unasked),
       TEST(explicit_frees_give_memory_back), TEST(large_objects_are_zero_in_a_heap_beyond_the_caches),
-      TEST(resting_threads_keep_a_page_for_each_size))
+      TEST(resting_threads_keep_a_page_for_each_size), TEST(what_finalizers_need_is_kept_with_no_memory_to_spare))

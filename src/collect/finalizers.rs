@@ -254,7 +254,9 @@ impl Finalizers {
             group.dying = dying;
             dying == 0
         });
-        if needs_tracer {
+        let overflows = markers.overflows;
+        markers.drain(heap, UNLIMITED);
+        if needs_tracer || markers.overflows != overflows {
             let mut tracer = markers.tracer();
             self.table.review(|base, group| {
                 for object in addresses(base, group.dying).filter_map(|(_, object)| Object::at(object)) {
@@ -268,8 +270,9 @@ impl Finalizers {
                 }
                 false
             });
+            drop(tracer);
+            markers.drain(heap, UNLIMITED);
         }
-        markers.drain(heap, UNLIMITED);
     }
 
     /// Queues the finalizers of unmarked objects that need not wait for another's, and marks what they need.

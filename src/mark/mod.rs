@@ -31,11 +31,13 @@ pub struct Markers {
     pub crew: Crew,
     /// The last large object with a tracing function that was pushed again.
     last_rescanned: usize,
+    /// How often entries have been dropped for lack of memory.
+    pub overflows: usize,
 }
 
 impl Markers {
     pub const fn new() -> Self {
-        Self { leader: Marker::new(), crew: Crew::new(), last_rescanned: 0 }
+        Self { leader: Marker::new(), crew: Crew::new(), last_rescanned: 0, overflows: 0 }
     }
 
     /// Takes the memory with which marking can finish, however little is left by then.
@@ -86,9 +88,9 @@ impl Markers {
     }
 
     /// Remembers to trace an object that stays unmarked. Returns false if that takes a [`Markers::tracer`].
+    /// So it does if [`Markers::overflows`] goes up meanwhile, since only marked objects are found again then.
     #[inline]
     pub fn trace_only(&mut self, found: Found) -> bool {
-        // After an overflow, only marked objects are found again.
         found.entry.is_leaf() || (!found.entry.is_special() && self.leader.stack.push(found.entry).is_ok())
     }
 
@@ -102,6 +104,7 @@ impl Markers {
         // Objects that found no room on the stack are marked but not traced. Tracing every marked object
         // again finds them, and each pass marks more.
         while core::mem::take(&mut self.leader.overflowed) {
+            self.overflows += 1;
             let mut from = 1;
             while let Some(page) =
                 heap.pages.sets.first(from..SPACE.page_count(), |group| group[Set::Scanned])
