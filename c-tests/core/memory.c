@@ -197,6 +197,14 @@ static void large_objects_are_zero_in_a_heap_beyond_the_caches(void) {
     CHECK(stats().reclaimed_bytes > 100 * MIB);
 }
 
+static void slots_of_every_size_in_the_cache_cause_no_collections(void) {
+    for (int round = 0; round < 200; round++) {
+        void *object = 0;
+        for (size_t size = 16; size < 40 * KIB; size += size / 16) object = gc_realloc(object, size);
+    }
+    CHECK(stats().collections < 20);
+}
+
 static sem_t busy_no_more;
 
 static void *allocate_and_rest(void *unused) {
@@ -220,4 +228,5 @@ TESTS(TEST(garbage_takes_a_few_megabytes), TEST(the_heap_follows_live_data),
       TEST(impossible_sizes_give_enomem), TEST(the_system_running_out_gives_enomem),
       TEST(marking_finishes_with_no_memory_to_spare), TEST(memory_goes_back_to_the_system_unasked),
       TEST(explicit_frees_give_memory_back), TEST(large_objects_are_zero_in_a_heap_beyond_the_caches),
-      TEST(resting_threads_keep_a_page_for_each_size), TEST(what_finalizers_need_is_kept_with_no_memory_to_spare))
+      TEST(resting_threads_keep_a_page_for_each_size), TEST(what_finalizers_need_is_kept_with_no_memory_to_spare),
+      TEST(slots_of_every_size_in_the_cache_cause_no_collections))

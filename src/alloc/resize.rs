@@ -46,7 +46,7 @@ pub unsafe fn grow_cached(address: usize, size: usize, rounding: Rounding) -> Op
 ///
 /// # Safety
 /// The program must not use the old address again, unless that is the result or the call fails.
-#[inline]
+#[inline(always)]
 pub unsafe fn resize(object: Object, size: usize, pad: usize) -> Option<NonNull<u8>> {
     let (old, old_size, kind) = (object.start as *mut u8, object.size(), object.kind());
     let bytes = size.saturating_add(pad);

@@ -173,7 +173,7 @@ impl Collector {
     pub(super) fn pause(&mut self, context: &Context, budget: usize) -> Progress {
         let embedder = embedder::current();
         embedder.event(Event::Pause);
-        Thread::current().inspect(|thread| thread.cache.flush(&mut self.heap));
+        self.pacer.flushed = Thread::current().map_or(0, |thread| thread.cache.flush(&mut self.heap));
         embedder.event(Event::Stopping);
         let mut progress = Progress::PutOff;
         if let Some(world) = self.threads.stop(self.scope, context) {

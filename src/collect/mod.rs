@@ -145,7 +145,7 @@ impl Collector {
     /// Collects at every so many allocations; zero ends that.
     pub fn set_stress(&mut self, every: usize) {
         (self.settings.stress, self.stressed) = (every, 0);
-        Thread::current().inspect(|thread| thread.cache.flush(&mut self.heap));
+        Thread::current().inspect(|thread| _ = thread.cache.flush(&mut self.heap));
     }
 
     /// Whether short pauses are wanted and not ruled out.

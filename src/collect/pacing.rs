@@ -72,6 +72,8 @@ pub struct Pacer {
     pub expects_frees: bool,
     pub generations: Generations,
     pub next: Extent,
+    /// The bytes that the last pause took out of its thread's cache, which will claim as many again.
+    pub flushed: usize,
     /// Bytes in use after the last collection, and how many more may be before the next.
     base: usize,
     budget: usize,
@@ -98,6 +100,7 @@ impl Pacer {
             expects_frees: false,
             generations: Generations::WhereTheyPay,
             next: Extent::Full,
+            flushed: 0,
             base: 0,
             resident: 0,
             budget: MIB,
@@ -185,6 +188,7 @@ impl Pacer {
         if self.expects_frees && grown > outcome.allocated / 8 * 7 {
             self.budget = self.budget.max(outcome.live + outcome.live.min(32 * MIB));
         }
+        self.budget += self.flushed;
         self.fit_budget();
         self.next = match self.generations {
             Generations::Off => Extent::Full,

@@ -88,6 +88,8 @@ impl Cache {
         compiler_fence(SeqCst);
         list.head.store(slot, Relaxed);
         list.tally.add(FREED - 1);
+        // Slots that go round and round would keep prefetching the same lines, which may be another thread's.
+        list.ahead.set(0);
         true
     }
 
@@ -186,10 +188,11 @@ impl Cache {
         heap.free_run(first, count);
     }
 
-    /// Gives every slot back. The owner must be the caller, or have ended.
-    pub fn flush(&self, heap: &mut Heap) {
+    /// Gives every slot back, and returns the bytes that the lists held. The owner must be the caller, or have ended.
+    pub fn flush(&self, heap: &mut Heap) -> usize {
         self.at_reserve.store(false, Relaxed);
         self.return_reserves(heap);
+        let before = self.unused.get();
         if self.claiming.load(Relaxed) {
             // The owner vanished in a fork, perhaps with the claim already in its list.
             self.claiming.store(false, Relaxed);
@@ -201,6 +204,7 @@ impl Cache {
         self.bins()
             .filter(|&bin| !self.is_first(bin, 0))
             .for_each(|bin| self.give_back(bin, usize::MAX, heap));
+        self.unused.get() - before
     }
 
     /// Makes a flushed cache as good as new.
