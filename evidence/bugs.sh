@@ -10,7 +10,7 @@ bug strangers-not-stopped src/threads/world.rs '⟦world.stop_strangers()⟧?;' 
 bug young-uncollectables-missed src/collect/cycle.rs '⟦self.heap.pages.sets.contains(Set::Young, first)⟧' 'false'
 
 # Allocation and sweeping
-bug size-class-off-by-one src/heap/class.rs 'GRANULE - 1 + ⟦(pad & 1)⟧' '0'
+bug size-class-off-by-one src/heap/class.rs '(size + ⟦rounding.0⟧)' 'GRANULE - 1'
 bug freed-slot-not-cleared src/threads/cache/mod.rs 'if ⟦shape & Page::CLEARED != 0⟧' 'false'
 bug claim-from-unswept-span src/heap/claim.rs 'if ⟦!self.pages.sets.contains(Set::Unswept, first)⟧' 'true'
 bug stale-links-in-new-spans src/threads/cache/supply.rs '⟦claim.for_each(|slot| (slot as *mut usize).write(0))⟧' '()'

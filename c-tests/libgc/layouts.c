@@ -136,6 +136,25 @@ static void gcj_objects_follow_their_type(void) {
     check_words(3, 2);
 }
 
+static void *allocate_with_a_type(void *barrier) {
+    static GC_word type[] = {0, GC_DS_LENGTH};
+    holders[0] = GC_gcj_malloc(40, type);
+    pthread_barrier_wait(barrier);
+    while (pause()) {}
+    return 0;
+}
+
+/* A free slot may be traced, and its first word is then taken for a type. So that must be null or a free slot. */
+static void free_slots_of_a_resting_thread_have_a_readable_type(void) {
+    pthread_barrier_t barrier;
+    pthread_t thread;
+    GC_init_gcj_malloc(GC_GCJ_RESERVED_MARK_PROC_INDEX, (void *)mark_gcj);
+    MUST(!pthread_barrier_init(&barrier, 0, 2) && !pthread_create(&thread, 0, allocate_with_a_type, &barrier));
+    pthread_barrier_wait(&barrier);
+    for (GC_word until = GC_get_gc_no() + 4; GC_get_gc_no() < until;) MUST(GC_malloc(1000));
+    MUST(GC_base(holders[0]));
+}
+
 static int finalized[MANY], disclaimed_kind, refusals;
 
 static void count(void *object, void *data) {
@@ -243,4 +262,5 @@ SCENARIOS(SCENARIO(length_and_bitmap_descriptors), SCENARIO(descriptors_in_the_o
           SCENARIO(a_procedure_is_the_only_route_to_memory_outside_the_heap), SCENARIO(typed_objects_of_any_length),
           SCENARIO(typed_arrays_repeat_the_layout), SCENARIO(gcj_objects_follow_their_type),
           SCENARIO(finalized_objects_see_their_referents_once), SCENARIO(a_disclaim_procedure_can_keep_an_object),
-          SCENARIO(referents_stored_between_slices_are_kept_too), SCENARIO(forty_kinds_can_be_made))
+          SCENARIO(referents_stored_between_slices_are_kept_too), SCENARIO(forty_kinds_can_be_made),
+          SCENARIO(free_slots_of_a_resting_thread_have_a_readable_type))

@@ -98,6 +98,12 @@ impl Kind {
     /// Zeroed objects that end with the address of their layout.
     pub(crate) const DESCRIBED: Self = Self(7);
 
+    /// Whether it is one of the built-in kinds that have no tracing function. For a constant, this is one too.
+    #[inline(always)]
+    pub(crate) fn is_plain(self) -> bool {
+        self.0 < Self::DESCRIBED.0
+    }
+
     /// Adds a kind, unless there are too many.
     pub(crate) fn define(traits: Traits) -> Option<Self> {
         let index =

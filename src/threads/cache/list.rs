@@ -2,6 +2,9 @@
 //!
 //! A link is the distance from the end of its slot to the next one. Zeroed memory is therefore a list already,
 //! and one path with no branch serves new spans, scattered slots and those that the program frees.
+//!
+//! Kinds with a tracing function are the exception. It may be shown a free slot, and libgc promises that the
+//! first word of one is null or another free slot. So their links are addresses.
 
 use crate::heap::usage::Counter;
 use crate::heap::{Bin, Class, GRANULE, Object, PAGE};
@@ -20,7 +23,7 @@ pub struct List {
     pub head: AtomicUsize,
     /// How many more slots it may hold, plus `FREED` for each one that the program freed into it.
     pub tally: Counter,
-    /// How far on a zero link leads: the size of a slot, unless [`distrust_zeros`]. Zero until the list is opened.
+    /// How far on a zero link leads: the size of a slot, unless [`distrust_zeros`]. Zero if links are addresses.
     pub step: Cell<u16>,
     /// How many new spans it has taken of late.
     pub appetite: AtomicU8,
@@ -42,8 +45,17 @@ pub fn distrust_zeros() {
 }
 
 /// The step of a new list.
-pub fn step(class: Class) -> usize {
-    class.size() + usize::from(DISTRUSTS_ZEROS.load(Relaxed))
+pub fn step(bin: Bin) -> usize {
+    match bin.kind().traits().has_tracing_function() {
+        true => 0,
+        false => bin.class().size() + usize::from(DISTRUSTS_ZEROS.load(Relaxed)),
+    }
+}
+
+/// The address that a slot's link is counted from.
+#[inline(always)]
+fn origin(slot: usize, step: usize) -> usize {
+    core::hint::select_unpredictable(step == 0, 0, slot + step)
 }
 
 /// How many slots a thread takes at a time.
@@ -59,7 +71,7 @@ pub fn capacity(class: Class) -> usize {
 /// What a slot must hold for `next` to follow it.
 #[inline(always)]
 pub fn link(slot: usize, step: usize, next: usize) -> usize {
-    next.wrapping_sub(slot + step)
+    next.wrapping_sub(origin(slot, step))
 }
 
 /// Zeroes a slot. A call to `memset` would cost more than a few stores do.
@@ -103,8 +115,9 @@ impl List {
         self.reserve[1].store(pages.end as u32, Relaxed);
     }
 
+    /// It is quicker if the caller knows that the kind `has_no_function`.
     #[inline(always)]
-    pub fn pop(&self) -> Option<NonNull<u8>> {
+    pub fn pop(&self, has_no_function: bool) -> Option<NonNull<u8>> {
         let Some(slot) = NonNull::new(self.head.load(Relaxed) as *mut usize) else {
             arch::out_of_line();
             return None;
@@ -112,7 +125,8 @@ impl List {
         let address = slot.as_ptr() as usize;
         // SAFETY: a listed slot is ours, and its first word is the link.
         unsafe {
-            self.head.store((address + self.step()).wrapping_add(slot.read()), Relaxed);
+            let origin = if has_no_function { address + self.step() } else { origin(address, self.step()) };
+            self.head.store(origin.wrapping_add(slot.read()), Relaxed);
             self.tally.add(1);
             compiler_fence(SeqCst);
             slot.write(0);
@@ -131,7 +145,7 @@ impl List {
             let (most, mut count, mut slot) = (left.min(class.slots() - first.slot), 0, first.start);
             while count < most && next == slot {
                 // SAFETY: the slot lies in the heap, which is readable.
-                next = (slot + step).wrapping_add(unsafe { memory::peek(slot) });
+                next = origin(slot, step).wrapping_add(unsafe { memory::peek(slot) });
                 (slot, count) = (slot + class.size(), count + 1);
             }
             left -= count;

@@ -55,7 +55,7 @@ impl Cache {
     /// Takes a slot. Only the owner may call this, or any method that changes a list.
     #[inline(always)]
     pub fn pop(&self, bin: Bin) -> Option<NonNull<u8>> {
-        self.list(bin).pop()
+        self.list(bin).pop(false)
     }
 
     /// The same in two additions, of which only one waits for the class.
@@ -64,7 +64,8 @@ impl Cache {
         let of_kind =
             arch::opaque(core::ptr::from_ref(&self.lists[Bin::new(kind, Class::LARGE).index()]) as usize);
         // SAFETY: a kind has a list for each class.
-        unsafe { &*(arch::opaque(of_kind + class.index() * CLASS_STRIDE) as *const List) }.pop()
+        unsafe { &*(arch::opaque(of_kind + class.index() * CLASS_STRIDE) as *const List) }
+            .pop(kind.is_plain())
     }
 
     /// Takes back a slot whose page has this `shape`, unless its list is full.
@@ -119,11 +120,10 @@ impl Cache {
     /// Gives a list its room, at its first use. The caller holds the lock.
     #[inline]
     fn open(&self, bin: Bin) {
-        let list = &self.lists[bin.index()];
-        if list.step() == 0 {
-            list.step.set(list::step(bin.class()) as u16);
+        let (list, kind) = (&self.lists[bin.index()], bin.kind().index());
+        if self.classes[kind].load(Relaxed) >> bin.class().index() & 1 == 0 {
+            list.step.set(list::step(bin) as u16);
             list.tally.set(capacity(bin.class()));
-            let kind = bin.kind().index();
             for (bits, index) in [(&self.kinds, kind), (&self.classes[kind], bin.class().index())] {
                 bits.store(bits.load(Relaxed) | 1 << index, Relaxed);
             }
@@ -211,7 +211,6 @@ impl Cache {
     pub fn reset(&self) {
         for list in self.bins().map(|bin| &self.lists[bin.index()]) {
             list.tally.set(0);
-            list.step.set(0);
             list.appetite.store(0, Relaxed);
         }
         set_bits(self.kinds.load(Relaxed)).for_each(|kind| self.classes[kind].store(0, Relaxed));
