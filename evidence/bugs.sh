@@ -33,6 +33,7 @@ bug mark-procedures-not-rerun src/collect/cycle.rs 'self.mark_rooted(⟦has_old_
 # Races
 bug other-caches-not-marked src/collect/cycle.rs '⟦thread.cache.for_each_slot(|slot| slot.mark(colour))⟧' '()'
 bug pending-claim-not-marked src/threads/cache/mod.rs '⟦unsafe { &*self.claim.get() }.for_each(|slot| Object::at(slot).into_iter().for_each(&mut visit))⟧;' '()'
+bug reserve-taken-in-use src/threads/cache/supply.rs 'if ⟦self.at_reserve.load(Relaxed)⟧' 'false'
 bug writes-between-slices-lost src/collect/slices.rs '⟦self.rescan_dirty(pages.clone(), true)⟧;' '()'
 bug shared-work-dropped src/mark/crew.rs 'pool.entries[⟦rest⟧..]' 'rest + 1'
 

@@ -158,6 +158,36 @@ APART void beside_busy_threads(void (*step)(void), int steps) {
     for (size_t i = 0; i < COUNT(threads); i++) CHECK(pthread_join(threads[i], 0) == 0);
 }
 
+/* Slots so large that the thread spends much of its time taking spans from its reserve. */
+static void *stamp_until_done(void *) {
+    uintptr_t *volatile latest[64] = {0};
+    for (uintptr_t i = 0; !done; i++) {
+        uintptr_t *old = latest[i % 64], *new = gc_malloc_atomic(16000);
+        CHECK(gc_base(new) == new && (!old || old[1] == (uintptr_t)&latest[i % 64]));
+        new[1] = (uintptr_t)&latest[i % 64], latest[i % 64] = new;
+    }
+    return NULL;
+}
+
+/* Otherwise a stop would nearly always find it waiting for the lock. The stop's signal ends the sleep. */
+static void hold_up(int) { sem_post(&ready), usleep(300); }
+
+static void a_reserve_is_not_taken_from_under_its_thread(void) {
+    void *room = gc_malloc_atomic(64 * MIB);
+    COLLECT();
+    signal(SIGUSR1, hold_up);
+    pthread_t thread = start_thread(stamp_until_done, 0);
+    for (int i = 0; i < (getenv("TEST_EMULATED") ? 50 : 1500); i++) {
+        usleep(20);
+        CHECK(pthread_kill(thread, SIGUSR1) == 0);
+        await(&ready);
+        gc_collect();
+    }
+    done = true;
+    CHECK(pthread_join(thread, 0) == 0);
+    USE(room);
+}
+
 static void collect_and_keep(void) { KEPT(&held); }
 
 static void in_the_child(void) {
@@ -273,4 +303,5 @@ TESTS(TEST(a_thread_that_was_only_handed_a_pointer), TEST(another_threads_locals
       TEST(the_registers_of_a_running_thread), TEST(a_thread_on_its_signal_stack), TEST(a_threads_argument_and_result),
       TEST(the_stack_that_a_handler_interrupted), TEST(the_main_stack_outlasts_another_threads_fork),
       TEST(fork_while_other_threads_allocate), TEST(setuid_reaches_every_thread), TEST(the_main_thread_may_exit_first),
-      TEST(the_only_thread_is_known_in_its_child), TEST(a_thread_may_get_the_id_of_one_that_ended))
+      TEST(the_only_thread_is_known_in_its_child), TEST(a_thread_may_get_the_id_of_one_that_ended),
+      TEST(a_reserve_is_not_taken_from_under_its_thread))
