@@ -79,8 +79,8 @@ fn refill(bin: Bin, is_served: impl Fn(&Cache) -> bool, prepare: impl Fn(&Cache)
 
 #[inline]
 fn portion(collector: &Collector, bin: Bin, ceiling: usize) -> Portion {
-    /// A reserve has at most this many spans, and one of each thread's takes at most this part of the room for garbage.
     const MOST_RESERVED: usize = 15;
+    /// The threads' reserves for one bin take at most this part of the room for garbage.
     const SHARE: usize = 16;
     if collector.settings.stress > 0 || collector.unbatched_kinds >> bin.kind().index() & 1 == 1 {
         return Portion { slots: 1, reserve: 0, ceiling };

@@ -8,6 +8,9 @@ pub const BATCH: usize = 32;
 /// Objects up to this size are copied side by side and filtered together, with no branch on their sizes.
 const SHORT: usize = 4 * GRANULE;
 
+/// The most bytes that the copies of a batch take.
+pub const COPIES: usize = BATCH * SHORT;
+
 type Granule = [usize; 2];
 
 pub struct Batch {
@@ -18,16 +21,6 @@ pub struct Batch {
     pub bytes: usize,
     /// Whether none is special or longer than two granules.
     is_tiny: bool,
-}
-
-/// The short objects of a batch, side by side.
-#[repr(align(32))]
-pub struct Copies([core::mem::MaybeUninit<Granule>; BATCH * SHORT / GRANULE]);
-
-impl Copies {
-    pub const fn new() -> Self {
-        Self([core::mem::MaybeUninit::uninit(); _])
-    }
 }
 
 impl Batch {
@@ -59,18 +52,18 @@ impl Batch {
         stack.len() - self.len
     }
 
-    /// Copies the short objects and passes the other entries to `long`. Returns the copies' addresses.
+    /// Copies the short objects to `start` and passes the other entries to `long`. Returns the copies' addresses.
     ///
     /// Meanwhile it prefetches the `next` batch. In one burst, most of those would wait for the first few.
     ///
     /// # Safety
-    /// `base` must be the heap's.
+    /// `base` must be the heap's, and there must be room for [`COPIES`] bytes at `start`.
     #[inline(always)]
     pub unsafe fn copy(
         &self,
         next: &Self,
         base: usize,
-        copies: &mut Copies,
+        start: usize,
         mut long: impl FnMut(Entry),
     ) -> core::ops::Range<usize> {
         let prefetch = |entry: Entry, middle: bool| {
@@ -82,7 +75,6 @@ impl Batch {
             }
         };
         next.entries().iter().skip(self.len).for_each(|&entry| prefetch(entry, true));
-        let start = copies.0.as_mut_ptr() as usize;
         let mut end = start;
         // SAFETY: a plain entry names whole granules of the heap, and there is room for every short one.
         let mut append = |entry: Entry, offsets: &[usize]| unsafe {

@@ -2,13 +2,13 @@
 //!
 //! Marking is bound by cache misses and mispredicted branches, so the loop works in batches:
 //!
-//! 1. Pop a batch of entries and prefetch them.
-//! 2. Scan the batch before, gathering the words that point into the heap.
+//! 1. Pop a batch of entries.
+//! 2. While those are prefetched, scan the batch before, gathering the words that point into the heap.
 //! 3. Look each of those up, mark it, and push it if it was unmarked.
 //!
 //! Steps 2 and 3 do not branch on what they find, so many misses are in flight at once.
 
-use super::batch::{BATCH, Batch, Copies};
+use super::batch::{BATCH, Batch, COPIES};
 use super::interior;
 use super::lookup::Lookup;
 use crate::heap::class::LARGEST_SMALL;
@@ -28,6 +28,7 @@ use core::ops::Range;
 const PIECE: usize = 4096;
 /// Within a batch of long entries, candidates are looked up once there are this many.
 const ENOUGH: usize = 256;
+const MOST_CANDIDATES: usize = ENOUGH + LARGEST_SMALL / WORD + VectorFilter::SPILL;
 /// The entries that a stack always has room for.
 const LEAST_STACK: usize = 8192;
 
@@ -51,7 +52,7 @@ pub struct Marker {
     /// Whether an object was marked and could not be pushed.
     pub(super) overflowed: bool,
     pub(super) work: usize,
-    /// Whether nearly all of the last candidates were.
+    /// Whether nearly all of the last candidates were unmarked.
     mostly_unmarked: bool,
 }
 
@@ -71,7 +72,7 @@ impl Marker {
 
     /// Takes the memory without which it cannot run.
     pub(super) fn start(&mut self) -> Result<(), OutOfMemory> {
-        self.candidates.reserve(ENOUGH + LARGEST_SMALL / WORD + VectorFilter::SPILL)?;
+        self.candidates.reserve(MOST_CANDIDATES + COPIES / WORD)?;
         self.stack.reserve(LEAST_STACK.saturating_sub(self.stack.len()))
     }
 
@@ -209,7 +210,9 @@ impl Marker {
         let (window, first) = (SPACE.window(), self.candidates.end());
         // SAFETY: the caller's promise.
         let filter = unsafe { F::new(window) };
-        let (mut batches, mut copies) = ([Batch::new(), Batch::new()], Copies::new());
+        // On the stack, the copies would be left behind as stale pointers.
+        let (mut batches, copies) =
+            ([Batch::new(), Batch::new()], first.wrapping_add(MOST_CANDIDATES) as usize);
         let [mut ready, mut fetching] = batches.each_mut();
         while self.work < until {
             if ready.entries().is_empty() && self.stack.len() <= 1 {
@@ -224,12 +227,12 @@ impl Marker {
 
             let (mut end, mut any_special) = (first, false);
             // SAFETY: entries name whole granules of the heap. There is room for `ENOUGH` candidates and then
-            // the longest entry's, which are more than all the copies hold.
+            // the longest entry's, which are more than all the copies hold, and after those for the copies.
             unsafe {
                 let copied = ready.copy(
                     fetching,
                     window.base,
-                    &mut copies,
+                    copies,
                     #[inline(always)]
                     |entry| {
                         any_special |= entry.is_special();
