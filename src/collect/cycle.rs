@@ -337,6 +337,7 @@ impl Collector {
         let work = if cycle.extent == Extent::Minor { work + faults } else { work };
         let outcome = Outcome {
             extent: cycle.extent,
+            sliced: cycle.pauses > 0,
             live,
             scanned: USAGE.scanned.get().min(live),
             roots: cycle.roots,

@@ -79,7 +79,11 @@ impl Streaks {
         self.wait = if outcome.work > 2 * self.work_at_back_off { 0 } else { self.wait.saturating_sub(1) };
         (self.full_work, self.density) = (outcome.work, rate(outcome.work, outcome.live));
         self.fulls = if self.minors > 0 { 1 } else { self.fulls.saturating_add(1) };
-        let set_up = if self.fulls <= PATIENCE { 0.0 } else { SET_UP * rate(outcome.scanned, outcome.work) };
+        let set_up = if outcome.sliced || self.fulls <= PATIENCE {
+            0.0
+        } else {
+            SET_UP * rate(outcome.scanned, outcome.work)
+        };
         let worth_a_try = (1.0 - set_up).clamp(WORTH_A_TRY / 2.0, WORTH_A_TRY);
         (self.minors, self.cost, self.allocated) = (0, 0.0, 0);
         let may_try = self.wait == 0 && outcome.work >= LEAST_WORK;
@@ -146,6 +150,7 @@ mod tests {
             let (allocated, died_young) = (room, room - survived);
             let outcome = Outcome {
                 extent,
+                sliced: false,
                 live: LIVE,
                 scanned: LIVE,
                 roots: 0,

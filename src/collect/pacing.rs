@@ -25,6 +25,8 @@ const LARGE_HEAP: usize = 64 * MIB;
 /// geometric mean of the work and the live bytes, up to a share of those.
 const WORK_SHARE: f32 = 0.42;
 const MOST_SHARE: f32 = 1.0;
+/// The part of that for collections in slices, during which the program goes on allocating.
+const SLICED_SHARE: f32 = 0.75;
 
 /// How much of the heap a collection covers.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -38,6 +40,7 @@ pub enum Extent {
 #[derive(Clone, Copy)]
 pub struct Outcome {
     pub extent: Extent,
+    pub sliced: bool,
     /// Bytes that survived, those of them that may hold pointers, and bytes of roots.
     pub live: usize,
     pub scanned: usize,
@@ -214,6 +217,7 @@ impl Pacer {
         if outcome.freed >= outcome.allocated / 2 {
             let room =
                 (WORK_SHARE * (work * outcome.live as f32).sqrt()).min(MOST_SHARE * outcome.live as f32);
+            let room = if outcome.sliced { SLICED_SHARE * room } else { room };
             self.budget = self.budget.max((room * scale) as usize);
         }
         (self.next, self.full_live, self.full_budget) = (next, outcome.live, self.budget);
