@@ -198,7 +198,7 @@ static void large_objects_are_zero_in_a_heap_beyond_the_caches(void) {
 }
 
 static void slots_of_every_size_in_the_cache_cause_no_collections(void) {
-    for (int round = 0; round < 100; round++) {
+    for (int round = 0; round < 300; round++) {
         void *object = 0;
         for (size_t size = 24; size < 64 * KIB; size += 24) object = gc_realloc(object, size);
     }
