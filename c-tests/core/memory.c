@@ -198,11 +198,11 @@ static void large_objects_are_zero_in_a_heap_beyond_the_caches(void) {
 }
 
 static void slots_of_every_size_in_the_cache_cause_no_collections(void) {
-    for (int round = 0; round < 300; round++) {
+    for (int round = 0; round < 1000; round++) {
         void *object = 0;
-        for (size_t size = 24; size < 64 * KIB; size += 24) object = gc_realloc(object, size);
+        for (size_t size = 24; size < 40000; size += 24) object = gc_realloc(object, size);
     }
-    CHECK(stats().collections < 20);
+    CHECK(stats().collections < 50);
 }
 
 static sem_t busy_no_more;
