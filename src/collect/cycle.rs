@@ -75,11 +75,13 @@ pub enum Progress {
 /// Reports the program's roots. Returns their size, or `None` if some could not be found.
 pub fn trace_roots(roots: &mut Roots, world: &World, tracer: &mut Tracer) -> Option<usize> {
     let mut bytes = embedder::current().trace_roots(tracer);
-    roots.for_each(world, embedder::current(), &mut |source, range| {
-        bytes += range.len();
-        // SAFETY: roots are readable.
-        unsafe { tracer.visit_range(range, source.reach()) }
-    })?;
+    roots
+        .for_each(world, embedder::current(), &mut |source, range| {
+            bytes += range.len();
+            // SAFETY: roots are readable.
+            unsafe { tracer.visit_range(range, source.reach()) }
+        })
+        .ok()?;
     Some(bytes)
 }
 
@@ -176,7 +178,7 @@ impl Collector {
         self.pacer.flushed = Thread::current().map_or(0, |thread| thread.cache.flush(&mut self.heap));
         embedder.event(Event::Stopping);
         let mut progress = Progress::PutOff;
-        if let Some(world) = self.threads.stop(self.scope, context) {
+        if let Ok(world) = self.threads.stop(self.scope, context) {
             self.threads.retire_ended(&mut self.heap);
             self.threads.threads().iter().for_each(|thread| thread.cache.return_reserves(&mut self.heap));
             sys::valgrind::define(SPACE.mapped());
@@ -214,7 +216,7 @@ impl Collector {
     }
 
     fn mark(&mut self, world: &World, budget: usize) -> Progress {
-        if self.roots.survey(world).is_none() {
+        if self.roots.survey(world).is_err() {
             return Progress::PutOff;
         }
         let until = self.markers.work().saturating_add(budget);

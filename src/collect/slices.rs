@@ -139,7 +139,7 @@ impl Collector {
     fn trace(&mut self, context: &Context, budget: usize) -> Stage {
         // Words can be scanned while threads run. Tracing functions expect objects to hold still.
         let world = self.heap.has_tracing_functions.then(|| self.threads.stop(self.scope, context));
-        if matches!(world, Some(None)) {
+        if matches!(world, Some(Err(_))) {
             self.put_off();
             return Stage::Trace;
         }

@@ -171,15 +171,16 @@ pub fn with_graph<R>(
         collector.use_native_rules();
         let scope = collector.scope;
         // A thread that was waiting for the lock with the signal blocked has given up by the next try.
-        let world =
-            (0..3).find_map(|_| collector.threads.stop(scope, context)).ok_or("a thread would not stop")?;
+        let world = (0..3)
+            .find_map(|_| collector.threads.stop(scope, context).ok())
+            .ok_or("a thread would not stop")?;
         let ours = entrance.map_or(0..0, |entrance| {
             // A handler on a signal stack shares no stack with the program.
             let apart = context.signal_stack.contains(&context.stack_pointer)
                 && !context.signal_stack.contains(&entrance.stack_pointer);
             if apart { context.signal_stack.clone() } else { context.stack_pointer..entrance.stack_pointer }
         });
-        let surveyed = collector.roots.survey(&world).ok_or(NO_ROOTS);
+        let surveyed = collector.roots.survey(&world).or(Err(NO_ROOTS));
         let registers = entrance.map(Entrance::registers);
         let result = surveyed.and_then(|()| search(&mut Graph { collector, world: &world, ours, registers }));
         collector.roots.mappings.restore();
@@ -235,7 +236,7 @@ impl Graph<'_> {
         self.collector
             .roots
             .for_each(self.world, embedder::current(), &mut scan_programs_part)
-            .ok_or(NO_ROOTS)?;
+            .or(Err(NO_ROOTS))?;
 
         let mut from_tables =
             |at, node| visit(Label { what: c"the collector's tables", thread: None }, at, node);

@@ -12,7 +12,7 @@ use crate::sys::array::Array;
 use crate::sys::loader::{self, Module};
 use crate::sys::memory::{self, OutOfMemory};
 use crate::sys::pthread::{self, Descriptor};
-use crate::threads::{Scope, World};
+use crate::threads::{Postponed, Scope, World};
 use core::ops::Range;
 use layout::Layout;
 use mappings::Mappings;
@@ -143,13 +143,21 @@ impl Roots {
     }
 
     /// Prepares for a look at the roots and the heap, which [`Mappings::restore`] ends.
-    /// `None` means that there can be none.
-    pub fn survey(&mut self, world: &World) -> Option<()> {
-        if self.whole_process { self.mappings.survey(world) } else { Some(()) }
+    pub fn survey(&mut self, world: &World) -> Result<(), Postponed> {
+        if self.whole_process {
+            self.mappings.survey(world).ok_or(Postponed::UnreadableMappings)
+        } else {
+            Ok(())
+        }
     }
 
-    /// Visits every root. `None` means that some could not be found, so nothing may be freed.
-    pub fn for_each(&mut self, world: &World, policy: &dyn Policy, visit: &mut Visitor) -> Option<()> {
+    /// Visits every root. An error means that some could not be found, so nothing may be freed.
+    pub fn for_each(
+        &mut self,
+        world: &World,
+        policy: &dyn Policy,
+        visit: &mut Visitor,
+    ) -> Result<(), Postponed> {
         self.module_locals.clear();
         self.order_exclusions();
         self.layout.forget();
@@ -172,8 +180,10 @@ impl Roots {
             }
         };
         // SAFETY: whoever stops fewer than all threads holds the loader's lock.
-        unsafe { loader::for_each_module(module) }?;
-        complete.then_some(())?;
+        unsafe { loader::for_each_module(module) }.ok_or(Postponed::UnreadableModule)?;
+        if !complete {
+            return Err(Postponed::OutOfMemory);
+        }
         self.mappings.for_each(visit);
 
         self.registered
@@ -186,7 +196,7 @@ impl Roots {
             memory::for_each_readable(start..fiber.end, |part| visit(Source::Fiber, part));
         }
         for (member, context) in world.members() {
-            self.visit_stacks(member, context, policy, visit)?;
+            self.visit_stacks(member, context, policy, visit).ok_or(Postponed::UnknownStack(member.id))?;
             self.visit_locals(context.descriptor, &mut |range| visit(Source::ThreadLocals(member.id), range));
         }
         self.visit_abandoned_main_stack(world, visit);
@@ -197,9 +207,10 @@ impl Roots {
                 if !world.contains(unsafe { descriptor.thread_id() }) {
                     visit(Source::ThreadLocals(0), descriptor.range());
                 }
-            })?;
+            })
+            .ok_or(Postponed::UnlistedThreads)?;
         }
-        Some(())
+        Ok(())
     }
 
     fn visit_locals(&self, descriptor: Descriptor, visit: &mut dyn FnMut(Range<usize>)) {

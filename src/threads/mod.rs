@@ -9,11 +9,13 @@ pub mod cache;
 mod context;
 mod handler;
 mod parking;
+mod postponed;
 mod world;
 
 pub use buffers::Buffers;
 pub use context::Context;
 pub use handler::accept_requests;
+pub use postponed::Postponed;
 pub use world::{Member, Scope, World};
 
 use crate::heap::Heap;

@@ -8,7 +8,7 @@
 //! thread has taken its signal, further stops fail at once.
 
 use super::handler::{DEAF, PARKING, Parked};
-use super::{Context, Registry, Thread};
+use super::{Context, Postponed, Registry, Thread};
 use crate::sys::array::Array;
 use crate::sys::lock::{Guard, Lock};
 use crate::sys::memory::OutOfMemory;
@@ -83,13 +83,13 @@ pub struct World<'a> {
 
 impl Registry {
     /// Stops the other threads. `context` is the caller's.
-    pub fn stop<'a>(&self, scope: Scope, context: &'a Context) -> Option<World<'a>> {
+    pub fn stop<'a>(&self, scope: Scope, context: &'a Context) -> Result<World<'a>, Postponed> {
         let (current, id) = (Thread::current(), sys::thread_id());
-        let mut members = MEMBERS.try_lock()?;
+        let mut members = MEMBERS.try_lock().ok_or(Postponed::AlreadyStopped)?;
         members.clear();
         PARKING.open();
         let mut world = World { members, scope, _masked: Masked::asynchronous() };
-        world.members.push(Member { id, thread: current, status: Status::Still(context) }).ok()?;
+        world.members.push(Member { id, thread: current, status: Status::Still(context) })?;
         for &thread in self.threads.iter().filter(|thread| !thread.is(current)) {
             // The kernel has given an ended thread's id to the caller, which would never answer its own signal.
             if thread.id() == id {
@@ -98,13 +98,13 @@ impl Registry {
             let blocked = Some(thread.blocked.load(Relaxed))
                 .filter(|context| !context.is_null() && scope < Scope::EvenBlocked);
             let status = blocked.map_or(Status::Unsignalled, |context| Status::Still(context));
-            world.members.push(Member { id: thread.id(), thread: Some(thread), status }).ok()?;
+            world.members.push(Member { id: thread.id(), thread: Some(thread), status })?;
         }
         world.settle()?;
         if scope > Scope::Joined && !pthread::is_single_threaded() {
             world.stop_strangers()?;
         }
-        Some(world)
+        Ok(world)
     }
 }
 
@@ -125,7 +125,7 @@ impl World<'_> {
         claimants.any(|member| matches!(member.status, Status::Still(_)))
     }
 
-    fn stop_strangers(&mut self) -> Option<()> {
+    fn stop_strangers(&mut self) -> Result<(), Postponed> {
         let began = sys::now();
         while sys::now() - began < 2 * PATIENCE {
             let known = self.members.len();
@@ -146,28 +146,32 @@ impl World<'_> {
                 .is_some(),
                 None => pthread::for_each_thread_id(|id| add(&mut self.members, id)).is_some(),
             };
-            complete.then_some(())?;
+            if !complete {
+                return Err(Postponed::OutOfMemory);
+            }
             if walked && self.members.len() == known {
-                return Some(());
+                return Ok(());
             }
             self.settle()?;
         }
-        None
+        Err(Postponed::UnlistedThreads)
     }
 
     /// Signals the members that run, and waits until none does.
-    fn settle(&mut self) -> Option<()> {
+    fn settle(&mut self) -> Result<(), Postponed> {
         // An id that appears twice was reused by the kernel, so one of its records is stale.
         self.members.sort_unstable_by_key(|member| member.id);
         if !self.members.iter().any(Member::is_running) {
-            return Some(());
+            return Ok(());
         }
         let process = sys::process_id();
         let is_deaf = |member: &Member| DEAF.is(member.id) && !has_ended(process, member, PATIENCE);
-        if self.members.iter().filter(|member| member.is_running()).any(is_deaf) {
-            return None;
+        if let Some(member) = self.members.iter().find(|member| member.is_running() && is_deaf(member)) {
+            return Err(Postponed::SlowThread(member.id));
         }
-        signal::install::<Parked>().then_some(())?;
+        if !signal::install::<Parked>() {
+            return Err(Postponed::SignalForbidden(process));
+        }
         let (mut progress, mut nap, mut slow) = (sys::now(), 100_000, false);
         loop {
             let arrivals = PARKING.arrivals();
@@ -187,15 +191,19 @@ impl World<'_> {
                 running += u32::from(member.is_running());
             }
             if running == 0 {
-                return Some(());
+                return Ok(());
             }
             slow = !PARKING.await_arrivals(arrivals, running, nap);
             if PARKING.arrivals() != arrivals {
                 (progress, slow) = (sys::now(), false);
             } else if sys::now() - progress > PATIENCE {
                 let signalled = self.members.iter().find(|member| matches!(member.status, Status::Signalled));
-                DEAF.note(signalled?.id, 10 * PATIENCE);
-                return None;
+                let Some(slow) = signalled else {
+                    let unsignalled = self.members.iter().find(|member| member.is_running());
+                    return Err(Postponed::SignalQueueFull(unsignalled.map_or(process, |member| member.id)));
+                };
+                DEAF.note(slow.id, 10 * PATIENCE);
+                return Err(Postponed::SlowThread(slow.id));
             }
             nap = (2 * nap).min(20_000_000);
         }
