@@ -31,7 +31,7 @@ bug fork-unnoticed src/sys/write_watch.rs '⟦self.process == super::process_id(
 bug mark-procedures-not-rerun src/collect/cycle.rs 'self.mark_rooted(⟦has_old_marks⟧)' 'false'
 
 # Races
-bug other-caches-not-marked src/collect/cycle.rs '⟦thread.cache.for_each_slot(|slot| slot.mark(colour))⟧' '()'
+bug other-caches-not-marked src/collect/cycle.rs '⟦thread.cache.for_each_slot(|slot| slot.mark(epoch))⟧' '()'
 bug pending-claim-not-marked src/threads/cache/mod.rs '⟦unsafe { &*self.claim.get() }.for_each(|slot| Object::at(slot).into_iter().for_each(&mut visit))⟧;' '()'
 bug reserve-taken-in-use src/threads/cache/supply.rs 'if ⟦self.at_reserve.load(Relaxed)⟧' 'false'
 bug writes-between-slices-lost src/collect/slices.rs '⟦self.rescan_dirty(pages.clone(), true)⟧;' '()'

@@ -14,7 +14,7 @@
 //! | `collect` | The lock, the collection cycle, pacing, finalizers and weak links |
 //! | `mark`, `roots` | Tracing the heap; finding where to start |
 //! | `threads` | Thread records, their caches of free slots, and stopping the world |
-//! | `heap` | Pages, spans, slots and their states |
+//! | `heap` | Pages, spans, slots and their mark bytes |
 //! | `settings`, `sys` | Environment variables; Linux, glibc and the processor |
 
 // The collector may be `malloc`, so it must not use it. `std` is linked only so that exceptions and

@@ -79,7 +79,7 @@ pub(super) unsafe fn free_slowly(address: usize) -> Result<(), BadFree> {
     match cache {
         Some(cache) => {
             if !push(cache) {
-                cache.relieve(object.bin(), &mut collector.heap);
+                cache.flush_half(object.bin(), &mut collector.heap);
                 push(cache);
             }
         }

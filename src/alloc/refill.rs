@@ -4,7 +4,7 @@
 
 use crate::collect::stats::HISTORY;
 use crate::collect::{self, Cause, Collector, embedder, finalizers};
-use crate::heap::{Bin, Class, GRANULE, Kind, PAGE, Portion, Shortage};
+use crate::heap::{Bin, Ceiling, Class, GRANULE, Kind, PAGE, RefillRequest, Shortage};
 use crate::sys::{self, SavedErrno};
 use crate::threads::Thread;
 use crate::threads::cache::{self, Cache};
@@ -13,7 +13,7 @@ use core::ptr::NonNull;
 /// Calls `take` under the lock, with a ceiling for the resident pages, until it succeeds or nothing helps.
 pub(super) fn obtain<T>(
     bytes: usize,
-    mut take: impl FnMut(&mut Collector, &'static Thread, usize) -> Result<T, Shortage>,
+    mut take: impl FnMut(&mut Collector, &'static Thread, Ceiling) -> Result<T, Shortage>,
 ) -> Option<T> {
     let errno = SavedErrno::save();
     let result = (|| {
@@ -32,9 +32,9 @@ pub(super) fn obtain<T>(
                 if paced.take() == Some(HISTORY.collections.get()) {
                     collector.advance(context);
                 }
-                take(collector, thread, usize::MAX).or_else(|_| {
+                take(collector, thread, Ceiling::Unlimited).or_else(|_| {
                     collector.collect(context, Cause::Scarcity);
-                    take(collector, thread, usize::MAX)
+                    take(collector, thread, Ceiling::Unlimited)
                 })
             });
             match taken.ok()? {
@@ -62,8 +62,8 @@ fn refill(bin: Bin, is_served: impl Fn(&Cache) -> bool, prepare: impl Fn(&Cache)
             if is_served(&thread.cache) {
                 return Ok((&thread.cache, false));
             }
-            let portion = portion(collector, bin, ceiling);
-            thread.cache.claim(&mut collector.heap, bin, portion)?;
+            let request = refill_request(collector, bin, ceiling);
+            thread.cache.claim(&mut collector.heap, bin, request)?;
             let prepares_now = bin.kind().traits().has_tracing_function();
             if prepares_now {
                 prepare(&thread.cache);
@@ -78,32 +78,34 @@ fn refill(bin: Bin, is_served: impl Fn(&Cache) -> bool, prepare: impl Fn(&Cache)
 }
 
 #[inline]
-fn portion(collector: &Collector, bin: Bin, ceiling: usize) -> Portion {
+fn refill_request(collector: &Collector, bin: Bin, ceiling: Ceiling) -> RefillRequest {
     const MOST_RESERVED: usize = 15;
     /// The threads' reserves for one bin take at most this part of the room for garbage.
     const SHARE: usize = 16;
     if collector.settings.stress > 0 || collector.unbatched_kinds >> bin.kind().index() & 1 == 1 {
-        return Portion { slots: 1, reserve: 0, ceiling };
+        return RefillRequest { slots: 1, reserve: 0, ceiling };
     }
     // Slices are paced by claims, and a tracing function must not see a slot that is not cleared.
     let reserve = match collector.settings.incremental || bin.kind().traits().has_tracing_function() {
         true => 0,
         false => collector.pacer.room() / (SHARE * PAGE) / collector.threads.threads().len().max(1),
     };
-    Portion { slots: cache::batch(bin.class()), reserve: reserve.min(MOST_RESERVED), ceiling }
+    RefillRequest { slots: cache::batch(bin.class()), reserve: reserve.min(MOST_RESERVED), ceiling }
 }
 
 fn allocate_large(kind: Kind, bytes: usize, alignment: usize, zeroed: bool) -> Option<NonNull<u8>> {
-    let (start, dirty) = obtain(bytes, |collector, thread, ceiling| {
-        let (start, dirty) = collector.heap.allocate_large(kind, bytes, alignment, ceiling)?;
+    let (start, unzeroed) = obtain(bytes, |collector, thread, ceiling| {
+        let (start, unzeroed) = collector.heap.allocate_large(kind, bytes, alignment, ceiling)?;
         thread.cache.count_bypass();
-        let mut dirty = zeroed.then_some(dirty);
+        let mut unzeroed = zeroed.then_some(unzeroed);
         // SAFETY: the object is ours.
-        dirty.take_if(|_| kind.traits().has_tracing_function()).inspect(|dirty| unsafe { dirty.clear() });
-        Ok((start, dirty))
+        unzeroed
+            .take_if(|_| kind.traits().has_tracing_function())
+            .inspect(|unzeroed| unsafe { unzeroed.clear() });
+        Ok((start, unzeroed))
     })?;
     // SAFETY: as above.
-    dirty.inspect(|dirty| unsafe { dirty.clear() });
+    unzeroed.inspect(|unzeroed| unsafe { unzeroed.clear() });
     NonNull::new(start as *mut u8)
 }
 

@@ -6,7 +6,7 @@ use crate::collect;
 use crate::heap::class::{LARGEST_SMALL, Rounding};
 use crate::heap::kind::Tracing;
 use crate::heap::space::Page;
-use crate::heap::{Class, GRANULE, Kind, Object, layout};
+use crate::heap::{Ceiling, Class, GRANULE, Kind, Object, layout};
 use crate::sys::SavedErrno;
 use crate::threads::Thread;
 use core::ptr::NonNull;
@@ -91,7 +91,7 @@ pub fn resize_in_place(object: Object, bytes: usize) -> bool {
     let resized = collect::enter().ok().filter(|_| matches!(traits.tracing, Tracing::None | Tracing::Words));
     let added = resized.and_then(|(mut collector, _)| {
         let growth = bytes.saturating_sub(object.size());
-        let ceiling = if growth > 0 { collector.allowance(growth)? } else { 0 };
+        let ceiling = if growth > 0 { collector.allowance(growth)? } else { Ceiling::Unlimited };
         let added = collector.heap.resize_large(object, bytes, ceiling)?;
         collector.trim();
         Some(added)

@@ -12,12 +12,12 @@ use super::pacing::{Extent, Outcome};
 use super::slices::Slices;
 use super::stats::HISTORY;
 use super::{Collector, verify};
-use crate::heap::Object;
 use crate::heap::kind::Tracing;
 use crate::heap::sets::Set;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::Tracer;
 use crate::heap::usage::USAGE;
+use crate::heap::{Object, Reuse, SweepScope};
 use crate::mark::{LOOKUP_WORK, UNLIMITED};
 use crate::roots::Roots;
 use crate::sys;
@@ -120,11 +120,11 @@ impl Collector {
         embedder::current().configure(self);
         embedder::current().event(Event::Start);
         if extent == Extent::Full {
-            self.heap.colour = self.heap.colour.other();
+            self.heap.epoch = self.heap.epoch.other();
             self.finalizers.table.unsettle();
             self.links.iter_mut().for_each(|links| links.0.unsettle());
         }
-        self.markers.begin(self.heap.colour);
+        self.markers.begin(self.heap.epoch);
         self.markers.crew.expected = self.pacer.last_work(extent).unwrap_or(0);
         self.cycle = Some(Cycle {
             extent,
@@ -226,8 +226,8 @@ impl Collector {
             self.rescan_dirty(0..SPACE.page_count(), false);
         }
         // Cached slots come first, so that nothing scans their stale contents.
-        let colour = self.heap.colour;
-        self.threads.threads().iter().for_each(|thread| thread.cache.for_each_slot(|slot| slot.mark(colour)));
+        let epoch = self.heap.epoch;
+        self.threads.threads().iter().for_each(|thread| thread.cache.for_each_slot(|slot| slot.mark(epoch)));
         self.mark_rooted(has_old_marks);
 
         let mut tracer = self.markers.tracer();
@@ -263,9 +263,9 @@ impl Collector {
             if has_old_marks
                 && matches!(SPACE.page(first).bin().kind().traits().tracing, Tracing::Arbitrary(_))
             {
-                let colour = self.heap.colour;
+                let epoch = self.heap.epoch;
                 Object::all_in(first)
-                    .filter(|object| object.is_marked(colour))
+                    .filter(|object| object.is_marked(epoch))
                     .for_each(|object| self.markers.keep(object));
             }
             // Only marked objects are traced again when written, and these spans' unmarked ones count too.
@@ -278,8 +278,8 @@ impl Collector {
     }
 
     pub(super) fn mark_rooted_span(&mut self, first: usize) {
-        let (kind, colour) = (SPACE.page(first).bin().kind(), self.heap.colour);
-        let unmarked = Object::all_in(first).filter(|object| !object.is_marked(colour));
+        let (kind, epoch) = (SPACE.page(first).bin().kind(), self.heap.epoch);
+        let unmarked = Object::all_in(first).filter(|object| !object.is_marked(epoch));
         self.markers.charge(SPACE.page(first).bin().class().slots() * LOOKUP_WORK / 2);
         if !kind.traits().collected {
             unmarked.for_each(|object| self.markers.keep(object));
@@ -292,12 +292,12 @@ impl Collector {
     /// Deals with weak links and finalizers, after which what is unmarked is dead.
     fn conclude_marking(&mut self, world: &World) {
         verify::check(self, world);
-        let (embedder, colour) = (embedder::current(), self.heap.colour);
+        let (embedder, epoch) = (embedder::current(), self.heap.epoch);
         embedder.marked(&mut self.heap);
         let ([short, long], work) = (&mut self.links, self.markers.work());
-        short.clear_dead(colour, self.finalizers.table.len() == 0);
+        short.clear_dead(epoch, self.finalizers.table.len() == 0);
         self.finalizers.find_due(&mut self.heap, &mut self.markers);
-        [short, long].into_iter().for_each(|links| links.clear_dead(colour, true));
+        [short, long].into_iter().for_each(|links| links.clear_dead(epoch, true));
         if self.cycle().extent == Extent::Full {
             self.targets.release(&mut self.heap, &mut self.links[super::SHORT]);
         }
@@ -310,8 +310,9 @@ impl Collector {
         let cycle = self.cycle();
         (cycle.sweeping, cycle.allocated, cycle.finalization_work) = (true, allocated, finalization_work);
         (cycle.used, cycle.reclaimed) = (USAGE.bytes(), USAGE.reclaimed.get());
-        let (full, scarce) = (cycle.extent == Extent::Full, cycle.cause == Cause::Scarcity);
-        self.heap.start_sweep(full, scarce);
+        let scope = if cycle.extent == Extent::Full { SweepScope::All } else { SweepScope::Young };
+        let reuse = if cycle.cause == Cause::Scarcity { Reuse::EverySlot } else { Reuse::Worthwhile };
+        self.heap.start_sweep(scope, reuse);
     }
 
     /// Sweeps while the world is still stopped, because only then can the survivors' pages be put under watch.

@@ -229,7 +229,7 @@ impl Finalizers {
         heap: &Heap,
         markers: &mut Markers,
     ) -> bool {
-        let (lookup, mut tracer) = (Lookup::new(heap.colour), markers.tracer());
+        let (lookup, mut tracer) = (Lookup::new(heap.epoch), markers.tracer());
         self.table.review_some(cursor, most / MEMBERS_PER_ENTRY, |base, group| {
             tracer.visit(group.finalizer.data);
             !addresses(base, group.members).any(|(_, object)| lookup.is_dying(object))
@@ -238,7 +238,7 @@ impl Finalizers {
 
     /// Notes which objects are unmarked, and marks what those whose finalizers are ordered refer to.
     fn mark_referents(&mut self, heap: &mut Heap, markers: &mut Markers) {
-        let (lookup, mut needs_tracer) = (Lookup::new(heap.colour), false);
+        let (lookup, mut needs_tracer) = (Lookup::new(heap.epoch), false);
         self.table.review(|base, group| {
             let (order, mut dying) = (group.finalizer.order, 0);
             for (bit, found) in
@@ -283,7 +283,7 @@ impl Finalizers {
         self.queue.truncate(self.queue.len() - core::mem::take(&mut self.taken));
         let waiting = self.queue.len();
         for last in [false, true].into_iter().filter(|&last| !last || self.has_last) {
-            let lookup = Lookup::new(heap.colour);
+            let lookup = Lookup::new(heap.epoch);
             self.table.review(|base, group| {
                 if group.finalizer.order == Order::Last && !last {
                     return false;

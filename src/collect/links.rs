@@ -4,8 +4,8 @@
 
 use super::table::{Table, Verdict};
 use crate::heap::Object;
+use crate::heap::mark_bytes::MarkEpoch;
 use crate::heap::space::Page;
-use crate::heap::state::Colour;
 use crate::mark::Lookup;
 use crate::sys::WORD;
 use crate::sys::memory::OutOfMemory;
@@ -43,8 +43,8 @@ impl Links {
     }
 
     /// Settles links that marking has already decided. See [`Table::review_some`].
-    pub(super) fn settle_some(&mut self, cursor: &mut usize, most: usize, colour: Colour) -> bool {
-        let lookup = Lookup::new(colour);
+    pub(super) fn settle_some(&mut self, cursor: &mut usize, most: usize, epoch: MarkEpoch) -> bool {
+        let lookup = Lookup::new(epoch);
         let verdict = |link, &mut target: &mut usize| {
             if lookup.is_dying(link) || lookup.is_dying(target) { Verdict::Leave } else { Verdict::Settle }
         };
@@ -52,8 +52,8 @@ impl Links {
     }
 
     /// Clears the links whose target is unmarked. Once marking is `complete`, forgets those that lie in dead objects.
-    pub(super) fn clear_dead(&mut self, colour: Colour, complete: bool) {
-        let lookup = Lookup::new(colour);
+    pub(super) fn clear_dead(&mut self, epoch: MarkEpoch, complete: bool) {
+        let lookup = Lookup::new(epoch);
         self.0.review(|link, &mut target| {
             if lookup.is_dying(target) {
                 // SAFETY: `insert` was promised a writable link, and dead objects are not swept yet.

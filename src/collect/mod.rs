@@ -21,7 +21,7 @@ pub use lock::{Locked, enter, holds_lock, is_open, lock, unlock, with_context};
 use crate::heap::granules::Granules;
 use crate::heap::space::SPACE;
 use crate::heap::usage::USAGE;
-use crate::heap::{Heap, PAGE};
+use crate::heap::{Ceiling, Heap, PAGE};
 use crate::mark::{Markers, interior};
 use crate::roots::Roots;
 use crate::settings::{Generations, Settings};
@@ -165,10 +165,10 @@ impl Collector {
     /// The most pages that may be resident after an allocation of `bytes`, or `None` if the collector must
     /// work first.
     #[inline]
-    pub fn allowance(&mut self, bytes: usize) -> Option<usize> {
+    pub fn allowance(&mut self, bytes: usize) -> Option<Ceiling> {
         let is_all_mallocs = self.roots.whole_process && !self.heap.has_collected_objects;
         if self.manual || is_all_mallocs || !self.may_collect() {
-            return Some(usize::MAX);
+            return Some(Ceiling::Unlimited);
         }
         self.pacer.mind_quota(bytes);
         if self.settings.stress > 0 {
@@ -180,8 +180,8 @@ impl Collector {
             bytes.saturating_add(self.table_entries().saturating_sub(self.entries_kept) * table::ENTRY_BYTES);
         match &self.cycle {
             _ if !self.is_incremental() => Some(self.pacer.ceiling(bytes)),
-            Some(cycle) => (!cycle.slices.is_due()).then_some(usize::MAX),
-            None => (!self.pacer.wants_slices(bytes)).then_some(usize::MAX),
+            Some(cycle) => (!cycle.slices.is_due()).then_some(Ceiling::Unlimited),
+            None => (!self.pacer.wants_slices(bytes)).then_some(Ceiling::Unlimited),
         }
     }
 

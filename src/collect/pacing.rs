@@ -4,9 +4,9 @@
 #![forbid(unsafe_code)]
 
 use super::generations::Streaks;
-use crate::heap::PAGE;
 use crate::heap::pages::REGION;
 use crate::heap::usage::USAGE;
+use crate::heap::{Ceiling, PAGE};
 use crate::settings::Generations;
 use crate::sys::limits;
 
@@ -154,11 +154,11 @@ impl Pacer {
     /// The most pages that may be resident after allocating `bytes` more without a collection.
     ///
     /// Memory that is resident anyway is always used first, so the heap collects only when it would grow.
-    pub fn ceiling(&self, bytes: usize) -> usize {
+    pub fn ceiling(&self, bytes: usize) -> Ceiling {
         if self.allocated().saturating_add(bytes) < self.budget {
-            return usize::MAX;
+            return Ceiling::Unlimited;
         }
-        USAGE.resident_pages.get().next_multiple_of(REGION).max(self.least_heap() / PAGE)
+        Ceiling::Pages(USAGE.resident_pages.get().next_multiple_of(REGION).max(self.least_heap() / PAGE))
     }
 
     /// How many bytes can be allocated between two collections.

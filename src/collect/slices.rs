@@ -167,7 +167,7 @@ impl Collector {
         let [finalizers, links @ ..] = &mut cycle.slices.cursors;
         let mut links = self.links.iter_mut().zip(links);
         self.finalizers.settle_some(finalizers, SLICE_ENTRIES, &self.heap, &mut self.markers)
-            && links.all(|(links, cursor)| links.settle_some(cursor, SLICE_ENTRIES, self.heap.colour))
+            && links.all(|(links, cursor)| links.settle_some(cursor, SLICE_ENTRIES, self.heap.epoch))
     }
 
     fn end_round(&mut self, budget: usize) -> Stage {

@@ -109,12 +109,12 @@ impl Collector {
     }
 
     pub fn stats(&self) -> Stats {
-        let traffic = self.threads.traffic();
+        let stats = self.threads.cache_stats();
         let read = |counter: &Counter| counter.get() as u64;
         let (live, spans) = (HISTORY.live.get(), HISTORY.span_bytes.get());
         Stats {
-            allocations: traffic.allocations as u64,
-            allocated_bytes: traffic.allocated_bytes() as u64,
+            allocations: stats.allocations as u64,
+            allocated_bytes: stats.allocated_bytes() as u64,
             collections: read(&HISTORY.collections),
             minor_collections: read(&HISTORY.minors),
             reclaimed_bytes: read(&USAGE.reclaimed),

@@ -49,7 +49,7 @@ impl Targets {
         });
         if any {
             links.0.unsettle();
-            links.clear_dead(heap.colour, true);
+            links.clear_dead(heap.epoch, true);
             self.0.review(|start, _| {
                 Object::at(start).into_iter().for_each(|object| heap.free(object));
                 Verdict::Remove

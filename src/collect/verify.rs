@@ -49,7 +49,7 @@ impl Verifier<'_> {
         let counts = reach == Reach::Interior
             || !interior::is_restricted()
             || interior::is_allowed(address - object.start);
-        if counts && object.is_marked(self.heap.colour) {
+        if counts && object.is_marked(self.heap.epoch) {
             if !self.reached.contains(object.start) {
                 self.reached.insert(object.start);
                 self.pending

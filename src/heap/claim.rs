@@ -1,22 +1,21 @@
 //! Taking free slots for a thread.
 
+use super::mark_bytes::{self, Slots};
 use super::pages::{self, Request};
 use super::sets::Set;
 use super::space::SPACE;
-use super::state::{self, Slots};
 use super::usage::USAGE;
-use super::{Bin, Heap, PAGE, Shortage, state_pool};
+use super::{Bin, Ceiling, Heap, PAGE, Shortage, mark_pool};
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
 /// How much a thread wants.
 #[derive(Clone, Copy)]
-pub struct Portion {
+pub struct RefillRequest {
     /// The most slots, and the most new spans beyond the one that those come from.
     pub slots: usize,
     pub reserve: usize,
-    /// The most pages that may be resident, if the claim adds any.
-    pub ceiling: usize,
+    pub ceiling: Ceiling,
 }
 
 /// Slots of one span that have been taken for a thread, and that it has yet to prepare for its cache.
@@ -52,10 +51,15 @@ impl Claim {
 
 impl Heap {
     /// Takes at least one free slot. Returns the pages of the reserve, whose slots are all taken too.
-    pub fn claim(&mut self, bin: Bin, portion: Portion, claim: &mut Claim) -> Result<Range<usize>, Shortage> {
+    pub fn claim(
+        &mut self,
+        bin: Bin,
+        request: RefillRequest,
+        claim: &mut Claim,
+    ) -> Result<Range<usize>, Shortage> {
         let class = bin.class();
         let spans = if let Some(first) = self.span_with_room(bin) {
-            claim.count = claim.scattered.claim(self.states_of(first), class.slots(), portion.slots);
+            claim.count = claim.scattered.claim(self.mark_bytes_of(first), class.slots(), request.slots);
             (claim.consecutive, claim.zeroed) = (false, false);
             let span = SPACE.span(first);
             claim.next_span = SPACE.address(span.next.load(Relaxed) as usize);
@@ -63,7 +67,7 @@ impl Heap {
             self.set_in_ring(first, (span.used.load(Relaxed) as usize) < class.slots());
             first..first + 1
         } else {
-            self.claim_new_spans(bin, portion, claim)?
+            self.claim_new_spans(bin, request, claim)?
         };
         (claim.span_start, claim.bin) = (SPACE.address(spans.start), bin);
         self.pages.sets.insert(Set::Young, spans.clone());
@@ -85,29 +89,29 @@ impl Heap {
     fn claim_new_spans(
         &mut self,
         bin: Bin,
-        portion: Portion,
+        request: RefillRequest,
         claim: &mut Claim,
     ) -> Result<Range<usize>, Shortage> {
         let (class, scanned) = (bin.class(), bin.kind().traits().holds_pointers());
-        let (length, count) = (class.pages(), portion.slots.min(class.slots()));
+        let (length, count) = (class.pages(), request.slots.min(class.slots()));
         let (pages, used) = self.pages.take(&Request {
             count: length,
-            more: if length == 1 && count == class.slots() { portion.reserve } else { 0 },
+            more: if length == 1 && count == class.slots() { request.reserve } else { 0 },
             alignment: PAGE,
             scanned,
             lane: Some((2 * claim.thread + usize::from(scanned)) % pages::LANES),
-            ceiling: portion.ceiling,
+            ceiling: request.ceiling,
         })?;
         let mut end = pages.start;
         while end < pages.end {
-            let own_chunk = state_pool::chunks(class) == 1;
-            let Ok(states) = (if own_chunk { Ok(SPACE.chunk_address(end)) } else { self.states.take(class) })
+            let own_chunk = mark_pool::chunks(class) == 1;
+            let Ok(marks) = (if own_chunk { Ok(SPACE.chunk_address(end)) } else { self.marks.take(class) })
             else {
                 self.pages.give(end..pages.end);
                 break;
             };
-            Self::open_span(end..end + length, bin, states, class.size(), count);
-            self.states_of(end).as_flattened_mut()[..count].fill(state::NEW);
+            Self::open_span(end..end + length, bin, marks, class.size(), count);
+            self.mark_bytes_of(end).as_flattened_mut()[..count].fill(mark_bytes::NEW);
             end += length;
         }
         let spans = pages.start..(end + 1).saturating_sub(length);

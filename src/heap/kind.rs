@@ -83,7 +83,7 @@ static COUNT: AtomicUsize = AtomicUsize::new(BUILT_IN.len());
 
 impl Kind {
     // libgc's four kinds have the numbers that its clients are compiled with. They are apart from ours so
-    // that the first use of each interface takes a slow path, where it states what it expects.
+    // that the first use of each interface takes a slow path, where it mark bytes what it expects.
     pub(crate) const LIBGC_POINTER_FREE: Self = Self(0);
     pub(crate) const LIBGC_SCANNED: Self = Self(1);
     pub(crate) const LIBGC_UNCOLLECTABLE: Self = Self(2);

@@ -4,7 +4,7 @@ use super::pages::Request;
 use super::sets::Set;
 use super::space::{Page, SPACE};
 use super::usage::USAGE;
-use super::{Bin, Class, GRANULE, Heap, Kind, Object, PAGE, Shortage, state};
+use super::{Bin, Ceiling, Class, GRANULE, Heap, Kind, Object, PAGE, Shortage, mark_bytes};
 use crate::sys::arch;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
@@ -13,12 +13,12 @@ use core::sync::atomic::Ordering::Relaxed;
 const UNCACHED_HEAP: usize = 64 << 20;
 
 /// The part of a new object that may not be zero.
-pub struct Dirty {
+pub struct NeedsZeroing {
     range: Range<usize>,
     is_uncached: bool,
 }
 
-impl Dirty {
+impl NeedsZeroing {
     /// # Safety
     /// The object must be the caller's.
     pub unsafe fn clear(&self) {
@@ -39,8 +39,8 @@ impl Heap {
         kind: Kind,
         bytes: usize,
         alignment: usize,
-        ceiling: usize,
-    ) -> Result<(usize, Dirty), Shortage> {
+        ceiling: Ceiling,
+    ) -> Result<(usize, NeedsZeroing), Shortage> {
         let bytes = bytes.max(1).checked_next_multiple_of(GRANULE).ok_or(Shortage::Exhausted)?;
         let (count, scanned) = (bytes.div_ceil(PAGE), kind.traits().holds_pointers());
         let (pages, used) =
@@ -48,18 +48,18 @@ impl Heap {
         let first = pages.start;
         Self::open_span(pages.clone(), Bin::new(kind, Class::LARGE), SPACE.chunk_address(first), bytes, 1);
         self.file_spans(first..first + 1, pages, kind);
-        self.states_of(first)[0][0] = state::NEW;
+        self.mark_bytes_of(first)[0][0] = mark_bytes::NEW;
 
         self.pages.sets.insert(Set::Young, first..first + 1);
         USAGE.take(kind, 1, bytes);
         let (start, used) = (SPACE.address(first), SPACE.addresses(used));
         let is_uncached = USAGE.resident_pages.get() * PAGE >= UNCACHED_HEAP && !self.has_fresh_frees;
-        Ok((start, Dirty { range: used.start..used.end.min(start + bytes), is_uncached }))
+        Ok((start, NeedsZeroing { range: used.start..used.end.min(start + bytes), is_uncached }))
     }
 
     /// Changes the size of a large object where it lies, if the pages after it allow.
     /// Returns the added part that may not be zero.
-    pub fn resize_large(&mut self, object: Object, bytes: usize, ceiling: usize) -> Option<Range<usize>> {
+    pub fn resize_large(&mut self, object: Object, bytes: usize, ceiling: Ceiling) -> Option<Range<usize>> {
         let bytes = bytes.checked_next_multiple_of(GRANULE)?;
         let (first, old_bytes) = (object.first_page(), object.size());
         let (old_end, end) = (Self::pages_of(first).end, first + bytes.div_ceil(PAGE));

@@ -12,33 +12,33 @@ pub mod granules;
 pub mod kind;
 mod large;
 pub mod layout;
+pub mod mark_bytes;
+mod mark_pool;
 mod object;
 pub mod pages;
 pub mod sets;
 pub mod space;
-pub mod state;
-mod state_pool;
 mod sweep;
 pub mod tracer;
 pub mod usage;
 
-pub use claim::{Claim, Portion};
+pub use claim::{Claim, RefillRequest};
 pub use class::Class;
 pub use kind::{Bin, Kind};
 pub use object::Object;
-pub use pages::Shortage;
-pub use sweep::Disclaimer;
+pub use pages::{Ceiling, Shortage};
+pub use sweep::{Disclaimer, Reuse, SweepScope};
 
 use crate::sys::array::Array;
 use crate::sys::memory::OutOfMemory;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use kind::{BINS, KINDS, Tracing};
+use mark_bytes::{CHUNK, MarkEpoch};
+use mark_pool::MarkPool;
 use pages::Pages;
 use sets::Set;
 use space::SPACE;
-use state::{CHUNK, Colour};
-use state_pool::StatePool;
 use usage::USAGE;
 
 /// The alignment of every object, and the unit of their sizes.
@@ -50,8 +50,8 @@ pub const HUGE_PAGE: usize = 2 << 20;
 /// The part of the heap that its lock guards.
 pub struct Heap {
     pub pages: Pages,
-    /// The state of marked objects.
-    pub colour: Colour,
+    /// The mark byte of marked objects.
+    pub epoch: MarkEpoch,
     /// Whether there has ever been an object with a tracing function.
     pub has_tracing_functions: bool,
     /// Whether there has ever been an object that a collection could reclaim.
@@ -60,7 +60,7 @@ pub struct Heap {
     pub dangling: Option<granules::Granules>,
     /// Whether the program has freed a large object since the last sweep began.
     has_fresh_frees: bool,
-    states: StatePool,
+    marks: MarkPool,
     /// For each bin, the first page of the first span in its ring, or zero.
     rings: Array<u32>,
     disclaimers: [Option<Disclaimer>; KINDS],
@@ -71,12 +71,12 @@ impl Heap {
     pub const fn new() -> Self {
         Self {
             pages: Pages::new(),
-            colour: Colour::FIRST,
+            epoch: MarkEpoch::FIRST,
             has_tracing_functions: false,
             has_collected_objects: false,
             dangling: None,
             has_fresh_frees: false,
-            states: StatePool::new(),
+            marks: MarkPool::new(),
             rings: Array::new(),
             disclaimers: [None; KINDS],
             sweep: sweep::Progress::new(),
@@ -95,12 +95,12 @@ impl Heap {
 
     /// Describes a new span, of which `used` slots are taken.
     #[inline(always)]
-    fn open_span(pages: Range<usize>, bin: Bin, states: usize, bytes: usize, used: usize) {
+    fn open_span(pages: Range<usize>, bin: Bin, marks: usize, bytes: usize, used: usize) {
         let (first, span) = (pages.start, SPACE.span(pages.start));
         span.bytes.store(bytes, Relaxed);
         span.pages.store(pages.len() as u32, Relaxed);
         span.used.store(used as u32, Relaxed);
-        pages.for_each(|index| SPACE.page(index).describe(first, states, bin));
+        pages.for_each(|index| SPACE.page(index).describe(first, marks, bin));
     }
 
     /// Enters new spans in the sets: their `first` pages, and all their `pages`.
@@ -128,12 +128,12 @@ impl Heap {
         SPACE.span(first).next.load(Relaxed) == 0
     }
 
-    /// The states of the span that begins at `first`.
-    pub fn states_of(&mut self, first: usize) -> &mut [[u8; CHUNK]] {
+    /// The mark bytes of the span that begins at `first`.
+    pub fn mark_bytes_of(&mut self, first: usize) -> &mut [[u8; CHUNK]] {
         let page = SPACE.page(first);
-        let start = page.states.load(Relaxed);
+        let start = page.marks.load(Relaxed);
         // SAFETY: the span owns that many chunks, and they are written only under the lock.
-        unsafe { core::slice::from_raw_parts_mut(start as *mut _, state_pool::chunks(page.bin().class())) }
+        unsafe { core::slice::from_raw_parts_mut(start as *mut _, mark_pool::chunks(page.bin().class())) }
     }
 
     /// Frees an object that the program has given up.
@@ -149,16 +149,15 @@ impl Heap {
         let (bytes, page) = (count * first.size(), SPACE.page(first.first_page()));
         self.note_freed(first.start..first.start + bytes);
         match count {
-            1 => page.state(first.slot).store(state::FREE, Relaxed),
-            _ => {
-                self.states_of(first.first_page()).as_flattened_mut()[first.slot..][..count].fill(state::FREE)
-            }
+            1 => page.mark_byte(first.slot).store(mark_bytes::FREE, Relaxed),
+            _ => self.mark_bytes_of(first.first_page()).as_flattened_mut()[first.slot..][..count]
+                .fill(mark_bytes::FREE),
         }
         USAGE.give(&USAGE.returned, first.kind(), count, bytes);
         let span = first.span();
         match span.used.load(Relaxed) - count as u32 {
             used @ 1.. if span.next.load(Relaxed) != 0 => span.used.store(used, Relaxed),
-            used => self.set_used(first.first_page(), used as usize, false),
+            used => self.set_used(first.first_page(), used as usize, Reuse::Worthwhile),
         }
     }
 
@@ -169,21 +168,18 @@ impl Heap {
     }
 
     /// Records how many slots of a span are in use, and files it accordingly.
-    ///
-    /// A span with very little room is left out of its ring unless memory is `scarce`: a claim from it
-    /// would hardly repay the lock, and would dirty an old page.
-    fn set_used(&mut self, first: usize, used: usize, scarce: bool) {
+    fn set_used(&mut self, first: usize, used: usize, reuse: Reuse) {
         let (page, span) = (SPACE.page(first), SPACE.span(first));
         let class = page.bin().class();
         span.used.store(used as u32, Relaxed);
         let room = class.slots() - used;
         if used == 0 {
             self.set_in_ring(first, false);
-            if state_pool::chunks(class) > 1 {
-                self.states.give(class, page.states.load(Relaxed));
+            if mark_pool::chunks(class) > 1 {
+                self.marks.give(class, page.marks.load(Relaxed));
             }
             self.pages.give(Self::pages_of(first));
-        } else if room > class.slots() / 8 || (scarce && room > 0) {
+        } else if room > class.slots() / 8 || (reuse == Reuse::EverySlot && room > 0) {
             self.set_in_ring(first, true);
         }
     }

@@ -3,8 +3,8 @@
 use super::class::MOST_SLOTS;
 use super::entry::Entry;
 use super::kind::{Bin, Kind, Tracing};
+use super::mark_bytes::{self, MarkEpoch};
 use super::space::{Page, SPACE, Span};
-use super::state::{self, Colour};
 use super::tracer::{Reach, Tracer};
 use super::{PAGE_SHIFT, class::Class};
 use core::ops::Range;
@@ -18,14 +18,14 @@ pub struct Object {
     /// Its place in its span.
     pub slot: usize,
     page: &'static Page,
-    state: &'static AtomicU8,
+    mark_byte: &'static AtomicU8,
 }
 
 impl Object {
     /// Takes no lock. The answer is stable if the caller holds the lock or a pointer to the object.
     #[inline]
     pub fn containing(address: usize) -> Option<Self> {
-        Self::slot_containing(address).filter(|object| object.state.load(Relaxed) != state::FREE)
+        Self::slot_containing(address).filter(|object| object.mark_byte.load(Relaxed) != mark_bytes::FREE)
     }
 
     /// As [`Object::containing`], but the slot may be free, or the waste at the end of its span.
@@ -41,9 +41,9 @@ impl Object {
             crate::sys::arch::out_of_line();
             return None;
         }
-        let (shape, state) = (page.shape.load(Relaxed), page.state(slot));
+        let (shape, mark_byte) = (page.shape.load(Relaxed), page.mark_byte(slot));
         let start = address.wrapping_sub(in_span) + slot * usize::from(shape & Page::SIZE);
-        (page.tag.load(Relaxed) != 0).then_some(Self { start, slot, page, state })
+        (page.tag.load(Relaxed) != 0).then_some(Self { start, slot, page, mark_byte })
     }
 
     /// The object that begins exactly at `address`.
@@ -62,10 +62,10 @@ impl Object {
     /// The objects of the span that begins at page `first`.
     pub fn all_in(first: usize) -> impl Iterator<Item = Self> {
         let page = SPACE.page(first);
-        let slots = Self { start: SPACE.address(first), slot: 0, page, state: page.state(0) };
+        let slots = Self { start: SPACE.address(first), slot: 0, page, mark_byte: page.mark_byte(0) };
         slots
             .and_following(page.bin().class().slots())
-            .filter(|object| object.state.load(Relaxed) != state::FREE)
+            .filter(|object| object.mark_byte.load(Relaxed) != mark_bytes::FREE)
     }
 
     /// This slot and those after it, `count` in all, which its span must have.
@@ -74,7 +74,7 @@ impl Object {
         let (size, page) = (self.bin().class().size(), self.page);
         (0..count).map(move |index| {
             let slot = self.slot + index;
-            Self { start: self.start + index * size, slot, page, state: page.state(slot) }
+            Self { start: self.start + index * size, slot, page, mark_byte: page.mark_byte(slot) }
         })
     }
 
@@ -129,19 +129,19 @@ impl Object {
     }
 
     #[inline]
-    pub fn is_marked(self, colour: Colour) -> bool {
-        self.state.load(Relaxed) == colour.state()
+    pub fn is_marked(self, epoch: MarkEpoch) -> bool {
+        self.mark_byte.load(Relaxed) == epoch.marked()
     }
 
     /// Marks the object without tracing it. The caller holds the lock, as for all that follows.
     #[inline]
-    pub fn mark(self, colour: Colour) {
-        self.state.store(colour.state(), Relaxed);
+    pub fn mark(self, epoch: MarkEpoch) {
+        self.mark_byte.store(epoch.marked(), Relaxed);
     }
 
     #[inline]
     pub fn unmark(self) {
-        self.state.store(state::NEW, Relaxed);
+        self.mark_byte.store(mark_bytes::NEW, Relaxed);
     }
 
     /// Whether its span has [`Page::FINALIZABLE`] or [`Page::LINKED`].

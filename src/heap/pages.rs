@@ -31,6 +31,25 @@ impl From<OutOfMemory> for Shortage {
     }
 }
 
+/// How far a request may raise the number of resident pages. It bounds the heap between collections.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Ceiling {
+    /// Only the heap limit applies.
+    Unlimited,
+    /// At most this many pages may be resident, if the request adds any.
+    Pages(usize),
+}
+
+impl Ceiling {
+    /// Whether `fresh` more pages may become resident.
+    fn allows(self, fresh: usize) -> bool {
+        match self {
+            Self::Unlimited => true,
+            Self::Pages(most) => fresh == 0 || USAGE.resident_pages.get() + fresh <= most,
+        }
+    }
+}
+
 /// A request for consecutive pages.
 pub struct Request {
     pub count: usize,
@@ -41,15 +60,14 @@ pub struct Request {
     pub scanned: bool,
     /// The lane, if the pages are for small objects, of which a false pointer can keep just one.
     pub lane: Option<usize>,
-    /// The most pages that may be resident, if the request adds any.
-    pub ceiling: usize,
+    pub ceiling: Ceiling,
 }
 
 impl Request {
     /// The pages that it may take without passing its ceiling.
     #[inline]
     fn available(&self, group: &Group) -> u64 {
-        if self.ceiling == usize::MAX { usable(group) } else { usable(group) & idle(group) }
+        if self.ceiling == Ceiling::Unlimited { usable(group) } else { usable(group) & idle(group) }
     }
 }
 
@@ -134,7 +152,7 @@ impl Pages {
         }
         let first = match self.find(request) {
             Some(first) => first,
-            None if USAGE.resident_pages.get() + request.count > request.ceiling => {
+            None if !request.ceiling.allows(request.count) => {
                 return Err(Shortage::Ceiling);
             }
             None => {
@@ -162,7 +180,7 @@ impl Pages {
 
     /// Takes free pages. Returns the part that may not be zero.
     #[inline]
-    pub fn take_these(&mut self, pages: Range<usize>, ceiling: usize) -> Result<Range<usize>, Shortage> {
+    pub fn take_these(&mut self, pages: Range<usize>, ceiling: Ceiling) -> Result<Range<usize>, Shortage> {
         let resident = |group: &Group| group[Set::Resident];
         let all_resident = self.sets.first(pages.clone(), |group| !resident(group)).is_none();
         let (mut fresh, mut used) = (0, pages.clone());
@@ -174,7 +192,7 @@ impl Pages {
         if USAGE.span_pages.get() + pages.len() > self.limit {
             return Err(Shortage::Exhausted);
         }
-        if fresh > 0 && USAGE.resident_pages.get() + fresh > ceiling {
+        if !ceiling.allows(fresh) {
             return Err(Shortage::Ceiling);
         }
         self.sets.update(pages.clone(), |group, mask| {

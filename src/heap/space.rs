@@ -7,7 +7,7 @@
 use super::class::{Class, MOST_SLOTS};
 use super::entry::Entry;
 use super::kind::{Bin, Tracing};
-use super::state::{self, CHUNK};
+use super::mark_bytes::{self, CHUNK};
 use super::{HUGE_PAGE, PAGE, PAGE_SHIFT};
 use crate::sys::arch::Window;
 use crate::sys::memory::{self, OutOfMemory};
@@ -23,7 +23,7 @@ const TABLE_STEP: usize = 64 << 10;
 /// A table that marking reads at random has huge pages from this size on, or it would miss the TLB.
 const HUGE_TABLE: usize = HUGE_PAGE / 2;
 
-/// How much to map for a table of `bytes`. A lookup may read a span's worth of states past its end.
+/// How much to map for a table of `bytes`. A lookup may read a span's worth of mark bytes past its end.
 pub(super) fn table_size(bytes: usize) -> usize {
     let size = (bytes + MOST_SLOTS + 1).next_multiple_of(TABLE_STEP);
     if size > HUGE_TABLE { size.next_multiple_of(HUGE_PAGE) } else { size }
@@ -44,8 +44,8 @@ pub(super) fn use_huge_pages(start: usize, added: Range<usize>) {
 pub struct Page {
     /// The [`Entry`] of its span's first slot.
     pub(crate) entry: AtomicUsize,
-    /// The address of the span's states. A free page has one of its own, for the blacklist.
-    pub(crate) states: AtomicUsize,
+    /// The address of the span's mark bytes. A free page has one of its own, for the blacklist.
+    pub(crate) marks: AtomicUsize,
     /// See [`Class::reciprocal`].
     pub(crate) reciprocal: AtomicUsize,
     /// The difference between the entries of neighbouring slots.
@@ -83,16 +83,16 @@ impl Page {
         self.span_offset() >> PAGE_SHIFT
     }
 
-    /// The state of a slot, up to [`MOST_SLOTS`], of the span.
+    /// The mark byte of a slot, up to [`MOST_SLOTS`], of the span.
     #[inline(always)]
-    pub fn state(&self, slot: usize) -> &'static AtomicU8 {
+    pub fn mark_byte(&self, slot: usize) -> &'static AtomicU8 {
         debug_assert!(slot <= MOST_SLOTS);
-        // SAFETY: both areas of states are mapped that far beyond their last chunk, for good.
-        unsafe { &*((self.states.load(Relaxed) + slot) as *const AtomicU8) }
+        // SAFETY: both areas of mark bytes are mapped that far beyond their last chunk, for good.
+        unsafe { &*((self.marks.load(Relaxed) + slot) as *const AtomicU8) }
     }
 
     /// Makes this a page of the span that begins at `first`.
-    pub(super) fn describe(&self, first: usize, states: usize, bin: Bin) {
+    pub(super) fn describe(&self, first: usize, marks: usize, bin: Bin) {
         let (traits, class, offset) = (bin.kind().traits(), bin.class(), first << PAGE_SHIFT);
         let entry = match traits.tracing {
             Tracing::None => Entry::leaf(offset),
@@ -100,19 +100,19 @@ impl Page {
             _ => Entry::special(offset),
         };
         let flags = u16::from(traits.cleared) * Self::CLEARED;
-        self.set(entry, states, class, class.size() as u16 | flags, bin.0 | Self::IN_USE);
+        self.set(entry, marks, class, class.size() as u16 | flags, bin.0 | Self::IN_USE);
     }
 
-    /// Makes this page free. Its state is new, so that a false pointer to it leaves a mark.
+    /// Makes this page free. Its mark byte is new, so that a false pointer to it leaves a mark.
     pub(super) fn vacate(&self, index: usize) {
         self.set(Entry::leaf(index << PAGE_SHIFT), SPACE.chunk_address(index), Class::LARGE, 0, 0);
-        self.state(0).store(state::NEW, Relaxed);
+        self.mark_byte(0).store(mark_bytes::NEW, Relaxed);
     }
 
     #[inline(always)]
-    fn set(&self, entry: Entry, states: usize, class: Class, shape: u16, tag: u16) {
+    fn set(&self, entry: Entry, marks: usize, class: Class, shape: u16, tag: u16) {
         self.entry.store(entry.0, Relaxed);
-        self.states.store(states, Relaxed);
+        self.marks.store(marks, Relaxed);
         self.reciprocal.store(class.reciprocal() as usize, Relaxed);
         self.stride.store(Entry::stride(class.size()) as u32, Relaxed);
 
@@ -143,7 +143,7 @@ pub struct Space {
     len: AtomicUsize,
     mask: AtomicUsize,
     pages: AtomicUsize,
-    states: AtomicUsize,
+    marks: AtomicUsize,
     spans: AtomicUsize,
     capacity: AtomicUsize,
     executable: AtomicBool,
@@ -154,7 +154,7 @@ pub static SPACE: Space = Space {
     len: AtomicUsize::new(0),
     mask: AtomicUsize::new(usize::MAX),
     pages: AtomicUsize::new(0),
-    states: AtomicUsize::new(0),
+    marks: AtomicUsize::new(0),
     spans: AtomicUsize::new(0),
     capacity: AtomicUsize::new(0),
     executable: AtomicBool::new(false),
@@ -272,7 +272,7 @@ impl Space {
                 self.base.store(base, Relaxed);
                 self.pages.store(base + capacity + capacity / 16, Relaxed);
                 self.spans.store(base + capacity + capacity / 8, Relaxed);
-                self.states.store(base + capacity + capacity / 4, Relaxed);
+                self.marks.store(base + capacity + capacity / 4, Relaxed);
                 self.extend(pages).ok()
             })
             .ok_or(OutOfMemory)
@@ -294,7 +294,7 @@ impl Space {
             heap.clone(),
             table(&self.pages, size_of::<Page>()),
             table(&self.spans, size_of::<Span>()),
-            table(&self.states, CHUNK),
+            table(&self.marks, CHUNK),
         ];
         if let Some(failed) =
             parts.iter().position(|part| !part.is_empty() && memory::map_at(part.clone()).is_err())
@@ -317,13 +317,13 @@ impl Space {
         Ok(())
     }
 
-    /// Where the states that are not a page's own begin.
-    pub(super) fn state_pool(&self) -> usize {
-        self.states.load(Relaxed) + self.capacity.load(Relaxed) / 16
+    /// Where the mark bytes that are not a page's own begin.
+    pub(super) fn mark_pool(&self) -> usize {
+        self.marks.load(Relaxed) + self.capacity.load(Relaxed) / 16
     }
 
-    /// Where a page's own states are.
+    /// Where a page's own mark bytes are.
     pub(super) fn chunk_address(&self, chunk: usize) -> usize {
-        self.states.load(Relaxed) + chunk * CHUNK
+        self.marks.load(Relaxed) + chunk * CHUNK
     }
 }

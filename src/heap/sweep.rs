@@ -1,9 +1,9 @@
-//! Sweeping: freeing what marking did not reach. It reads states and never touches an object.
+//! Sweeping: freeing what marking did not reach. It reads mark bytes and never touches an object.
 
 use super::sets::Set;
 use super::space::SPACE;
 use super::usage::USAGE;
-use super::{Heap, Kind, Object, state};
+use super::{Heap, Kind, Object, mark_bytes};
 use core::ffi::c_void;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -16,11 +16,28 @@ pub struct Disclaimer {
     pub keeps_referents: bool,
 }
 
+/// Which spans a sweep visits.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SweepScope {
+    /// Every span, and every free page for the blacklist.
+    All,
+    /// The spans that were allocated from since the last collection.
+    Young,
+}
+
+/// Which spans with free slots are offered to threads again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reuse {
+    /// Spans with over an eighth free. A claim from a fuller one would hardly repay the lock, and would dirty an old page.
+    Worthwhile,
+    /// Every span that has a free slot, because memory is scarce.
+    EverySlot,
+}
+
 pub(super) struct Progress {
     /// No page below this one is unswept.
     next: usize,
-    /// Whether every free slot must be offered again.
-    scarce: bool,
+    reuse: Reuse,
     /// How many more resident pages may be blacklisted, so that the list cannot inflate the heap.
     blacklist_room: usize,
     died_young: usize,
@@ -29,7 +46,7 @@ pub(super) struct Progress {
 
 impl Progress {
     pub const fn new() -> Self {
-        Self { next: 0, scarce: false, blacklist_room: 0, died_young: 0, sparse: 0 }
+        Self { next: 0, reuse: Reuse::Worthwhile, blacklist_room: 0, died_young: 0, sparse: 0 }
     }
 }
 
@@ -54,15 +71,18 @@ impl Heap {
     }
 
     /// Starts a sweep of everything, or of the spans that hold new objects.
-    pub fn start_sweep(&mut self, full: bool, scarce: bool) {
+    pub fn start_sweep(&mut self, scope: SweepScope, reuse: Reuse) {
         self.pages.reset_lanes();
         self.has_fresh_frees = false;
         let sets = &mut self.pages.sets;
-        sets.assign(Set::Unswept, |group| if full { u64::MAX } else { group[Set::Young] });
+        sets.assign(
+            Set::Unswept,
+            |group| if scope == SweepScope::All { u64::MAX } else { group[Set::Young] },
+        );
         sets.assign(Set::Young, |_| 0);
         self.sweep = Progress {
             next: 1,
-            scarce,
+            reuse,
             blacklist_room: 64 + USAGE.span_pages.get() / 8,
             died_young: 0,
             sparse: 0,
@@ -104,32 +124,32 @@ impl Heap {
     }
 
     fn sweep_free_page(&mut self, page: usize) {
-        let state = SPACE.page(page).state(0);
+        let mark_byte = SPACE.page(page).mark_byte(0);
         let cost = usize::from(self.pages.sets.contains(Set::Resident, page));
-        let named = state.load(Relaxed) == self.colour.state() && self.sweep.blacklist_room >= cost;
+        let named = mark_byte.load(Relaxed) == self.epoch.marked() && self.sweep.blacklist_room >= cost;
         self.sweep.blacklist_room -= if named { cost } else { 0 };
-        state.store(state::NEW, Relaxed);
+        mark_byte.store(mark_bytes::NEW, Relaxed);
         self.pages.set_blacklisted(page, named);
         self.pages.sets.remove(Set::Unswept, page..page + 1);
     }
 
     pub(super) fn sweep_span(&mut self, first: usize) {
-        let (kind, span, colour) = (SPACE.page(first).bin().kind(), SPACE.span(first), self.colour);
+        let (kind, span, epoch) = (SPACE.page(first).bin().kind(), SPACE.span(first), self.epoch);
         if let Some(disclaimer) = self.disclaimers[kind.index()] {
-            for object in Object::all_in(first).filter(|object| !object.is_marked(colour)) {
+            for object in Object::all_in(first).filter(|object| !object.is_marked(epoch)) {
                 // SAFETY: whoever set the disclaimer promised that it suits the kind's objects.
                 if unsafe { (disclaimer.reclaim)(object.start as *mut c_void) } != 0 {
-                    object.mark(colour);
+                    object.mark(epoch);
                 }
             }
         }
         let used = span.used.load(Relaxed) as usize;
-        let [kept, new] = state::sweep(self.states_of(first), used, colour);
+        let [kept, new] = mark_bytes::sweep(self.mark_bytes_of(first), used, epoch);
         self.sweep.died_young += new * span.bytes.load(Relaxed);
         let freed = used - kept;
         USAGE.give(&USAGE.reclaimed, kind, freed, freed * span.bytes.load(Relaxed));
         self.pages.sets.remove(Set::Unswept, Self::pages_of(first));
-        self.set_used(first, kept, self.sweep.scarce);
+        self.set_used(first, kept, self.sweep.reuse);
         if kept > 0 && !Self::is_dense(first) && kind.traits().holds_pointers() {
             self.sweep.sparse += kept * span.bytes.load(Relaxed);
         }

@@ -224,7 +224,7 @@ impl Crew {
 impl Hand {
     fn start(&mut self, leader: &Marker) -> bool {
         self.thread.join();
-        (self.marker.colour, self.marker.is_helper) = (leader.colour, true);
+        (self.marker.epoch, self.marker.is_helper) = (leader.epoch, true);
         self.begun.store(false, Relaxed);
         self.finished.store(false, Relaxed);
         let hand = (&raw mut *self).cast();

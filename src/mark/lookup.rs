@@ -1,14 +1,14 @@
-//! From a candidate to its object's state, and marking that.
+//! From a candidate to its object's mark byte, and marking that.
 //!
 //! Two markers may both find an object unmarked; it is then scanned twice, which does no harm. A free page
-//! has a state like any object's, and marking that blacklists the page.
+//! has a mark byte like any object's, and marking that blacklists the page.
 
 use super::interior;
 use crate::heap::PAGE_SHIFT;
 use crate::heap::entry::Entry;
+use crate::heap::mark_bytes::MarkEpoch;
 use crate::heap::sets::set_bits;
 use crate::heap::space::{PageTable, SPACE};
-use crate::heap::state::Colour;
 use crate::sys::arch::{self, Window};
 use core::mem::MaybeUninit;
 use core::sync::atomic::AtomicU8;
@@ -20,14 +20,14 @@ const GROUP: usize = u64::BITS as usize;
 /// A slot that a candidate points into.
 #[derive(Clone, Copy)]
 pub struct Found {
-    state: &'static AtomicU8,
+    mark_byte: &'static AtomicU8,
     pub entry: Entry,
 }
 
 impl Found {
     #[inline(always)]
-    pub(super) fn set(self, colour: Colour) {
-        self.state.store(colour.state(), Relaxed);
+    pub(super) fn set(self, epoch: MarkEpoch) {
+        self.mark_byte.store(epoch.marked(), Relaxed);
     }
 }
 
@@ -42,12 +42,12 @@ pub struct Lookup {
 
 impl Lookup {
     #[inline(always)]
-    pub fn new(colour: Colour) -> Self {
+    pub fn new(epoch: MarkEpoch) -> Self {
         Self {
             table: SPACE.table(),
             window: SPACE.window(),
-            marked: colour.state(),
-            unmarked: colour.unmarked(),
+            marked: epoch.marked(),
+            unmarked: epoch.unmarked(),
         }
     }
 
@@ -63,7 +63,7 @@ impl Lookup {
             let first = Entry(*page.entry.as_ptr());
             let slot = ((offset - first.offset()) * *page.reciprocal.as_ptr()) >> 32;
             Found {
-                state: &*((*page.states.as_ptr() + slot) as *const AtomicU8),
+                mark_byte: &*((*page.marks.as_ptr() + slot) as *const AtomicU8),
                 entry: Entry(first.0 + slot * *page.stride.as_ptr() as usize),
             }
         }
@@ -71,7 +71,7 @@ impl Lookup {
 
     #[inline(always)]
     fn is_unmarked(self, found: Found) -> bool {
-        found.state.load(Relaxed) & self.unmarked != 0
+        found.mark_byte.load(Relaxed) & self.unmarked != 0
     }
 
     /// The unmarked object that `address` lies in, if it does. The caller holds the lock.
@@ -98,14 +98,14 @@ impl Lookup {
         let marks =
             self.is_unmarked(found) && (!RESTRICTED || interior::is_allowed(offset - found.entry.offset()));
         if marks {
-            found.state.store(self.marked, Relaxed);
+            found.mark_byte.store(self.marked, Relaxed);
         }
         marks
     }
 
     /// Marks what the offsets point to, and pushes from `top` on. Returns the new top.
     ///
-    /// Finding states, testing them and marking are separate loops. In one, the processor would take the cache
+    /// Finding mark bytes, testing them and marking are separate loops. In one, the processor would take the cache
     /// misses one at a time, and mispredict. The test is skipped while `mostly_unmarked`, as in a tree.
     ///
     /// # Safety
@@ -122,7 +122,7 @@ impl Lookup {
             // SAFETY: the caller's promise. Each offset of the group has its element of `found`, and its bit.
             unsafe {
                 for (place, &offset) in found.iter_mut().zip(group) {
-                    arch::prefetch(place.write(self.find(offset)).state.as_ptr() as usize);
+                    arch::prefetch(place.write(self.find(offset)).mark_byte.as_ptr() as usize);
                 }
                 let (found, mut missed) = (found[..group.len()].assume_init_ref(), 0);
                 let mut mark = |offset: usize, found: Found| match self.mark::<RESTRICTED>(offset, found) {

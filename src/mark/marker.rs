@@ -14,8 +14,8 @@ use super::lookup::Lookup;
 use crate::heap::class::LARGEST_SMALL;
 use crate::heap::entry::Entry;
 use crate::heap::kind::Tracing;
+use crate::heap::mark_bytes::MarkEpoch;
 use crate::heap::space::SPACE;
-use crate::heap::state::Colour;
 use crate::heap::tracer::{Reach, Sink, Tracer};
 use crate::heap::{GRANULE, Object};
 use crate::sys::WORD;
@@ -48,7 +48,7 @@ pub struct Marker {
     /// Objects that only the collecting thread may trace.
     pub(super) deferred: Array<Entry>,
     pub(super) is_helper: bool,
-    pub(super) colour: Colour,
+    pub(super) epoch: MarkEpoch,
     /// Whether an object was marked and could not be pushed.
     pub(super) overflowed: bool,
     pub(super) work: usize,
@@ -63,7 +63,7 @@ impl Marker {
             candidates: Array::new(),
             deferred: Array::new(),
             is_helper: false,
-            colour: Colour::FIRST,
+            epoch: MarkEpoch::FIRST,
             overflowed: false,
             work: 0,
             mostly_unmarked: false,
@@ -114,7 +114,7 @@ impl Marker {
     /// Step 3. The offsets must lie in the heap.
     #[inline(always)]
     unsafe fn mark_all<const RESTRICTED: bool>(&mut self, offsets: &[usize]) {
-        let lookup = Lookup::new(self.colour);
+        let lookup = Lookup::new(self.epoch);
         self.work += offsets.len() * LOOKUP_WORK;
         if self.stack.spare() < offsets.len()
             && (self.overflowed || self.stack.reserve(offsets.len()).is_err())
@@ -132,7 +132,7 @@ impl Marker {
     #[cold]
     unsafe fn mark_all_without_room<const RESTRICTED: bool>(&mut self, offsets: &[usize]) {
         for &offset in offsets {
-            let lookup = Lookup::new(self.colour);
+            let lookup = Lookup::new(self.epoch);
             // SAFETY: as for `mark_all`.
             let found = unsafe { lookup.find(offset) };
             if lookup.mark::<RESTRICTED>(offset, found) && !found.entry.is_leaf() {
@@ -169,7 +169,7 @@ impl Marker {
     /// Follows a list, where there is nothing to batch, for as long as each object leads to just one more.
     #[inline(never)]
     fn follow<const RESTRICTED: bool>(&mut self, window: &Window, until: usize) {
-        let (lookup, window, mut work) = (Lookup::new(self.colour), *window, self.work);
+        let (lookup, window, mut work) = (Lookup::new(self.epoch), *window, self.work);
         let Some(mut entry) = self.stack.pop() else { return };
         let mut start = entry.offset();
         loop {
@@ -278,13 +278,13 @@ impl Marker {
     #[inline(never)]
     fn trace_special(&mut self, entries: &[Entry]) {
         // The program may have freed an object between two slices of marking.
-        let colour = self.colour;
+        let epoch = self.epoch;
         let objects = entries
             .iter()
             .filter(|entry| entry.is_special())
             .filter_map(|entry| Object::at(SPACE.address(0) + entry.offset()));
         let (mut by_function, mut count) = ([None; BATCH], 0);
-        for object in objects.filter(|object| object.is_marked(colour)) {
+        for object in objects.filter(|object| object.is_marked(epoch)) {
             match object.kind().traits().tracing {
                 Tracing::None => {}
                 Tracing::Words => self.push_range(object.range()),

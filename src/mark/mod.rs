@@ -1,4 +1,4 @@
-//! Marking: everything reachable from what is reported here gets the heap's colour.
+//! Marking: everything reachable from what is reported here gets the heap's mark epoch.
 
 mod batch;
 mod crew;
@@ -10,9 +10,9 @@ pub use lookup::Lookup;
 pub use marker::LOOKUP_WORK;
 
 use crate::heap::entry::Entry;
+use crate::heap::mark_bytes::{self, MarkEpoch};
 use crate::heap::sets::Set;
 use crate::heap::space::SPACE;
-use crate::heap::state::{self, Colour};
 use crate::heap::tracer::Tracer;
 use crate::heap::{Class, Heap, Object};
 use crate::sys::memory::OutOfMemory;
@@ -46,8 +46,8 @@ impl Markers {
     }
 
     /// Prepares for a collection.
-    pub fn begin(&mut self, colour: Colour) {
-        (self.leader.colour, self.leader.work) = (colour, 0);
+    pub fn begin(&mut self, epoch: MarkEpoch) {
+        (self.leader.epoch, self.leader.work) = (epoch, 0);
     }
 
     /// Ends a collection.
@@ -72,7 +72,7 @@ impl Markers {
 
     /// Marks an object and remembers to trace it, even if it was marked before.
     pub fn keep(&mut self, object: Object) {
-        object.mark(self.leader.colour);
+        object.mark(self.leader.epoch);
         if let Some(entry) = object.entry() {
             self.leader.push(entry);
         }
@@ -81,7 +81,7 @@ impl Markers {
     /// Marks what a [`Lookup`] found, and remembers to `trace` it if that is still to do.
     #[inline]
     pub fn keep_found(&mut self, found: Found, trace: bool) {
-        found.set(self.leader.colour);
+        found.set(self.leader.epoch);
         if trace && !found.entry.is_leaf() {
             self.leader.push(found.entry);
         }
@@ -147,7 +147,7 @@ impl Markers {
         let end = (range.end - span_start).div_ceil(size).min(class.slots());
         let slots = (range.start - span_start) / size..end;
         self.leader.work += 2 * LOOKUP_WORK + slots.len();
-        state::for_each_marked_run(heap.states_of(first), slots, self.leader.colour, |run| {
+        mark_bytes::for_each_marked_run(heap.mark_bytes_of(first), slots, self.leader.epoch, |run| {
             let run = span_start + run.start * size..span_start + run.end * size;
             self.leader.work += LOOKUP_WORK;
             if !by_function {

@@ -23,7 +23,7 @@ use crate::sys::array::Array;
 use crate::sys::memory::{self, OutOfMemory};
 use crate::sys::pthread::{self, Descriptor};
 use crate::sys::{self, arch, signal};
-use cache::{Cache, Traffic, placement};
+use cache::{Cache, CacheStats, placement};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicUsize};
 
@@ -111,14 +111,14 @@ pub struct Registry {
     /// Records to use again.
     retired: Array<&'static Thread>,
     /// What passed through the caches of threads that have ended.
-    past: Traffic,
+    past: CacheStats,
     /// How many threads make it worth looking for ended ones.
     crowd: usize,
 }
 
 impl Registry {
     pub const fn new() -> Self {
-        let past = Traffic { allocations: 0, freed_bytes: 0, cached_bytes: 0, unused_bytes: 0 };
+        let past = CacheStats { allocations: 0, freed_bytes: 0, cached_bytes: 0, unused_bytes: 0 };
         Self { threads: Array::new(), retired: Array::new(), past, crowd: 8 }
     }
 
@@ -193,7 +193,7 @@ impl Registry {
                 return true;
             }
             thread.flush(heap);
-            self.past = self.past + thread.cache.traffic();
+            self.past = self.past + thread.cache.stats();
             thread.cache.reset();
             thread.forget_owner();
             let _ = self.retired.push(thread);
@@ -207,7 +207,7 @@ impl Registry {
     }
 
     /// The totals of all caches, past and present.
-    pub fn traffic(&self) -> Traffic {
-        self.threads.iter().fold(self.past, |sum, thread| sum + thread.cache.traffic())
+    pub fn cache_stats(&self) -> CacheStats {
+        self.threads.iter().fold(self.past, |sum, thread| sum + thread.cache.stats())
     }
 }

@@ -149,7 +149,7 @@ pub fn inspect_heap(heap: &Heap) {
             for checked in Object::all_in(first).filter_map(Checked::of) {
                 checked.inspect();
                 // A disclaim procedure may still keep the object.
-                if !checked.0.is_marked(heap.colour) && !heap.has_disclaimer(checked.0.kind()) {
+                if !checked.0.is_marked(heap.epoch) && !heap.has_disclaimer(checked.0.kind()) {
                     checked.unseal();
                 }
             }

@@ -147,7 +147,7 @@ impl Embedder for Libgc {
 
     fn before_sweep(&self, heap: &mut Heap) {
         marks::MARKING.set(false);
-        toggles::forget_dead(heap.colour);
+        toggles::forget_dead(heap.epoch);
         debug::inspect_heap(heap);
         statistics::GC_gc_no.set(statistics::GC_gc_no.get() + 1);
     }

@@ -68,7 +68,7 @@ pub fn find(heap: &Heap) {
         return;
     }
     let mut known = KNOWN.lock();
-    let is_lost = |object: &Object| !object.is_marked(heap.colour);
+    let is_lost = |object: &Object| !object.is_marked(heap.epoch);
     known.review(|address, ()| {
         Object::at(address).filter(is_lost).map_or(Verdict::Remove, |_| Verdict::Leave)
     });
@@ -77,7 +77,7 @@ pub fn find(heap: &Heap) {
             if known.insert(object.start, ()) != Ok(Some(())) {
                 note(Finding::Leak, object);
             }
-            object.mark(heap.colour);
+            object.mark(heap.epoch);
         }
     });
 }

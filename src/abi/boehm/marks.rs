@@ -71,7 +71,7 @@ unsafe extern "C" fn GC_push_all_eager(low: usize, high: usize) {
 #[unsafe(no_mangle)]
 extern "C" fn GC_is_marked(address: usize) -> c_int {
     let collector = collect::lock();
-    Object::containing(address).is_some_and(|object| object.is_marked(collector.heap.colour)).into()
+    Object::containing(address).is_some_and(|object| object.is_marked(collector.heap.epoch)).into()
 }
 
 #[unsafe(no_mangle)]
@@ -80,7 +80,7 @@ extern "C" fn GC_set_mark_bit(address: usize) {
     let Some(object) = Object::containing(address) else { return };
     // If the program runs again before marking ends, it can reach the object, which must then have been traced.
     match lent() {
-        _ if !(MARKING.get() && collector.is_incremental()) => object.mark(collector.heap.colour),
+        _ if !(MARKING.get() && collector.is_incremental()) => object.mark(collector.heap.epoch),
         Some(tracer) => {
             tracer.visit(object.start);
             tracer.flush();
@@ -105,7 +105,7 @@ unsafe extern "C-unwind" fn GC_enumerate_reachable_objects_inner(
     let collector = start::lock();
     collector.heap.for_each_span(|first| {
         let reachable =
-            |object: &Object| object.is_marked(collector.heap.colour) || !object.kind().traits().collected;
+            |object: &Object| object.is_marked(collector.heap.epoch) || !object.kind().traits().collected;
         // SAFETY: the caller gave the function for this data.
         Object::all_in(first)
             .filter(reachable)

@@ -61,11 +61,11 @@ struct Totals {
 impl Totals {
     fn ever() -> Self {
         let collector = collect::lock();
-        let traffic = collector.threads.traffic();
+        let stats = collector.threads.cache_stats();
         Self {
-            allocated: traffic.allocated_bytes().wrapping_add(OTHER_ALLOCATED.load(Relaxed)),
-            freed: (USAGE.returned.get() + traffic.freed_bytes)
-                .saturating_sub(traffic.unused_bytes)
+            allocated: stats.allocated_bytes().wrapping_add(OTHER_ALLOCATED.load(Relaxed)),
+            freed: (USAGE.returned.get() + stats.freed_bytes)
+                .saturating_sub(stats.unused_bytes)
                 .wrapping_add(OTHER_FREED.load(Relaxed)),
         }
     }

@@ -2,7 +2,7 @@
 
 use super::variables::variables;
 use super::{NO_MEMORY, SUCCESS, start};
-use crate::heap::state::Colour;
+use crate::heap::mark_bytes::MarkEpoch;
 use crate::heap::tracer::Tracer;
 use crate::mark::Lookup;
 use crate::sys::array::Array;
@@ -39,8 +39,8 @@ pub fn trace(tracer: &mut Tracer) {
     TOGGLES.lock().iter().filter(|toggle| toggle.strong).for_each(|toggle| tracer.visit(toggle.object));
 }
 
-pub fn forget_dead(colour: Colour) {
-    TOGGLES.lock().retain(|toggle| !Lookup::new(colour).is_dying(toggle.object));
+pub fn forget_dead(epoch: MarkEpoch) {
+    TOGGLES.lock().retain(|toggle| !Lookup::new(epoch).is_dying(toggle.object));
 }
 
 #[unsafe(no_mangle)]

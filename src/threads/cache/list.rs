@@ -22,11 +22,11 @@ pub const FREED: usize = 1 << 16;
 pub struct List {
     pub head: AtomicUsize,
     /// How many more slots it may hold, plus `FREED` for each one that the program freed into it.
-    pub tally: Counter,
+    pub count: Counter,
     /// How far on a zero link leads: the size of a slot, unless [`distrust_zeros`]. Zero if links are addresses.
     pub step: Cell<u16>,
     /// How many new spans it has taken of late.
-    pub appetite: AtomicU8,
+    pub recent_spans: AtomicU8,
     /// Whether the reserve's memory is known to be zero.
     pub reserve_is_zero: AtomicBool,
     /// The distance to the span that is likely to be next. Each allocation prefetches that far ahead, so that
@@ -102,7 +102,7 @@ impl List {
 
     #[inline(always)]
     pub fn room(&self) -> usize {
-        self.tally.get() % FREED
+        self.count.get() % FREED
     }
 
     #[inline]
@@ -127,7 +127,7 @@ impl List {
         unsafe {
             let origin = if has_no_function { address + self.step() } else { origin(address, self.step()) };
             self.head.store(origin.wrapping_add(slot.read()), Relaxed);
-            self.tally.add(1);
+            self.count.add(1);
             compiler_fence(SeqCst);
             slot.write(0);
         }

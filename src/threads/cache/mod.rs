@@ -6,11 +6,11 @@
 
 mod list;
 pub mod placement;
+mod stats;
 mod supply;
-mod traffic;
 
 pub use list::{batch, distrust_zeros};
-pub use traffic::Traffic;
+pub use stats::CacheStats;
 
 use crate::heap::class::{CLASS_STRIDE, CLASSES};
 use crate::heap::kind::{BINS, KINDS};
@@ -88,7 +88,7 @@ impl Cache {
         }
         compiler_fence(SeqCst);
         list.head.store(slot, Relaxed);
-        list.tally.add(FREED - 1);
+        list.count.add(FREED - 1);
         // Slots that go round and round would keep prefetching the same lines, which may be another thread's.
         list.ahead.set(0);
         true
@@ -114,7 +114,7 @@ impl Cache {
     fn forget(&self, bin: Bin) {
         let list = &self.lists[bin.index()];
         list.head.store(0, Relaxed);
-        list.tally.add(capacity(bin.class()).wrapping_sub(list.room()));
+        list.count.add(capacity(bin.class()).wrapping_sub(list.room()));
     }
 
     /// Gives a list its room, at its first use. The caller holds the lock.
@@ -123,7 +123,7 @@ impl Cache {
         let (list, kind) = (&self.lists[bin.index()], bin.kind().index());
         if self.classes[kind].load(Relaxed) >> bin.class().index() & 1 == 0 {
             list.step.set(list::step(bin) as u16);
-            list.tally.set(capacity(bin.class()));
+            list.count.set(capacity(bin.class()));
             for (bits, index) in [(&self.kinds, kind), (&self.classes[kind], bin.class().index())] {
                 bits.store(bits.load(Relaxed) | 1 << index, Relaxed);
             }
@@ -163,7 +163,7 @@ impl Cache {
     }
 
     /// Gives slots of a bin back to their spans until its list is at most half full.
-    pub fn relieve(&self, bin: Bin, heap: &mut Heap) {
+    pub fn flush_half(&self, bin: Bin, heap: &mut Heap) {
         self.open(bin);
         self.give_back(bin, capacity(bin.class()) / 2, heap);
     }
@@ -176,7 +176,7 @@ impl Cache {
                 return;
             }
             list.head.store(next, Relaxed);
-            list.tally.add(count);
+            list.count.add(count);
             self.return_slots(first, count, heap);
         }
         self.forget(bin);
@@ -210,8 +210,8 @@ impl Cache {
     /// Makes a flushed cache as good as new.
     pub fn reset(&self) {
         for list in self.bins().map(|bin| &self.lists[bin.index()]) {
-            list.tally.set(0);
-            list.appetite.store(0, Relaxed);
+            list.count.set(0);
+            list.recent_spans.store(0, Relaxed);
         }
         set_bits(self.kinds.load(Relaxed)).for_each(|kind| self.classes[kind].store(0, Relaxed));
         self.kinds.store(0, Relaxed);

@@ -3,29 +3,29 @@
 use super::Cache;
 use super::list::{clear, link};
 use crate::heap::space::SPACE;
-use crate::heap::{Bin, Claim, Heap, Object, PAGE, Portion, Shortage};
+use crate::heap::{Bin, Claim, Heap, Object, PAGE, RefillRequest, Shortage};
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::compiler_fence;
 
 /// A reserve is at most this share of the spans that its list has taken of late.
-const APPETITE_PER_RESERVED: usize = 4;
+const RECENT_SPANS_PER_RESERVED: usize = 4;
 
 impl Cache {
     /// Claims slots of a bin. The caller prepares them before it uses the cache again.
     #[inline]
-    pub fn claim(&self, heap: &mut Heap, bin: Bin, mut portion: Portion) -> Result<(), Shortage> {
+    pub fn claim(&self, heap: &mut Heap, bin: Bin, mut request: RefillRequest) -> Result<(), Shortage> {
         if self.claim_reserved(bin) {
             return Ok(());
         }
         // SAFETY: others read the claim only while it is pending.
         let (claim, list) = (unsafe { &mut *self.claim.get() }, &self.lists[bin.index()]);
-        let appetite = list.appetite.load(Relaxed);
-        portion.reserve = portion.reserve.min(usize::from(appetite) / APPETITE_PER_RESERVED);
-        let reserve = heap.claim(bin, portion, claim)?;
+        let recent_spans = list.recent_spans.load(Relaxed);
+        request.reserve = request.reserve.min(usize::from(recent_spans) / RECENT_SPANS_PER_RESERVED);
+        let reserve = heap.claim(bin, request, claim)?;
         self.open(bin);
         self.supplied.add(claim.count + reserve.len() * claim.count);
-        list.appetite
-            .store(appetite.saturating_add(u8::from(claim.consecutive) + reserve.len() as u8), Relaxed);
+        list.recent_spans
+            .store(recent_spans.saturating_add(u8::from(claim.consecutive) + reserve.len() as u8), Relaxed);
         list.ahead.set(claim.next_span.wrapping_sub(claim.span_start) as i32);
         list.reserve_is_zero.store(claim.zeroed, Relaxed);
         list.set_reserve(reserve);
@@ -77,7 +77,7 @@ impl Cache {
                 chain(claim, |slot, next| link(slot, step, next))
             }
         };
-        list.tally.subtract(claim.count);
+        list.count.subtract(claim.count);
         self.publish(|| list.head.store(head, Relaxed));
     }
 
@@ -113,7 +113,7 @@ impl Cache {
                 self.return_slots(first, bin.class().slots(), heap);
             }
             list.set_reserve(0..0);
-            list.appetite.store(list.appetite.load(Relaxed) / 4 * 3, Relaxed);
+            list.recent_spans.store(list.recent_spans.load(Relaxed) / 4 * 3, Relaxed);
         }
     }
 }

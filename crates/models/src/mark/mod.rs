@@ -14,12 +14,12 @@ mod marker {
     use crate::heap::entry::Entry;
     use crate::sys::array::Array;
 
-    /// The crew copies the colour to each helper, so it carries the count of each node's visits.
+    /// The crew copies the mark epoch to each helper, so it carries the count of each node's visits.
     pub struct Marker {
         pub stack: Array<Entry>,
         pub deferred: Array<Entry>,
         pub is_helper: bool,
-        pub colour: Option<&'static [Plain<u32>; NODES]>,
+        pub epoch: Option<&'static [Plain<u32>; NODES]>,
         pub overflowed: bool,
         pub work: usize,
     }
@@ -33,7 +33,7 @@ mod marker {
                 stack: Array::new(),
                 deferred: Array::new(),
                 is_helper: false,
-                colour: None,
+                epoch: None,
                 overflowed: false,
                 work: 0,
             }
@@ -54,7 +54,7 @@ mod marker {
             match self.stack.pop() {
                 Some(0) if self.is_helper => self.deferred.push(0),
                 Some(node) => {
-                    let visits = &self.colour.expect("the crew hands the colour on")[node].0;
+                    let visits = &self.epoch.expect("the crew hands the epoch on")[node].0;
                     visits.set(visits.get() + 1);
                     self.work += WORK;
                     self.stack.extend(Some(node + ROOTS).filter(|&child| child < NODES));
@@ -69,7 +69,7 @@ mod marker {
 fn marks_each_node_once(markers: usize) {
     let visits = &*Box::leak(Box::new(std::array::from_fn(|_| Plain::new(0))));
     let (mut crew, mut leader) = (Box::new(crew::Crew::new()), marker::Marker::new());
-    (crew.limit, leader.colour) = (markers, Some(visits));
+    (crew.limit, leader.epoch) = (markers, Some(visits));
     leader.stack.extend(0..ROOTS);
     while !leader.stack.is_empty() {
         crew.drain(&mut leader);

@@ -5,7 +5,7 @@ use super::list::{FREED, capacity};
 
 /// Totals for one cache or several.
 #[derive(Clone, Copy, Default)]
-pub struct Traffic {
+pub struct CacheStats {
     /// Objects handed to the program.
     pub allocations: usize,
     /// Bytes of small objects that the program freed.
@@ -18,25 +18,25 @@ pub struct Traffic {
 
 impl Cache {
     /// What has passed through the cache, and what is in it.
-    pub fn traffic(&self) -> Traffic {
-        let mut traffic = Traffic {
+    pub fn stats(&self) -> CacheStats {
+        let mut stats = CacheStats {
             allocations: self.supplied.get(),
             unused_bytes: self.unused.get(),
-            ..Traffic::default()
+            ..CacheStats::default()
         };
         for bin in self.bins() {
             let (list, class) = (&self.lists[bin.index()], bin.class());
             let held = capacity(class).saturating_sub(list.room()) + list.reserve().len() * class.slots();
-            let freed = list.tally.get() / FREED;
-            traffic.allocations = traffic.allocations.wrapping_add(freed).wrapping_sub(held);
-            traffic.freed_bytes += freed * class.size();
-            traffic.cached_bytes += held * class.size();
+            let freed = list.count.get() / FREED;
+            stats.allocations = stats.allocations.wrapping_add(freed).wrapping_sub(held);
+            stats.freed_bytes += freed * class.size();
+            stats.cached_bytes += held * class.size();
         }
-        traffic
+        stats
     }
 }
 
-impl Traffic {
+impl CacheStats {
     /// The bytes ever handed to the program, if these are the totals of all caches.
     pub fn allocated_bytes(&self) -> usize {
         let taken = crate::heap::usage::USAGE.taken.get();
@@ -44,7 +44,7 @@ impl Traffic {
     }
 }
 
-impl core::ops::Add for Traffic {
+impl core::ops::Add for CacheStats {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {

@@ -1,8 +1,8 @@
-//! Slot states: one byte for each slot, beside the heap.
+//! Slot mark bytes: one byte for each slot, beside the heap.
 //!
-//! A slot is free, new (allocated since the last collection), or has one of two colours. A full
-//! collection switches to the other colour, which unmarks everything at no cost. A minor collection keeps
-//! the colour, so only new objects count as unmarked. Sweeping frees whatever lacks the colour.
+//! A slot is free, new (allocated since the last collection), or has one of two mark epochs. A full
+//! collection switches to the other mark epoch, which unmarks everything at no cost. A minor collection keeps
+//! the mark epoch, so only new objects count as unmarked. Sweeping frees whatever lacks the mark epoch.
 
 use super::class::MOST_SLOTS;
 use super::sets::set_bits;
@@ -11,24 +11,24 @@ use core::ops::Range;
 
 pub const FREE: u8 = 0;
 pub const NEW: u8 = 1;
-const COLOURS: u8 = 2 | 4;
+const EPOCHS: u8 = 2 | 4;
 
-/// States are handled this many at a time, and every span's are padded to a multiple with `FREE`.
+/// Mark bytes are handled this many at a time, and every span's are padded to a multiple with `FREE`.
 pub const CHUNK: usize = 16;
 
-/// The state that means "marked".
+/// The mark byte that means "marked".
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Colour(u8);
+pub struct MarkEpoch(u8);
 
-impl Colour {
+impl MarkEpoch {
     pub const FIRST: Self = Self(2);
 
     pub fn other(self) -> Self {
-        Self(self.0 ^ COLOURS)
+        Self(self.0 ^ EPOCHS)
     }
 
     #[inline(always)]
-    pub fn state(self) -> u8 {
+    pub fn marked(self) -> u8 {
         self.0
     }
 
@@ -39,32 +39,31 @@ impl Colour {
     }
 }
 
-/// The bits of all the states together.
+/// The bits of all the mark bytes together.
 #[inline]
-fn union(states: &[[u8; CHUNK]]) -> u8 {
-    let word =
-        states.as_flattened().as_chunks().0.iter().fold(0, |all, &word| all | u64::from_ne_bytes(word));
+fn union(marks: &[[u8; CHUNK]]) -> u8 {
+    let word = marks.as_flattened().as_chunks().0.iter().fold(0, |all, &word| all | u64::from_ne_bytes(word));
     [32, 16, 8].into_iter().fold(word, |word, bits| word | word >> bits) as u8
 }
 
-/// Frees the slots that lack the colour, of the `used` ones. Counts those that have it, and the new ones among the freed.
+/// Frees the slots that lack the mark epoch, of the `used` ones. Counts those that have it, and the new ones among the freed.
 #[inline]
-pub fn sweep(states: &mut [[u8; CHUNK]], used: usize, colour: Colour) -> [usize; 2] {
+pub fn sweep(marks: &mut [[u8; CHUNK]], used: usize, epoch: MarkEpoch) -> [usize; 2] {
     // Most spans die young as a whole, or live on as a whole.
-    match union(states) {
+    match union(marks) {
         NEW => {
-            states.as_flattened_mut().fill(FREE);
+            marks.as_flattened_mut().fill(FREE);
             return [0, used];
         }
-        all if all == colour.0 => return [used, 0],
+        all if all == epoch.0 => return [used, 0],
         _ => {}
     }
     let (mut kept, mut new) = ([0u8; CHUNK], [0u8; CHUNK]);
-    for chunk in states {
-        for (lane, state) in chunk.iter_mut().enumerate() {
-            new[lane] += *state & NEW;
-            *state &= colour.0;
-            kept[lane] += u8::from(*state != FREE);
+    for chunk in marks {
+        for (lane, mark_byte) in chunk.iter_mut().enumerate() {
+            new[lane] += *mark_byte & NEW;
+            *mark_byte &= epoch.0;
+            kept[lane] += u8::from(*mark_byte != FREE);
         }
     }
     [kept, new].map(|counts| counts.iter().map(|&count| usize::from(count)).sum())
@@ -73,21 +72,22 @@ pub fn sweep(states: &mut [[u8; CHUNK]], used: usize, colour: Colour) -> [usize;
 /// Visits each run of marked slots among `slots`.
 #[inline(always)]
 pub fn for_each_marked_run(
-    states: &[[u8; CHUNK]],
+    marks: &[[u8; CHUNK]],
     slots: Range<usize>,
-    colour: Colour,
+    epoch: MarkEpoch,
     mut visit: impl FnMut(Range<usize>),
 ) {
-    if union(states) & colour.0 == 0 {
+    if union(marks) & epoch.0 == 0 {
         return;
     }
     let (mut start, mut carry) = (None, 0);
     let mut visit_within = |run: Range<usize>| {
         Some(run.start.max(slots.start)..run.end.min(slots.end)).filter(|run| !run.is_empty()).map(&mut visit)
     };
-    let blocks = states[..slots.end.div_ceil(CHUNK)].chunks(64 / CHUNK).enumerate().skip(slots.start / 64);
+    let blocks = marks[..slots.end.div_ceil(CHUNK)].chunks(64 / CHUNK).enumerate().skip(slots.start / 64);
     for (index, chunks) in blocks {
-        let marked = |chunk: &[u8; CHUNK]| u64::from(arch::zero_bytes(&chunk.map(|state| state ^ colour.0)));
+        let marked =
+            |chunk: &[u8; CHUNK]| u64::from(arch::zero_bytes(&chunk.map(|mark_byte| mark_byte ^ epoch.0)));
         let word = chunks.iter().rfold(0, |word, chunk| word << CHUNK | marked(chunk));
         for edge in set_bits(word ^ (word << 1 | carry)).map(|bit| 64 * index + bit) {
             match start.take() {
@@ -107,13 +107,13 @@ pub struct Slots([u16; MOST_SLOTS / CHUNK]);
 impl Slots {
     /// Makes up to `most` of the first `count` slots new, where they are free. Becomes the set of those,
     /// and returns their number.
-    pub fn claim(&mut self, states: &mut [[u8; CHUNK]], count: usize, most: usize) -> usize {
+    pub fn claim(&mut self, marks: &mut [[u8; CHUNK]], count: usize, most: usize) -> usize {
         let mut claimed = 0;
         self.0 = [0; _];
-        for (index, chunk) in states[..count.div_ceil(CHUNK)].iter_mut().enumerate() {
+        for (index, chunk) in marks[..count.div_ceil(CHUNK)].iter_mut().enumerate() {
             let (mut free, left) = (arch::zero_bytes(chunk), count - index * CHUNK);
             if left >= CHUNK && most >= count {
-                *chunk = chunk.map(|state| state.max(NEW));
+                *chunk = chunk.map(|mark_byte| mark_byte.max(NEW));
             } else {
                 let slots = set_bits(free.into()).take_while(|&slot| slot < left).take(most - claimed);
                 free = slots.inspect(|&slot| chunk[slot] = NEW).fold(0, |bits, slot| bits | 1 << slot);
@@ -149,14 +149,14 @@ mod tests {
 
     #[test]
     fn runs_cover_exactly_the_marked_slots_in_range() {
-        let mut states = [[FREE; CHUNK]; 13];
+        let mut marks = [[FREE; CHUNK]; 13];
         let is_marked = |slot: usize| (60..130).contains(&slot) || slot * slot % 11 < 4 || slot > 200;
-        for (slot, state) in states.as_flattened_mut().iter_mut().enumerate() {
-            *state = if is_marked(slot) { 2 } else { [FREE, NEW, 4][slot % 3] };
+        for (slot, mark_byte) in marks.as_flattened_mut().iter_mut().enumerate() {
+            *mark_byte = if is_marked(slot) { 2 } else { [FREE, NEW, 4][slot % 3] };
         }
         for slots in (0..208).flat_map(|start| (start..=208).map(move |end| start..end)) {
             let mut found = Vec::new();
-            for_each_marked_run(&states, slots.clone(), Colour::FIRST, |run| found.extend(run));
+            for_each_marked_run(&marks, slots.clone(), MarkEpoch::FIRST, |run| found.extend(run));
             assert!(found.into_iter().eq(slots.filter(|&slot| is_marked(slot))));
         }
     }
@@ -165,17 +165,17 @@ mod tests {
     fn claiming_takes_the_first_free_slots_and_no_others() {
         let pattern = |slot: usize| [FREE, 2, FREE, FREE, NEW, 4, FREE][slot * slot % 7];
         for (count, most) in [(1, 9), (17, 1), (17, 99), (341, 100), (1024, 1024)] {
-            let mut states = [[FREE; CHUNK]; MOST_SLOTS / CHUNK];
-            (0..count).for_each(|slot| states.as_flattened_mut()[slot] = pattern(slot));
+            let mut marks = [[FREE; CHUNK]; MOST_SLOTS / CHUNK];
+            (0..count).for_each(|slot| marks.as_flattened_mut()[slot] = pattern(slot));
             let expected: Vec<_> = (0..count).filter(|&slot| pattern(slot) == FREE).take(most).collect();
             let mut slots = Slots([!0; _]);
-            let claimed = slots.claim(&mut states, count, most);
+            let claimed = slots.claim(&mut marks, count, most);
             let mut found = Vec::new();
             slots.for_each(|slot| found.push(slot));
             assert_eq!((&found, claimed), (&expected, expected.len()));
-            for (slot, &state) in states.as_flattened().iter().enumerate() {
+            for (slot, &mark_byte) in marks.as_flattened().iter().enumerate() {
                 let before = if slot < count { pattern(slot) } else { FREE };
-                assert_eq!(state, if expected.contains(&slot) { NEW } else { before });
+                assert_eq!(mark_byte, if expected.contains(&slot) { NEW } else { before });
             }
         }
     }
