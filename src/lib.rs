@@ -10,6 +10,7 @@
 //! |---|---|
 //! | `api`, `abi` | The Rust and C interfaces, which only translate |
 //! | `leak` | Leak and heap checks, for the `malloc` interface |
+//! | `inspect`, `unwind` | The heap as an object graph; call stacks |
 //! | `alloc` | Allocating, resizing and freeing |
 //! | `collect` | The lock, the collection cycle, pacing, finalizers and weak links |
 //! | `mark`, `roots` | Tracing the heap; finding where to start |
@@ -27,11 +28,13 @@ mod alloc;
 mod api;
 mod collect;
 mod heap;
+mod inspect;
 mod leak;
 mod mark;
 mod roots;
 mod settings;
 mod sys;
 mod threads;
+mod unwind;
 
 pub use api::*;

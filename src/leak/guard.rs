@@ -6,13 +6,13 @@
 
 use super::notes::{Block, State};
 use super::report::{Entry, ErrorKind, HeapError, Reason};
-use super::stacks::{self, SharedMap, StackId};
 use crate::alloc::slots;
 use crate::collect;
 use crate::heap::Object;
 use crate::leak::terms::Function;
 use crate::sys::memory::{self, peek};
 use crate::sys::{SavedErrno, residence};
+use crate::unwind::{self, SharedMap, StackId};
 use core::ops::Range;
 use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
@@ -184,7 +184,7 @@ pub fn error(kind: ErrorKind, address: usize, block: &Block, detected: Option<St
 fn is_new(error: &HeapError) -> bool {
     static MET: SharedMap<1> = SharedMap::new();
     let stacks = error.stacks.map(|stack| stack.map_or(usize::MAX, |stack| stack.0 as usize));
-    let key = stacks.into_iter().fold(stacks::mix(1, error.kind as usize + 2), stacks::mix) | 1;
+    let key = stacks.into_iter().fold(unwind::mix(1, error.kind as usize + 2), unwind::mix) | 1;
     let _turn = collect::lock();
     let new = MET.get(key).is_none();
     if new {

@@ -1,10 +1,10 @@
 //! What a thread keeps for the checks.
 
 use super::quarantine::Batch;
-use super::stacks::Unwinder;
 use crate::collect;
 use crate::sys::{SavedErrno, memory};
 use crate::threads::Thread;
+use crate::unwind::Unwinder;
 use core::ops::{Deref, DerefMut};
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::compiler_fence;

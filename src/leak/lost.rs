@@ -1,18 +1,20 @@
 //! Finds the lost blocks, and tells the direct leaks from those that only they lead to.
 
-use super::graph::{Failure, Graph, Node, Seen};
 use super::guard;
+use super::node::Node;
 use super::notes::Block;
 use super::report::{Amount, Entry, NO_MEMORY, Record};
-use super::stacks::StackId;
 use crate::alloc::slots;
 use crate::heap::Object;
+use crate::inspect::{Failure, Graph, GraphNode, Scanner, Seen};
 use crate::sys::arch;
 use crate::sys::array::Array;
+use crate::unwind::StackId;
 
 /// A depth-first search that can be continued from one start after another.
 struct Search {
     seen: Seen,
+    scanner: Scanner,
     pending: Array<usize>,
     out_of_memory: bool,
 }
@@ -31,7 +33,7 @@ impl Search {
         while let Some(start) = self.pending.pop() {
             if let Some(node) = Object::at(start).and_then(Node::of) {
                 visit(&node);
-                node.for_each_edge(&mut |_, next| self.meet(next));
+                self.scanner.for_each_edge(node, &mut |_, next| self.meet(next));
             }
         }
     }
@@ -65,10 +67,15 @@ impl Totals {
 
 /// Adds the leaks to a record, and if asked the reachable blocks too.
 pub fn find(graph: &mut Graph, list_reachable: bool, record: &mut Record) -> Result<(), Failure> {
-    let mut search = Search { seen: graph.unseen()?, pending: Array::new(), out_of_memory: false };
+    let mut search = Search {
+        seen: graph.unseen::<Node>()?,
+        scanner: graph.scanner(),
+        pending: Array::new(),
+        out_of_memory: false,
+    };
     graph.for_each_root(&mut |_, _, node| search.meet(node))?;
     graph.for_each_object(|object| {
-        _ = Node::of(object).filter(|node| node.excuse().is_some()).map(|node| search.meet(node))
+        _ = Node::of(object).filter(|node| node.ignore_reason().is_some()).map(|node| search.meet(node))
     });
     let (mut reachable, mut leaks) = (Totals::new(), Totals::new());
     search.finish(|node| {

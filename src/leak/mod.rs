@@ -1,7 +1,7 @@
 //! Leak and heap checks, for programs whose `malloc` is the collector's.
 //!
 //! In a mode that checks, nothing is reclaimed, and every block has a note beside the heap with its
-//! size and the [`stacks`] id of its allocation. A check stops the world, follows pointers from the
+//! size and the id of the stack of its allocation. A check stops the world, follows pointers from the
 //! collector's own roots, and sends what is left over as a [`report`].
 //!
 //! | Module | Job |
@@ -9,23 +9,21 @@
 //! | [`tracked`] | `malloc`, `free` and `realloc` that keep notes |
 //! | `notes`, `local` | What is kept for each block, and for each thread |
 //! | `guard`, `quarantine` | Red zones, poison, and the heap errors that they reveal |
-//! | `graph` | The heap as a graph, seen from the roots |
+//! | `node` | Blocks as nodes of the object graph |
 //! | `lost`, [`why`] | The two questions that are asked of it |
 //! | [`occasions`] | When a check is made: at the end, on request, by a call |
 //!
 //! The shared state is guarded by the collector's own lock. So it is whole whenever the world is
 //! stopped and in a forked child, and there is no lock order to keep.
 
-pub mod entrance;
-mod graph;
 mod guard;
 mod local;
 mod lost;
+mod node;
 mod notes;
 pub mod occasions;
 mod quarantine;
 pub mod report;
-pub mod stacks;
 pub mod terms;
 pub mod tracked;
 pub mod why;

@@ -1,12 +1,12 @@
 //! What is known about each block. It lies beside the heap, where no overflow reaches it.
 
 use super::UnderLock;
-use super::stacks::StackId;
 use crate::heap::class::{CLASSES, Class};
 use crate::heap::{HUGE_PAGE, Object};
 use crate::leak::terms::Function;
 use crate::sys::memory::{self, OutOfMemory};
 use crate::sys::{SavedErrno, WORD, arch};
+use crate::unwind::StackId;
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};

@@ -1,18 +1,19 @@
 //! When a check is made: once as the process ends, when another process asks, and when the program does.
 
-use super::entrance::Entrance;
 use super::report::{self, Answer, Entry, Reason, Record, socket};
-use super::{UnderLock, graph, guard, lost, stacks, tracked};
+use super::{UnderLock, guard, lost, tracked};
 use crate::heap::Object;
+use crate::inspect::CallerFrame;
 use crate::leak::terms::LsanHooks;
 use crate::sys::file::File;
 use crate::sys::{self, SavedErrno, lock};
 use crate::{collect, settings, threads};
+use crate::{inspect, unwind};
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize};
 
-pub use graph::set_root_region;
+pub use inspect::set_root_region;
 
 /// The process that will make a final report. A `vfork` child shares this word, and so makes none.
 static PROCESS: AtomicI32 = AtomicI32::new(0);
@@ -30,7 +31,7 @@ static SUPPRESSIONS: AtomicUsize = AtomicUsize::new(0);
 
 /// Learns what a report needs. It may be called again, and from within `malloc`.
 pub fn prepare_to_report() {
-    stacks::list_modules();
+    unwind::list_modules();
     let _turn = collect::lock();
     // Without the copies, a report is plain text.
     let _ = report::remember_surroundings();
@@ -73,7 +74,7 @@ pub fn new_record(reason: Reason) -> Record {
     record
 }
 
-fn check(reason: Reason, list_reachable: bool, entrance: Option<&Entrance>) -> Record {
+fn check(reason: Reason, list_reachable: bool, caller_frame: Option<&CallerFrame>) -> Record {
     let (mut record, hook) = (new_record(reason), HOOKS.lock().is_turned_off);
     // SAFETY: the hook has LeakSanitizer's type.
     let turned_off = hook.is_some_and(|hook| unsafe { hook() } != 0);
@@ -81,7 +82,7 @@ fn check(reason: Reason, list_reachable: bool, entrance: Option<&Entrance>) -> R
         _ if BYPASSED.load(Relaxed) => {
             Err("the program has a malloc of its own, or loaded one before this library")
         }
-        Some(guarded) => graph::with_graph(entrance, |graph| {
+        Some(guarded) => inspect::with_graph(caller_frame, |graph| {
             let searched = if turned_off { Ok(()) } else { lost::find(graph, list_reachable, &mut record) };
             if guarded {
                 lost::find_damage(graph, &mut record);
@@ -95,10 +96,10 @@ fn check(reason: Reason, list_reachable: bool, entrance: Option<&Entrance>) -> R
 }
 
 /// A check that the program asks for.
-pub fn on_call(list_reachable: bool, entrance: Option<&Entrance>) -> Answer {
+pub fn on_call(list_reachable: bool, caller_frame: Option<&CallerFrame>) -> Answer {
     let _errno = SavedErrno::save();
     prepare_to_report();
-    check(Reason::Call, list_reachable, entrance).deliver()
+    check(Reason::Call, list_reachable, caller_frame).deliver()
 }
 
 /// Whether this process is still to make its final report, or is making it.
@@ -120,21 +121,21 @@ pub fn lock_is_within_reach(patience: u64) -> bool {
 }
 
 /// Makes the final report, unless that has been done, and returns the status to end with in place of zero.
-/// `entrance` is an error if no check can be made.
-pub fn at_end(reason: Reason, entrance: Result<Option<&Entrance>, &'static str>) -> u8 {
+/// `caller_frame` is an error if no check can be made.
+pub fn at_end(reason: Reason, caller_frame: Result<Option<&CallerFrame>, &'static str>) -> u8 {
     let me = sys::thread_id() as u32;
     loop {
         match ENDING.compare_exchange(0, me, AcqRel, Acquire) {
             Ok(_) => break,
             Err(done @ DONE..) => return done as u8,
             // A signal has come in the middle of this thread's report, which the reader will find cut short.
-            Err(reporter) if reporter == me || entrance.is_err() => return 0,
+            Err(reporter) if reporter == me || caller_frame.is_err() => return 0,
             Err(reporter) => lock::wait(&ENDING, reporter, None),
         }
     }
     make_room_for_descriptors();
-    let record = match entrance {
-        Ok(entrance) => check(reason, LISTS_REACHABLE.load(Relaxed), entrance),
+    let record = match caller_frame {
+        Ok(caller_frame) => check(reason, LISTS_REACHABLE.load(Relaxed), caller_frame),
         Err(why) => {
             let mut record = Record::new(reason);
             record.fail(why);
@@ -195,6 +196,7 @@ fn on_request(process: i32, request: usize, interrupted: &libc::ucontext_t) {
         && SERVED.swap(request, Relaxed) != request
         && let Some(socket) = socket::to_requester(process, request)
     {
-        check(Reason::Request, request & 1 == 1, Some(&Entrance::of_signal(interrupted))).send(&socket, b"-");
+        check(Reason::Request, request & 1 == 1, Some(&CallerFrame::of_signal(interrupted)))
+            .send(&socket, b"-");
     }
 }

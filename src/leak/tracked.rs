@@ -3,13 +3,13 @@
 use super::local::Local;
 use super::notes::{self, Block, Note, State};
 use super::report::ErrorKind;
-use super::stacks::{self, Caller, StackId};
 use super::{UnderLock, guard, occasions, quarantine};
 use crate::alloc::PAD;
 use crate::alloc::slots::{self, Use};
 use crate::heap::{GRANULE, Object};
 use crate::leak::terms::Function;
 use crate::sys;
+use crate::unwind::{self, Caller, StackId};
 use core::ptr::NonNull;
 
 static STARTED: UnderLock<Option<bool>> = UnderLock::new(None);
@@ -32,7 +32,7 @@ pub fn guarded() -> Option<bool> {
 /// The note for a block that `caller` is allocating.
 #[inline(always)]
 fn new_note(function: Function, caller: Caller) -> Note {
-    if stacks::is_in_loader(caller.pc) {
+    if unwind::is_in_loader(caller.pc) {
         // A thread is perhaps being made, and at the first glibc takes our signal's handler away.
         occasions::listen_for_requests();
     }
@@ -42,7 +42,9 @@ fn new_note(function: Function, caller: Caller) -> Note {
         _ => Function::Free,
     };
     match Local::borrow() {
-        Some(mut local) => Note::live(local.unwinder.capture(caller, function), releaser, local.ignoring > 0),
+        Some(mut local) => {
+            Note::live(local.unwinder.capture(caller, function as usize), releaser, local.ignoring > 0)
+        }
         None => Note::live(StackId::UNKNOWN, releaser, false),
     }
 }
@@ -104,7 +106,7 @@ fn place<const GUARDED: bool>(
 pub fn note_object(object: Object, size: Option<usize>) {
     let Some(mut block) = Block::of_new(object) else { return };
     let Some(size) = size else { return block.publish(block.note.with(State::Freed)) };
-    stacks::notice_unloads();
+    unwind::notice_unloads();
     let [pc, sp, fp] = sys::arch::frame_registers();
     block.lay_out(new_note(Function::GcMalloc, Caller { pc, sp, fp }), 0, size.min(object.size()));
     block.publish(block.note);
@@ -137,8 +139,8 @@ pub unsafe fn free<const GUARDED: bool>(address: usize, function: Function, call
     if address == 0 {
         return;
     }
-    if stacks::is_in_loader(caller.pc) {
-        stacks::loader_frees(address);
+    if unwind::is_in_loader(caller.pc) {
+        unwind::loader_frees(address);
     }
     let mut stack = StackId::UNKNOWN;
     if GUARDED {

@@ -3,13 +3,14 @@
 //! Whoever asks has a pointer to the block, so its own stack would always be the answer. The roots are
 //! therefore tried in three rounds: all others, blocks that are never collected, and the asker's stack.
 
-use super::entrance::Entrance;
-use super::graph::{self, Failure, Graph, Node, Seen};
+use super::node::Node;
 use super::report::{Entry, Label, NO_MEMORY, Outcome, Reason};
-use super::stacks::StackId;
 use crate::heap::Object;
+use crate::inspect::CallerFrame;
+use crate::inspect::{self, Failure, Graph, GraphNode, RootKind, Scanner, Seen};
 use crate::sys;
 use crate::sys::array::Array;
+use crate::unwind::StackId;
 
 /// A block of a chain.
 #[derive(Clone, Copy)]
@@ -35,6 +36,7 @@ struct Visit {
 /// A breadth-first search that remembers how it came to each object.
 struct Search {
     seen: Seen,
+    scanner: Scanner,
     visits: Array<Visit>,
     labels: Array<Label>,
     next: usize,
@@ -64,7 +66,7 @@ impl Search {
             }
             self.next += 1;
             if let Some(node) = Object::at(visit.object).and_then(Node::of) {
-                node.for_each_edge(&mut |at, next| _ = self.meet(next, at, index, false));
+                self.scanner.for_each_edge(node, &mut |at, next| _ = self.meet(next, at, index, false));
             }
         }
     }
@@ -89,25 +91,32 @@ impl Search {
 }
 
 /// The chain from a root to the block that contains `address`. It is empty if nothing leads there.
-pub fn chain(address: usize, entrance: Option<&Entrance>) -> Result<Array<Link>, Failure> {
-    graph::with_graph(entrance, |graph| search(graph, address))
+pub fn chain(address: usize, caller_frame: Option<&CallerFrame>) -> Result<Array<Link>, Failure> {
+    inspect::with_graph(caller_frame, |graph| search(graph, address))
 }
 
 fn search(graph: &mut Graph, address: usize) -> Result<Array<Link>, Failure> {
-    let seen = graph.unseen()?;
+    let seen = graph.unseen::<Node>()?;
     let goal = Node::at(address).map(|node| node.object).filter(|&object| !seen.contains(object));
     let goal = goal.ok_or("the address is not in a block that is in use")?;
-    let mut search =
-        Search { seen, visits: Array::new(), labels: Array::new(), next: 0, out_of_memory: false };
+    let mut search = Search {
+        seen,
+        scanner: graph.scanner(),
+        visits: Array::new(),
+        labels: Array::new(),
+        next: 0,
+        out_of_memory: false,
+    };
     let me = Some(sys::thread_id());
-    let is_askers = |label: Label| label.thread == me && [c"stack", c"registers"].contains(&label.what);
+    let is_askers =
+        |label: Label| label.thread == me && matches!(label.kind, RootKind::Stack | RootKind::Registers);
     let mut last = None;
     for round in 0..3 {
         if round == 1 {
             graph.for_each_object(|object| {
                 // That the goal is never collected says nothing of who holds it.
                 if let Some(node) = Node::of(object).filter(|_| object.start != goal.start) {
-                    node.excuse().inspect(|&label| search.start_at(label, None, node));
+                    node.ignore_reason().inspect(|&label| search.start_at(label, None, node));
                 }
             });
         } else {

@@ -5,9 +5,10 @@
 
 use super::checks::tidemark_report_exit;
 use super::mode::{self, Mode};
-use crate::leak::{occasions, stacks};
+use crate::leak::occasions;
 use crate::sys::arch::weak_symbol;
 use crate::sys::{self, print};
+use crate::unwind;
 use core::ffi::{c_int, c_void};
 
 #[used]
@@ -21,7 +22,7 @@ extern "C" fn start_if_asked() {
     let mode = sys::variable(c"TIDEMARK_MODE").and_then(|name| Mode::named(name.trim_ascii()));
     match mode.filter(|_| weak_symbol!("gc_set_mode") == 0) {
         Some(Mode::Leaks) if mode::start() => {
-            stacks::poll_for_unloads();
+            unwind::poll_for_unloads();
             occasions::promise_report(None);
             // SAFETY: the handler stays loaded, and takes no data.
             unsafe { on_exit(report, core::ptr::null_mut()) };

@@ -3,7 +3,7 @@
 
 use super::entry::jump_with_caller;
 use super::mode::{self, Mode};
-use crate::leak::entrance::{Boundary, Entrance};
+use crate::inspect::{Boundary, CallerFrame};
 use crate::leak::report::{Outcome, Reason};
 use crate::leak::{occasions, tracked, why};
 use crate::sys::SavedErrno;
@@ -29,12 +29,12 @@ pub(super) extern "C-unwind" fn tidemark_report_exit(caller_sp: usize, exit_func
     if !occasions::lock_is_within_reach(PATIENCE) {
         return occasions::at_end(Reason::Exit, Err(INSIDE)).into();
     }
-    let entrance = Entrance::at(if exit_function == 0 {
+    let caller_frame = CallerFrame::at(if exit_function == 0 {
         Boundary::Frame(caller_sp)
     } else {
         Boundary::CallerOf(exit_function)
     });
-    occasions::at_end(Reason::Exit, Ok(entrance.as_ref())).into()
+    occasions::at_end(Reason::Exit, Ok(caller_frame.as_ref())).into()
 }
 
 const INSIDE: &str = "the process ended while it was inside the allocator";
@@ -52,10 +52,10 @@ extern "C-unwind" fn tidemark_report_signal(
         if !within_reach && can_wait {
             return false;
         }
-        let entrance = Entrance::of_signal(interrupted);
+        let caller_frame = CallerFrame::of_signal(interrupted);
         occasions::at_end(
             Reason::Signal(signal),
-            if within_reach { Ok(Some(&entrance)) } else { Err(INSIDE) },
+            if within_reach { Ok(Some(&caller_frame)) } else { Err(INSIDE) },
         );
     }
     true
@@ -64,7 +64,7 @@ extern "C-unwind" fn tidemark_report_signal(
 /// Returns 1 for findings, 0 for none, and -1 if there is no report.
 #[unsafe(no_mangle)]
 extern "C-unwind" fn tidemark_check_leaks(list_reachable: bool, caller_sp: usize) -> c_int {
-    match occasions::on_call(list_reachable, Entrance::at(Boundary::Frame(caller_sp)).as_ref()).outcome {
+    match occasions::on_call(list_reachable, CallerFrame::at(Boundary::Frame(caller_sp)).as_ref()).outcome {
         Outcome::Clean => 0,
         Outcome::Findings => 1,
         Outcome::Failed => -1,
@@ -113,13 +113,13 @@ unsafe extern "C-unwind" fn gc_why_alive() {
         sp: usize,
     ) -> c_long {
         let _errno = SavedErrno::save();
-        let Ok(chain) = why::chain(address, Entrance::at(Boundary::Frame(sp)).as_ref()) else { return -1 };
+        let Ok(chain) = why::chain(address, CallerFrame::at(Boundary::Frame(sp)).as_ref()) else { return -1 };
         for (index, link) in chain.iter().enumerate().take(capacity) {
             let link = ChainLink {
                 block: link.start,
                 size: link.size,
                 pointer_at: link.pointer_at.unwrap_or(0),
-                root: link.root.map_or(core::ptr::null(), |label| label.what.as_ptr()),
+                root: link.root.map_or(core::ptr::null(), |label| label.kind.name().as_ptr()),
                 thread: link.root.and_then(|label| label.thread).unwrap_or(0),
             };
             // SAFETY: the program passes room for `capacity` links.
@@ -135,7 +135,7 @@ unsafe extern "C-unwind" fn gc_why_alive() {
 unsafe extern "C-unwind" fn gc_print_why_alive() {
     extern "C-unwind" fn run(address: usize, _: usize, _: usize, _pc: usize, sp: usize) -> c_long {
         let _errno = SavedErrno::save();
-        let chain = why::chain(address, Entrance::at(Boundary::Frame(sp)).as_ref());
+        let chain = why::chain(address, CallerFrame::at(Boundary::Frame(sp)).as_ref());
         let printed = why::print(&chain);
         chain.ok().filter(|_| printed).map_or(-1, |chain| chain.len() as c_long)
     }

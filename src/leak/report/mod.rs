@@ -15,10 +15,10 @@ pub mod socket;
 mod symbols;
 mod wire;
 
-use super::stacks::StackId;
+pub use crate::inspect::{Label, NO_MEMORY};
 use crate::sys::array::Array;
 use crate::sys::file::File;
-use crate::sys::print::Text;
+use crate::unwind::StackId;
 use core::fmt;
 pub use protocol::{ErrorKind, Reason};
 pub use reporter::remember_surroundings;
@@ -80,23 +80,6 @@ pub enum Entry {
     Failure(&'static str),
 }
 
-/// What kind of root a word is in, and for which thread.
-#[derive(Clone, Copy)]
-pub struct Label {
-    pub what: &'static core::ffi::CStr,
-    pub thread: Option<i32>,
-}
-
-impl Label {
-    fn text(self) -> Text<64> {
-        let what = self.what.to_str().unwrap_or_default();
-        match self.thread {
-            Some(thread) => Text::format(format_args!("{what} of thread {thread}")),
-            None => Text::format(format_args!("{what}")),
-        }
-    }
-}
-
 /// What one process has to say at one moment.
 pub struct Record {
     reason: Reason,
@@ -118,8 +101,6 @@ pub struct Answer {
     /// The status that the process should end with in place of zero.
     pub status: u8,
 }
-
-pub const NO_MEMORY: &str = "there is not enough memory for the check";
 
 impl Record {
     pub const fn new(reason: Reason) -> Self {

@@ -5,11 +5,11 @@ use super::wire::Escaped;
 use super::{
     Answer, Entry, FINDING_STATUS, Outcome, Output, Reason, Record, function_name, reporter, symbols,
 };
-use crate::leak::stacks::modules::Site;
-use crate::leak::stacks::{DEPOT, Depot, StackId};
 use crate::sys::array::Array;
 use crate::sys::file::File;
 use crate::sys::procfs;
+use crate::unwind::modules::Site;
+use crate::unwind::{DEPOT, Depot, StackId};
 use core::fmt::{self, Write};
 
 pub fn print(record: &Record, errors: Option<&File>) -> Answer {

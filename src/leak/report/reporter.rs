@@ -4,12 +4,12 @@
 //! standard error, so all three are remembered from the start.
 
 use super::socket::patiently;
-use crate::leak::stacks::DEPOT;
-use crate::leak::stacks::modules::append_link;
 use crate::sys::array::Array;
 use crate::sys::file::File;
 use crate::sys::memory::{self, OutOfMemory};
 use crate::sys::signal::Masked;
+use crate::unwind::DEPOT;
+use crate::unwind::modules::append_link;
 use core::ffi::{CStr, c_char, c_void};
 use core::mem::zeroed;
 use core::ptr::{null, null_mut};

@@ -2,9 +2,9 @@
 
 use super::protocol::HEADER;
 use super::{Entry, HeapError, Output, Record, function_name};
-use crate::leak::stacks::modules::Site;
-use crate::leak::stacks::{DEPOT, Depot, StackId};
 use crate::sys::array::Array;
+use crate::unwind::modules::Site;
+use crate::unwind::{DEPOT, Depot, StackId};
 use core::fmt::{self, Display, Write};
 
 /// If memory runs out, the text lacks its last line, which the reader takes for an error.

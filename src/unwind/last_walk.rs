@@ -64,9 +64,9 @@ impl Witness {
     }
 }
 
-/// All zeros is an empty trail.
+/// All zeros is an empty one.
 #[repr(C)]
-pub struct Trail {
+pub struct LastWalk {
     /// How many of `frames` the next walk may use.
     len: usize,
     stack: Probe,
@@ -76,7 +76,7 @@ pub struct Trail {
     steps: [Step; DEPTH],
 }
 
-impl Trail {
+impl LastWalk {
     /// Forgets all that it knew of the stack and the code.
     pub fn reset(&mut self) {
         (self.len, self.stack) = (0, Probe { start: 0, len: 0, known: [0; _] });

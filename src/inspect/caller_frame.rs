@@ -25,7 +25,7 @@ unsafe extern "C" {
 }
 
 /// The calling thread as it was when it left the program's code.
-pub struct Entrance {
+pub struct CallerFrame {
     pub stack_pointer: usize,
     preserved: [usize; PRESERVED.len()],
     /// Where the kernel saved the registers, if a signal was the way in.
@@ -43,10 +43,10 @@ pub enum Boundary {
 
 struct Search {
     boundary: Boundary,
-    found: Option<Entrance>,
+    found: Option<CallerFrame>,
 }
 
-impl Entrance {
+impl CallerFrame {
     /// `None` if the stack cannot be unwound that far. All of it must then be scanned.
     pub fn at(boundary: Boundary) -> Option<Self> {
         unsafe extern "C" fn visit(frame: *mut c_void, search: *mut c_void) -> c_int {
@@ -56,7 +56,7 @@ impl Entrance {
                 match search.boundary {
                     Boundary::Frame(least) if stack_pointer >= least => {
                         let preserved = PRESERVED.map(|register| _Unwind_GetGR(frame, register));
-                        search.found = Some(Entrance { stack_pointer, preserved, signal_frame: None });
+                        search.found = Some(CallerFrame { stack_pointer, preserved, signal_frame: None });
                     }
                     Boundary::CallerOf(function) if _Unwind_GetRegionStart(frame) == function => {
                         search.boundary = Boundary::Frame(0);

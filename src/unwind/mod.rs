@@ -2,29 +2,28 @@
 //!
 //! 1. A return address is looked up once in its module's unwind tables. The [`Rule`] for stepping past
 //!    it, and its [`Site`], then stay in a table that threads read without a lock.
-//! 2. A thread's [`Trail`] steps only through the frames that differ from its last stack.
-//! 3. The trail keeps a running 64-bit hash of the sites, so one more lookup gives the [`StackId`].
+//! 2. A thread's [`LastWalk`] steps only through the frames that differ from its last stack.
+//! 3. The walk keeps a running 64-bit hash of the sites, so one more lookup gives the [`StackId`].
 //!    Stacks are stored as a tree, in which those with the same callers share them.
-//! 4. A stack that keeps coming back becomes one of the thread's [`Habits`], and skips all of that.
+//! 4. A stack that keeps coming back enters the thread's [`StackCache`], and skips all of that.
 
-mod habits;
+mod last_walk;
 pub mod modules;
 mod rule;
 mod shared_map;
-mod trail;
+mod stack_cache;
 
-use super::UnderLock;
 use crate::collect;
-use crate::leak::terms::Function;
+use crate::leak::UnderLock;
 use crate::sys::arch::weak_symbol;
 use crate::sys::array::Array;
 use crate::sys::{SavedErrno, loader};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use habits::Habits;
+use last_walk::{Frame, LastWalk};
 use modules::{Modules, Site};
 use rule::Rule;
 pub use shared_map::SharedMap;
-use trail::{Frame, Trail};
+use stack_cache::StackCache;
 
 /// The registers of a function that is waiting for a call to return.
 #[derive(Clone, Copy)]
@@ -88,32 +87,30 @@ pub fn mix(hash: usize, word: usize) -> usize {
 pub struct Unwinder {
     /// The count of unloaded libraries for which the rest holds.
     unloads: usize,
-    trail: Trail,
-    habits: Habits,
+    last_walk: LastWalk,
+    cache: StackCache,
 }
 
 impl Unwinder {
-    /// The stack of `caller`, which is calling `function` on this thread.
+    /// The stack of `caller`, on this thread. `function` is a small number that stands for the function being called.
     #[inline(always)]
-    pub fn capture(&mut self, caller: Caller, function: Function) -> StackId {
+    pub fn capture(&mut self, caller: Caller, function: usize) -> StackId {
         if self.unloads != UNLOADS.load(Relaxed) {
             self.reset();
         }
         let Caller { pc, sp, fp } = caller;
-        self.habits
-            .recognise(caller, function as usize)
-            .unwrap_or_else(|key| self.walk(key, function, pc, sp, fp))
+        self.cache.recognise(caller, function).unwrap_or_else(|key| self.walk(key, function, pc, sp, fp))
     }
 
     #[inline(never)]
-    fn walk(&mut self, key: usize, function: Function, pc: usize, sp: usize, fp: usize) -> StackId {
-        let (caller, tip) = (Caller { pc, sp, fp }, Site::outside_modules(function as usize));
-        let frames = self.trail.walk(caller, describe);
+    fn walk(&mut self, key: usize, function: usize, pc: usize, sp: usize, fp: usize) -> StackId {
+        let (caller, tip) = (Caller { pc, sp, fp }, Site::outside_modules(function));
+        let frames = self.last_walk.walk(caller, describe);
         let Some([id]) = IDS.get(mix(frames.last().map_or(0, |frame| frame.hash), tip.0)) else {
             return intern(frames, tip);
         };
-        if let Some((needs_fp, witnesses)) = self.trail.proof() {
-            self.habits.learn(key, caller, needs_fp, witnesses, StackId(id as u32));
+        if let Some((needs_fp, witnesses)) = self.last_walk.proof() {
+            self.cache.learn(key, caller, needs_fp, witnesses, StackId(id as u32));
         }
         StackId(id as u32)
     }
@@ -121,8 +118,8 @@ impl Unwinder {
     #[cold]
     pub fn reset(&mut self) {
         self.unloads = UNLOADS.load(Relaxed);
-        self.trail.reset();
-        self.habits.forget();
+        self.last_walk.reset();
+        self.cache.forget();
     }
 }
 
@@ -245,12 +242,12 @@ impl Depot {
         self.nodes.push(node).and_then(|()| IDS.insert(hash, [id])).ok().map(|()| id)
     }
 
-    /// The number of the [`Function`] that a stack called, and its frames from the innermost on.
+    /// The number of the function that a stack called, and its frames from the innermost on.
     pub fn expand(&self, stack: StackId) -> (usize, impl Iterator<Item = Site>) {
         let node = |id: StackId| self.nodes.get((id.0 as usize).wrapping_sub(1)).copied();
         let mut sites =
             core::iter::successors(node(stack), move |inner| node(inner.caller)).map(|node| node.site);
-        let function = sites.next().map_or(Function::Other as usize, |tip| tip.parts().1);
+        let function = sites.next().map_or(0, |tip| tip.parts().1);
         // The program comes first, and has our code in it if it links the archive.
         let own = self
             .modules

@@ -1,0 +1,137 @@
+//! Stopping the world for a search, and the roots at which it starts.
+
+use super::scanner::Edges;
+use super::{CallerFrame, Failure, GraphNode, Label, NO_MEMORY, RootKind, Scanner, Seen};
+use crate::collect::{self, Collector, embedder};
+use crate::heap::Object;
+use crate::heap::tracer::Tracer;
+use crate::leak::UnderLock;
+use crate::roots::Source;
+use crate::sys;
+use crate::sys::array::Array;
+use crate::sys::memory::{self, OutOfMemory};
+use crate::threads::World;
+use core::ops::Range;
+
+/// The start and length of each range that `__lsan_register_root_region` was given.
+static REGIONS: UnderLock<Array<(usize, usize)>> = UnderLock::new(Array::new());
+
+/// Adds a range, which need not be mapped, to the roots of searches, or takes one away.
+pub fn set_root_region(start: usize, len: usize, wanted: bool) -> Result<(), OutOfMemory> {
+    let mut regions = REGIONS.lock();
+    if wanted {
+        return regions.push((start, len));
+    }
+    let mut removed = false;
+    regions.retain(|region| *region != (start, len) || core::mem::replace(&mut removed, true));
+    Ok(())
+}
+
+/// The heap and its roots, while the world is stopped.
+pub struct Graph<'a> {
+    collector: &'a mut Collector,
+    world: &'a World<'a>,
+    /// The part of the calling thread's stack that is ours, and the program's registers.
+    ours: Range<usize>,
+    registers: Option<Range<usize>>,
+}
+
+/// Stops the world and runs `search`. The rules in force stay as they are, so it sees what a collection would.
+pub fn with_graph<R>(
+    caller_frame: Option<&CallerFrame>,
+    search: impl FnOnce(&mut Graph) -> Result<R, Failure>,
+) -> Result<R, Failure> {
+    let result = collect::with_context(|collector, context| {
+        let scope = collector.scope;
+        // A thread that was waiting for the lock with the signal blocked has given up by the next try.
+        let world = (0..3)
+            .find_map(|_| collector.threads.stop(scope, context).ok())
+            .ok_or("a thread would not stop")?;
+        let ours = caller_frame.map_or(0..0, |caller_frame| {
+            // A handler on a signal stack shares no stack with the program.
+            let apart = context.signal_stack.contains(&context.stack_pointer)
+                && !context.signal_stack.contains(&caller_frame.stack_pointer);
+            if apart {
+                context.signal_stack.clone()
+            } else {
+                context.stack_pointer..caller_frame.stack_pointer
+            }
+        });
+        let surveyed = collector.roots.survey(&world).or(Err(NO_ROOTS));
+        let registers = caller_frame.map(CallerFrame::registers);
+        let result = surveyed.and_then(|()| search(&mut Graph { collector, world: &world, ours, registers }));
+        collector.roots.mappings.restore();
+        result
+    });
+    result.unwrap_or(Err(NO_MEMORY))
+}
+
+const NO_ROOTS: Failure =
+    "the program's mappings and stacks could not be listed; the check needs /proc and two free descriptors";
+
+impl Graph<'_> {
+    pub fn scanner(&self) -> Scanner {
+        Scanner::new(self.collector.roots.whole_process)
+    }
+
+    /// A set of just the slots that wait in threads' caches, which look like objects and are none.
+    pub fn unseen<N: GraphNode>(&self) -> Result<Seen, Failure> {
+        let mut seen = Seen::new()?;
+        for thread in self.collector.threads.threads() {
+            thread.cache.for_each_slot(|slot| {
+                if !N::knows_if_live(slot) {
+                    seen.insert(slot);
+                }
+            });
+            for block in thread.buffers.blocks() {
+                seen.insert(block);
+            }
+        }
+        Ok(seen)
+    }
+
+    /// Visits the slots that are not free, in the order of their addresses.
+    pub fn for_each_object(&self, mut visit: impl FnMut(Object)) {
+        self.collector.heap.for_each_span(|first| Object::all_in(first).for_each(&mut visit));
+    }
+
+    /// Visits each pointer in the roots: what it is in, its address if known, and its target.
+    pub fn for_each_root<N: GraphNode>(
+        &mut self,
+        visit: &mut dyn FnMut(Label, Option<usize>, N),
+    ) -> Result<(), Failure> {
+        let (me, ours, registers) = (sys::thread_id(), self.ours.clone(), self.registers.clone());
+        let scanner = self.scanner();
+        let mut scan = |source: Source, range: Range<usize>| {
+            // SAFETY: roots are readable.
+            unsafe {
+                scanner
+                    .for_each_pointer(range, source.reach(), &mut |at, node| visit(source.into(), at, node))
+            }
+        };
+        for &(start, len) in REGIONS.lock().iter() {
+            memory::for_each_readable(start..start.saturating_add(len), |part| {
+                scan(Source::Registered, part)
+            });
+        }
+        let mut scan_programs_part = |source: Source, range: Range<usize>| match source {
+            Source::Registers(thread) if thread == me => scan(source, registers.clone().unwrap_or(range)),
+            // A signal stack or a fiber's may be part of any root.
+            _ => {
+                scan(source, range.start..range.end.min(ours.start));
+                scan(source, range.start.max(ours.end)..range.end);
+            }
+        };
+        self.collector
+            .roots
+            .for_each(self.world, embedder::current(), &mut scan_programs_part)
+            .or(Err(NO_ROOTS))?;
+
+        let mut from_tables = |at, node| visit(RootKind::Tables.into(), at, node);
+        let mut edges = Edges { scanner, visit: &mut from_tables };
+        let mut tracer = Tracer::new(&mut edges);
+        embedder::current().trace_roots(&mut tracer);
+        self.collector.finalizers.trace(&mut tracer, true);
+        Ok(())
+    }
+}
