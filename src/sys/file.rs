@@ -1,13 +1,20 @@
 //! Descriptors, through raw system calls, because glibc's wrappers are cancellation points.
 
+use super::sandbox;
 use core::ffi::CStr;
+use core::mem::ManuallyDrop;
 
 /// An open descriptor, closed when dropped.
 pub struct File(i32);
 
 impl File {
-    /// Opens `path` for reading.
+    /// Opens `path` for reading, unless the program has sandboxed itself.
     pub fn open(path: &CStr) -> Option<Self> {
+        if sandbox::allows_optional_calls() { Self::open_unchecked(path) } else { None }
+    }
+
+    /// Opens `path` for reading, for a caller that has just made sure that the sandbox allows it.
+    pub(super) fn open_unchecked(path: &CStr) -> Option<Self> {
         let flags = libc::O_RDONLY | libc::O_CLOEXEC;
         // SAFETY: `path` is a C string.
         Self::adopt(unsafe { libc::syscall(libc::SYS_openat, libc::AT_FDCWD, path.as_ptr(), flags) })
@@ -91,5 +98,54 @@ impl Drop for File {
     fn drop(&mut self) {
         // SAFETY: the descriptor is ours.
         unsafe { libc::syscall(libc::SYS_close, self.0) };
+    }
+}
+
+/// A descriptor that stays open while the program runs. The program may close it and reuse its number.
+pub(super) struct Kept {
+    file: ManuallyDrop<File>,
+    identity: (u64, u64),
+}
+
+impl Kept {
+    pub fn new(file: File) -> Option<Self> {
+        let file = file.out_of_the_way();
+        Some(Self { identity: file.identity()?, file: ManuallyDrop::new(file) })
+    }
+
+    /// The file, unless the program has closed it.
+    pub fn get(&self) -> Option<&File> {
+        (self.file.identity() == Some(self.identity)).then_some(&self.file)
+    }
+
+    /// The file, for a caller that has called [`Kept::get`] since the program last ran.
+    pub fn get_unchecked(&self) -> &File {
+        &self.file
+    }
+
+    /// Takes the file out, unless the program has closed it.
+    pub fn into_file(self) -> Option<File> {
+        let this = ManuallyDrop::new(self);
+        this.get().map(|file| File(file.0))
+    }
+
+    /// The descriptor, which stays open, and its identity.
+    pub fn into_parts(self) -> (i32, (u64, u64)) {
+        let this = ManuallyDrop::new(self);
+        (this.file.0, this.identity)
+    }
+
+    /// Undoes [`Kept::into_parts`].
+    pub fn from_parts(descriptor: i32, identity: (u64, u64)) -> Self {
+        Self { file: ManuallyDrop::new(File(descriptor)), identity }
+    }
+}
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        if self.get().is_some() {
+            // SAFETY: the file is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.file) }
+        }
     }
 }

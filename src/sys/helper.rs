@@ -38,6 +38,9 @@ impl Helper {
             | libc::CLONE_THREAD
             | libc::CLONE_SYSVSEM
             | libc::CLONE_CHILD_CLEARTID;
+        if !super::sandbox::allows_optional_calls() {
+            return false;
+        }
         if self.stack == 0 {
             let Ok(stack) = memory::map(STACK) else { return false };
             self.stack = stack.as_ptr() as usize;
@@ -54,7 +57,10 @@ impl Helper {
 
     /// Keeps the helper off the caller's processor. The kernel may have queued it there, even with another one idle.
     pub fn send_away(&mut self) {
-        if self.id == 0 || self.inherited.is_some() || super::write_watch::is_filtered() {
+        if self.id == 0
+            || self.inherited.is_some()
+            || super::sandbox::filter() != super::sandbox::Filter::None
+        {
             return;
         }
         // SAFETY: zeros are an empty set, each set has the size given, and the processor's number is within it.

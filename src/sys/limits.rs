@@ -9,8 +9,11 @@ use super::procfs::{fields, number};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 
-/// The number of processors that the calling thread may run on.
+/// The number of processors that the calling thread may run on, or 1 if the sandbox forbids asking.
 pub fn processors() -> usize {
+    if !super::sandbox::allows_optional_calls() {
+        return 1;
+    }
     // SAFETY: zeros are an empty set, which is writable and has the size given.
     unsafe {
         let mut set: libc::cpu_set_t = core::mem::zeroed();

@@ -17,6 +17,7 @@ pub mod print;
 pub mod procfs;
 pub mod pthread;
 pub mod residence;
+pub mod sandbox;
 pub mod sanitizer;
 pub mod signal;
 pub mod sync;

@@ -14,12 +14,15 @@ pub fn number(text: &[u8], radix: u32) -> Option<usize> {
 /// `None` also means that the list is not the program's: an emulator has threads of its own, which never
 /// stop, and a `/proc` that was mounted in another namespace has other ids.
 pub fn for_each_thread(mut visit: impl FnMut(i32)) -> Option<()> {
+    let tasks = File::open(c"/proc/self/task")?;
     let mut link = [0u8; 16];
     // SAFETY: the path is a C string, and `link` is writable.
     let len = unsafe { libc::readlink(c"/proc/self".as_ptr(), link.as_mut_ptr().cast(), link.len()) };
     let process = number(link.get(..usize::try_from(len).ok()?)?, 10)?;
-    (process as i32 == super::process_id() && !super::memory::is_emulated()).then_some(())?;
-    File::open(c"/proc/self/task")?.for_each_entry(|name| {
+    if process as i32 != super::process_id() || super::memory::is_emulated() {
+        return None;
+    }
+    tasks.for_each_entry(|name| {
         if let Some(id) = number(name, 10) {
             visit(id as i32);
         }
@@ -45,6 +48,11 @@ pub fn is_inert(thread: i32) -> bool {
 /// The parts of a line that spaces separate.
 pub fn fields(line: &[u8]) -> impl Iterator<Item = &[u8]> {
     line.split(u8::is_ascii_whitespace).filter(|field| !field.is_empty())
+}
+
+/// The number that follows `key`, if the line starts with that.
+pub fn value_of(line: &[u8], key: &str, radix: u32) -> Option<usize> {
+    number(fields(line.strip_prefix(key.as_bytes())?).next()?, radix)
 }
 
 /// What is behind a mapping.

@@ -4,8 +4,8 @@
 //! The kernel resolves the faults itself, so no signal is raised and system calls can write to watched
 //! pages. Any failure means that writes may have gone unseen.
 
-use super::file::File;
-use core::mem::ManuallyDrop;
+use super::file::{File, Kept};
+use super::sandbox::{self, Filter};
 use core::ops::Range;
 
 const USER_MODE_ONLY: i32 = 1;
@@ -23,27 +23,6 @@ const UFFDIO_REGISTER: Request = Request(API, 0);
 const UFFDIO_WRITEPROTECT: Request = Request(API, 6);
 const PAGEMAP_SCAN: Request = Request(b'f' as u64, 16);
 
-/// A descriptor that the program may close, and whose number it may then reuse.
-struct Exposed {
-    file: ManuallyDrop<File>,
-    identity: (u64, u64),
-}
-
-impl Exposed {
-    fn new(file: File) -> Option<Self> {
-        let file = file.out_of_the_way();
-        Some(Self { identity: file.identity()?, file: ManuallyDrop::new(file) })
-    }
-
-    fn is_ours(&self) -> bool {
-        self.file.identity() == Some(self.identity)
-    }
-
-    fn control<const N: usize>(&self, request: Request, argument: &mut [u64; N]) -> Option<usize> {
-        control(&self.file, request, argument)
-    }
-}
-
 /// All the arguments that we use are structures of 64-bit fields.
 fn control<const N: usize>(file: &File, request: Request, argument: &mut [u64; N]) -> Option<usize> {
     let code = 3 << 30 | (size_of_val(argument) as u64) << 16 | request.0 << 8 | request.1;
@@ -51,65 +30,54 @@ fn control<const N: usize>(file: &File, request: Request, argument: &mut [u64; N
     usize::try_from(unsafe { libc::syscall(libc::SYS_ioctl, file.descriptor(), code, argument) }).ok()
 }
 
-impl Drop for Exposed {
-    fn drop(&mut self) {
-        if self.is_ours() {
-            // SAFETY: the file is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.file) }
-        }
-    }
-}
-
-/// A filter may kill the process for a call that it does not expect, and cannot be asked beforehand.
-pub(super) fn is_filtered() -> bool {
-    // SAFETY: the call only reads a flag.
-    unsafe { libc::prctl(libc::PR_GET_SECCOMP) != 0 }
-}
-
 /// Write tracking for this process. Dropping it ends all watching.
 pub struct WriteWatch {
-    faults: Exposed,
-    pagemap: Exposed,
+    faults: Kept,
+    pagemap: Kept,
     process: i32,
 }
 
 impl WriteWatch {
     pub fn open() -> Option<Self> {
         // Valgrind does not know the call, and says so at length.
-        if is_filtered() || super::valgrind::is_running() {
+        if sandbox::filter() != Filter::None || super::valgrind::is_running() {
             return None;
         }
         // SAFETY: the call only opens a descriptor.
         let faults = unsafe { libc::syscall(libc::SYS_userfaultfd, libc::O_CLOEXEC | USER_MODE_ONLY) };
-        let faults = Exposed::new(File::adopt(faults)?)?;
-        faults.control(UFFDIO_API, &mut [API, FEATURE_WP_ASYNC | FEATURE_WP_UNPOPULATED, 0])?;
-        let pagemap = Exposed::new(File::open(c"/proc/thread-self/pagemap")?)?;
+        let faults = Kept::new(File::adopt(faults)?)?;
+        control(
+            faults.get_unchecked(),
+            UFFDIO_API,
+            &mut [API, FEATURE_WP_ASYNC | FEATURE_WP_UNPOPULATED, 0],
+        )?;
+        let pagemap = Kept::new(File::open(c"/proc/thread-self/pagemap")?)?;
         Some(Self { faults, pagemap, process: super::process_id() })
     }
 
     /// Whether the other methods may still be called. A child's copies of the descriptors address its parent.
     pub fn is_intact(&self) -> bool {
         self.process == super::process_id()
-            && !is_filtered()
-            && self.faults.is_ours()
-            && self.pagemap.is_ours()
+            && sandbox::allows_optional_calls()
+            && self.faults.get().is_some()
+            && self.pagemap.get().is_some()
     }
 
     /// Prepares a range for watching.
     pub fn register(&self, range: Range<usize>) -> Option<()> {
         let mut argument = [range.start as u64, range.len() as u64, REGISTER_MODE_WP, 0];
-        self.faults.control(UFFDIO_REGISTER, &mut argument).map(drop)
+        control(self.faults.get_unchecked(), UFFDIO_REGISTER, &mut argument).map(drop)
     }
 
     /// Makes whole system pages count as unwritten until their next write, or as written from now on.
     pub fn set_watched(&self, range: Range<usize>, watched: bool) -> Option<()> {
         let mut argument = [range.start as u64, range.len() as u64, watched.into()];
-        self.faults.control(UFFDIO_WRITEPROTECT, &mut argument).map(drop)
+        control(self.faults.get_unchecked(), UFFDIO_WRITEPROTECT, &mut argument).map(drop)
     }
 
     /// Visits, in order, the parts of a registered range that count as written.
     pub fn for_each_written(&self, range: Range<usize>, mut visit: impl FnMut(Range<usize>)) -> Option<()> {
-        scan(&self.pagemap.file, range, SCAN_CHECK_WPASYNC, PAGE_IS_WRITTEN, &mut visit)
+        scan(self.pagemap.get_unchecked(), range, SCAN_CHECK_WPASYNC, PAGE_IS_WRITTEN, &mut visit)
     }
 }
 
