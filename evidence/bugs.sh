@@ -35,7 +35,7 @@ bug other-caches-not-marked src/collect/cycle.rs '⟦thread.cache.for_each_slot(
 bug pending-claim-not-marked src/threads/cache/mod.rs '⟦unsafe { &*self.claim.get() }.for_each(|slot| Object::at(slot).into_iter().for_each(&mut visit))⟧;' '()'
 bug reserve-taken-in-use src/threads/cache/supply.rs 'if ⟦self.at_reserve.load(Relaxed)⟧' 'false'
 bug writes-between-slices-lost src/collect/slices.rs '⟦self.rescan_dirty(pages.clone(), true)⟧;' '()'
-bug shared-work-dropped src/mark/crew.rs 'pool.entries[⟦rest⟧..]' 'rest + 1'
+bug shared-work-dropped src/mark/pool.rs 'pool.entries[⟦rest⟧..]' 'rest + 1'
 
 # Finalizers and weak references
 bug due-objects-not-kept src/collect/finalizers.rs '[⟦due.object⟧, due.finalizer.data]' '0'

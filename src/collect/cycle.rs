@@ -18,7 +18,7 @@ use crate::heap::space::SPACE;
 use crate::heap::tracer::Tracer;
 use crate::heap::usage::USAGE;
 use crate::heap::{Object, Reuse, SweepScope};
-use crate::mark::{LOOKUP_WORK, UNLIMITED};
+use crate::mark::{Budget, Drained, Mutators, Work};
 use crate::roots::Roots;
 use crate::sys;
 use crate::threads::{Context, Thread, World};
@@ -124,8 +124,8 @@ impl Collector {
             self.finalizers.table.unsettle();
             self.links.iter_mut().for_each(|links| links.0.unsettle());
         }
-        self.markers.begin(self.heap.epoch);
-        self.markers.crew.expected = self.pacer.last_work(extent).unwrap_or(0);
+        self.markers
+            .begin(self.heap.epoch, self.pacer.last_work(extent).map_or(Work::ZERO, Work::from_bytes));
         self.cycle = Some(Cycle {
             extent,
             cause,
@@ -148,7 +148,7 @@ impl Collector {
     /// Finishes the collection in progress. Returns false if it had to be put off.
     fn complete(&mut self, context: &Context) -> bool {
         self.timed(|this| {
-            let marked = this.cycle().sweeping || this.pause(context, UNLIMITED) == Progress::Marked;
+            let marked = this.cycle().sweeping || this.pause(context, Budget::Unlimited) == Progress::Marked;
             marked && this.wind_up(usize::MAX)
         })
     }
@@ -157,7 +157,7 @@ impl Collector {
     pub(super) fn timed(&mut self, step: impl FnOnce(&mut Self) -> bool) -> bool {
         self.cycle().pause_began = sys::now();
         let ended = step(self);
-        self.markers.crew.dismiss();
+        self.markers.dismiss_helpers();
         let cycle = self.cycle();
         let length = sys::now() - cycle.pause_began;
         HISTORY.record_pause(length);
@@ -172,7 +172,7 @@ impl Collector {
     }
 
     /// Stops the world and marks for about `budget`. If that finishes marking, starts the sweep.
-    pub(super) fn pause(&mut self, context: &Context, budget: usize) -> Progress {
+    pub(super) fn pause(&mut self, context: &Context, budget: Budget) -> Progress {
         let embedder = embedder::current();
         embedder.event(Event::Pause);
         self.pacer.flushed = Thread::current().map_or(0, |thread| thread.cache.flush(&mut self.heap));
@@ -189,7 +189,7 @@ impl Collector {
                 self.conclude_marking(&world);
             }
             embedder.event(Event::MarkEnd);
-            if progress == Progress::Marked && budget == UNLIMITED {
+            if progress == Progress::Marked && budget == Budget::Unlimited {
                 self.sweep_and_watch();
             }
             embedder.event(Event::Resuming);
@@ -215,11 +215,11 @@ impl Collector {
         }
     }
 
-    fn mark(&mut self, world: &World, budget: usize) -> Progress {
+    fn mark(&mut self, world: &World, budget: Budget) -> Progress {
         if self.roots.survey(world).is_err() {
             return Progress::PutOff;
         }
-        let until = self.markers.work().saturating_add(budget);
+        let began = self.markers.work();
         let has_old_marks = core::mem::replace(&mut self.cycle().has_old_marks, true);
         if has_old_marks {
             self.writes.confirm(&mut self.heap);
@@ -237,20 +237,23 @@ impl Collector {
         let Some(roots) = roots else { return Progress::PutOff };
         self.cycle().roots = roots;
 
-        let budget = if budget == UNLIMITED {
-            budget
-        } else {
-            until.saturating_sub(self.markers.work()).max(budget / 2)
+        let budget = match budget {
+            Budget::Unlimited => budget,
+            Budget::Work(work) => {
+                Budget::Work(work.saturating_sub(self.markers.work() - began).max(work / 2))
+            }
         };
-        if self.markers.drain(&mut self.heap, budget) { Progress::Marked } else { Progress::OutOfBudget }
+        match self.markers.drain(budget, Mutators::Stopped) {
+            Drained::Done => Progress::Marked,
+            _ => Progress::OutOfBudget,
+        }
     }
 
     /// Queues the marked objects that may have been written.
     pub(super) fn rescan_dirty(&mut self, pages: Range<usize>, keep_watching: bool) {
         self.markers.begin_rescan();
-        self.writes.for_each_dirty(&mut self.heap, pages, keep_watching, |heap, range| {
-            self.markers.rescan(heap, range)
-        });
+        self.writes
+            .for_each_dirty(&mut self.heap, pages, keep_watching, |_, range| self.markers.rescan(range));
     }
 
     /// Attends to the spans whose objects are roots or must be traced in every pause.
@@ -280,7 +283,7 @@ impl Collector {
     pub(super) fn mark_rooted_span(&mut self, first: usize) {
         let (kind, epoch) = (SPACE.page(first).bin().kind(), self.heap.epoch);
         let unmarked = Object::all_in(first).filter(|object| !object.is_marked(epoch));
-        self.markers.charge(SPACE.page(first).bin().class().slots() * LOOKUP_WORK / 2);
+        self.markers.charge(Work::LOOKUP / 2 * SPACE.page(first).bin().class().slots());
         if !kind.traits().collected {
             unmarked.for_each(|object| self.markers.keep(object));
         } else if self.heap.keeps_referents(kind) {
@@ -306,7 +309,8 @@ impl Collector {
         // Weak links are no roots, but each costs a collection as much as a few words of those do.
         self.cycle().roots += 2 * sys::WORD * self.links.iter().map(|links| links.0.len()).sum::<usize>();
 
-        let (allocated, finalization_work) = (self.pacer.allocated(), self.markers.work() - work);
+        let (allocated, finalization_work) =
+            (self.pacer.allocated(), (self.markers.work() - work).as_bytes());
         let cycle = self.cycle();
         (cycle.sweeping, cycle.allocated, cycle.finalization_work) = (true, allocated, finalization_work);
         (cycle.used, cycle.reclaimed) = (USAGE.bytes(), USAGE.reclaimed.get());
@@ -333,7 +337,8 @@ impl Collector {
     fn plan(&mut self) {
         let faults = core::mem::take(&mut self.writes.faults) * FAULT_WORK;
         let watching_work = core::mem::take(&mut self.writes.protections) * PROTECTION_WORK;
-        let (work, died_young, sparse) = (self.markers.work(), self.heap.died_young(), self.heap.sparse());
+        let (work, died_young, sparse) =
+            (self.markers.work().as_bytes(), self.heap.died_young(), self.heap.sparse());
         let cycle = self.cycle();
         let freed = USAGE.reclaimed.get() - cycle.reclaimed;
         let live = cycle.used.saturating_sub(freed);

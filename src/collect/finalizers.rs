@@ -7,7 +7,7 @@ use super::table::Table;
 use crate::heap::space::Page;
 use crate::heap::tracer::Tracer;
 use crate::heap::{Heap, Object};
-use crate::mark::{Lookup, Markers, UNLIMITED};
+use crate::mark::{Budget, Lookup, Markers, Mutators};
 use crate::sys::arch;
 use crate::sys::array::Array;
 use crate::sys::memory::OutOfMemory;
@@ -254,9 +254,9 @@ impl Finalizers {
             group.dying = dying;
             dying == 0
         });
-        let overflows = markers.overflows;
-        markers.drain(heap, UNLIMITED);
-        if needs_tracer || markers.overflows != overflows {
+        let overflows = markers.overflows();
+        markers.drain(Budget::Unlimited, Mutators::Stopped);
+        if needs_tracer || markers.overflows() != overflows {
             let mut tracer = markers.tracer();
             self.table.review(|base, group| {
                 for object in addresses(base, group.dying).filter_map(|(_, object)| Object::at(object)) {
@@ -271,7 +271,7 @@ impl Finalizers {
                 false
             });
             drop(tracer);
-            markers.drain(heap, UNLIMITED);
+            markers.drain(Budget::Unlimited, Mutators::Stopped);
         }
     }
 
@@ -298,7 +298,7 @@ impl Finalizers {
                 group.members &= !Self::enqueue(&mut self.queue, base, due, group.finalizer);
                 true
             });
-            markers.drain(heap, UNLIMITED);
+            markers.drain(Budget::Unlimited, Mutators::Stopped);
         }
         self.added = self.queue.len() - waiting;
     }

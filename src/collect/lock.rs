@@ -194,7 +194,7 @@ extern "C" fn after_fork_in_child() {
         collector.scope = collector.scope.max(Scope::All);
         // QEMU aborts when such a child starts a thread.
         if crate::sys::memory::is_emulated() {
-            collector.markers.crew.limit = 1;
+            collector.markers.set_limit(1);
         }
         collector.roots.mappings.has_lost_threads = true;
     }

@@ -113,7 +113,7 @@ impl Collector {
         self.settings = Settings::from_environment();
         self.pacer.generations = self.settings.generations;
         self.pacer.least_heap = self.pacer.least_heap.max(self.settings.least_heap);
-        self.markers.crew.limit = self.settings.markers;
+        self.markers.set_limit(self.settings.markers);
         self.heap.dangling = self.settings.verify.then(Granules::new);
         self.set_heap_limit(self.settings.heap_limit);
         Ok(())

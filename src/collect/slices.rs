@@ -13,6 +13,7 @@ use super::pacing::{Extent, Pacer};
 use crate::heap::sets::Set;
 use crate::heap::space::SPACE;
 use crate::heap::usage::USAGE;
+use crate::mark::{Budget, Drained, Mutators, Work};
 use crate::threads::Context;
 use core::ops::Range;
 
@@ -113,7 +114,7 @@ impl Collector {
                 let slices = &mut self.cycle().slices;
                 let budget = (2 * budget) << (slices.attempts / 2).min(24);
                 (slices.attempts, slices.rounds) = (slices.attempts + 1, 0);
-                if self.pause(context, budget) == Progress::Marked {
+                if self.pause(context, Budget::Work(Work::from_bytes(budget))) == Progress::Marked {
                     return self.wind_up(pages);
                 }
                 Stage::Clean { from: 0 }
@@ -125,7 +126,7 @@ impl Collector {
 
     fn clean(&mut self, pages: Range<usize>) -> Stage {
         if pages.start == 0 {
-            self.cycle().slices.work_before = self.markers.work();
+            self.cycle().slices.work_before = self.markers.work().as_bytes();
         }
         // The program's threads may be writing, so the order matters: a write after the watch begins is
         // seen next time, and one before it is seen when the queued object is traced.
@@ -144,9 +145,11 @@ impl Collector {
             return Stage::Trace;
         }
         self.cycle().has_old_marks = true;
-        let until = self.markers.work() + budget;
-        while self.markers.drain(&mut self.heap, until.saturating_sub(self.markers.work()))
-            && self.markers.work() < until
+        let until = self.markers.work().as_bytes() + budget;
+        let mutators = if world.is_some() { Mutators::Stopped } else { Mutators::Running };
+        let left = |done: Work| Budget::Work(Work::from_bytes(until).saturating_sub(done));
+        while self.markers.drain(left(self.markers.work()), mutators) != Drained::OutOfBudget
+            && self.markers.work().as_bytes() < until
         {
             let from = self.cycle().rooted_from.min(SPACE.page_count());
             let Some(first) =
@@ -171,7 +174,7 @@ impl Collector {
     }
 
     fn end_round(&mut self, budget: usize) -> Stage {
-        let work = self.markers.work();
+        let work = self.markers.work().as_bytes();
         let slices = &mut self.cycle().slices;
         (slices.rounds, slices.cursors) = (slices.rounds + 1, [0; 3]);
         if work - slices.work_before < 4 * budget || slices.rounds > MOST_ROUNDS {

@@ -4,9 +4,9 @@
 /// one that is large, or has a tracing function.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Entry(pub usize);
+pub struct MarkStackEntry(pub usize);
 
-impl Entry {
+impl MarkStackEntry {
     const SPECIAL: usize = 1;
     const LEAF: usize = 2;
     const SHIFT: u32 = 16;

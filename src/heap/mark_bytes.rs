@@ -7,7 +7,6 @@
 use super::class::MOST_SLOTS;
 use super::sets::set_bits;
 use crate::sys::arch;
-use core::ops::Range;
 
 pub const FREE: u8 = 0;
 pub const NEW: u8 = 1;
@@ -69,37 +68,6 @@ pub fn sweep(marks: &mut [[u8; CHUNK]], used: usize, epoch: MarkEpoch) -> [usize
     [kept, new].map(|counts| counts.iter().map(|&count| usize::from(count)).sum())
 }
 
-/// Visits each run of marked slots among `slots`.
-#[inline(always)]
-pub fn for_each_marked_run(
-    marks: &[[u8; CHUNK]],
-    slots: Range<usize>,
-    epoch: MarkEpoch,
-    mut visit: impl FnMut(Range<usize>),
-) {
-    if union(marks) & epoch.0 == 0 {
-        return;
-    }
-    let (mut start, mut carry) = (None, 0);
-    let mut visit_within = |run: Range<usize>| {
-        Some(run.start.max(slots.start)..run.end.min(slots.end)).filter(|run| !run.is_empty()).map(&mut visit)
-    };
-    let blocks = marks[..slots.end.div_ceil(CHUNK)].chunks(64 / CHUNK).enumerate().skip(slots.start / 64);
-    for (index, chunks) in blocks {
-        let marked =
-            |chunk: &[u8; CHUNK]| u64::from(arch::zero_bytes(&chunk.map(|mark_byte| mark_byte ^ epoch.0)));
-        let word = chunks.iter().rfold(0, |word, chunk| word << CHUNK | marked(chunk));
-        for edge in set_bits(word ^ (word << 1 | carry)).map(|bit| 64 * index + bit) {
-            match start.take() {
-                Some(start) => _ = visit_within(start..edge),
-                None => start = Some(edge),
-            }
-        }
-        carry = word >> 63;
-    }
-    start.and_then(|start| visit_within(start..slots.end));
-}
-
 /// A set of one span's slots.
 #[derive(Clone, Copy)]
 pub struct Slots([u16; MOST_SLOTS / CHUNK]);
@@ -146,20 +114,6 @@ impl Slots {
 mod tests {
     use super::*;
     use std::vec::Vec;
-
-    #[test]
-    fn runs_cover_exactly_the_marked_slots_in_range() {
-        let mut marks = [[FREE; CHUNK]; 13];
-        let is_marked = |slot: usize| (60..130).contains(&slot) || slot * slot % 11 < 4 || slot > 200;
-        for (slot, mark_byte) in marks.as_flattened_mut().iter_mut().enumerate() {
-            *mark_byte = if is_marked(slot) { 2 } else { [FREE, NEW, 4][slot % 3] };
-        }
-        for slots in (0..208).flat_map(|start| (start..=208).map(move |end| start..end)) {
-            let mut found = Vec::new();
-            for_each_marked_run(&marks, slots.clone(), MarkEpoch::FIRST, |run| found.extend(run));
-            assert!(found.into_iter().eq(slots.filter(|&slot| is_marked(slot))));
-        }
-    }
 
     #[test]
     fn claiming_takes_the_first_free_slots_and_no_others() {

@@ -21,6 +21,7 @@ pub mod space;
 mod sweep;
 pub mod tracer;
 pub mod usage;
+pub mod window;
 
 pub use claim::{Claim, RefillRequest};
 pub use class::Class;

@@ -1,7 +1,7 @@
 //! From an address to the object that contains it.
 
 use super::class::MOST_SLOTS;
-use super::entry::Entry;
+use super::entry::MarkStackEntry;
 use super::kind::{Bin, Kind, Tracing};
 use super::mark_bytes::{self, MarkEpoch};
 use super::space::{Page, SPACE, Span};
@@ -113,9 +113,9 @@ impl Object {
 
     /// What a marker pushes to have it traced, if it may hold pointers.
     #[inline]
-    pub fn entry(self) -> Option<Entry> {
+    pub fn entry(self) -> Option<MarkStackEntry> {
         let entry = self.page.entry.load(Relaxed) + self.slot * self.page.stride.load(Relaxed) as usize;
-        Some(Entry(entry)).filter(|entry| !entry.is_leaf())
+        Some(MarkStackEntry(entry)).filter(|entry| !entry.is_leaf())
     }
 
     #[inline]

@@ -5,11 +5,11 @@
 //! mapped, which lets any thread look up any address without a lock.
 
 use super::class::{Class, MOST_SLOTS};
-use super::entry::Entry;
+use super::entry::MarkStackEntry;
 use super::kind::{Bin, Tracing};
 use super::mark_bytes::{self, CHUNK};
+use super::window::Window;
 use super::{HUGE_PAGE, PAGE, PAGE_SHIFT};
-use crate::sys::arch::Window;
 use crate::sys::memory::{self, OutOfMemory};
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -42,7 +42,7 @@ pub(super) fn use_huge_pages(start: usize, added: Range<usize>) {
 /// What a marker or `free` needs to know about a page, in the form that takes them the fewest instructions.
 #[repr(C, align(32))]
 pub struct Page {
-    /// The [`Entry`] of its span's first slot.
+    /// The [`MarkStackEntry`] of its span's first slot.
     pub(crate) entry: AtomicUsize,
     /// The address of the span's mark bytes. A free page has one of its own, for the blacklist.
     pub(crate) marks: AtomicUsize,
@@ -74,7 +74,7 @@ impl Page {
     /// The offset of its span in the heap.
     #[inline(always)]
     pub fn span_offset(&self) -> usize {
-        Entry(self.entry.load(Relaxed)).offset()
+        MarkStackEntry(self.entry.load(Relaxed)).offset()
     }
 
     /// The first page of its span.
@@ -95,9 +95,9 @@ impl Page {
     pub(super) fn describe(&self, first: usize, marks: usize, bin: Bin) {
         let (traits, class, offset) = (bin.kind().traits(), bin.class(), first << PAGE_SHIFT);
         let entry = match traits.tracing {
-            Tracing::None => Entry::leaf(offset),
-            Tracing::Words if class != Class::LARGE => Entry::plain(offset, class.size()),
-            _ => Entry::special(offset),
+            Tracing::None => MarkStackEntry::leaf(offset),
+            Tracing::Words if class != Class::LARGE => MarkStackEntry::plain(offset, class.size()),
+            _ => MarkStackEntry::special(offset),
         };
         let flags = u16::from(traits.cleared) * Self::CLEARED;
         self.set(entry, marks, class, class.size() as u16 | flags, bin.0 | Self::IN_USE);
@@ -105,16 +105,16 @@ impl Page {
 
     /// Makes this page free. Its mark byte is new, so that a false pointer to it leaves a mark.
     pub(super) fn vacate(&self, index: usize) {
-        self.set(Entry::leaf(index << PAGE_SHIFT), SPACE.chunk_address(index), Class::LARGE, 0, 0);
+        self.set(MarkStackEntry::leaf(index << PAGE_SHIFT), SPACE.chunk_address(index), Class::LARGE, 0, 0);
         self.mark_byte(0).store(mark_bytes::NEW, Relaxed);
     }
 
     #[inline(always)]
-    fn set(&self, entry: Entry, marks: usize, class: Class, shape: u16, tag: u16) {
+    fn set(&self, entry: MarkStackEntry, marks: usize, class: Class, shape: u16, tag: u16) {
         self.entry.store(entry.0, Relaxed);
         self.marks.store(marks, Relaxed);
         self.reciprocal.store(class.reciprocal() as usize, Relaxed);
-        self.stride.store(Entry::stride(class.size()) as u32, Relaxed);
+        self.stride.store(MarkStackEntry::stride(class.size()) as u32, Relaxed);
 
         self.shape.store(shape, Relaxed);
         self.tag.store(tag, Relaxed);

@@ -2,7 +2,7 @@
 
 use super::Kind;
 use super::space::SPACE;
-use crate::sys::arch::Window;
+use super::window::Window;
 use crate::sys::{memory, valgrind};
 use core::mem::MaybeUninit;
 use core::ops::Range;

@@ -4,9 +4,9 @@ use super::GraphNode;
 use crate::heap::kind::Tracing;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::{Reach, Sink, Tracer};
+use crate::heap::window::Window;
 use crate::mark::interior;
 use crate::sys::WORD;
-use crate::sys::arch::Window;
 use crate::sys::memory::peek;
 use core::ops::Range;
 

@@ -1,7 +1,7 @@
 //! A batch of entries, and gathering the candidates in what they name.
 
 use crate::heap::GRANULE;
-use crate::heap::entry::Entry;
+use crate::heap::entry::MarkStackEntry;
 use crate::sys::arch;
 
 pub const BATCH: usize = 32;
@@ -15,7 +15,7 @@ type Granule = [usize; 2];
 
 pub struct Batch {
     /// Those beyond `len` are left from earlier batches, so they too name something in the heap.
-    entries: [Entry; BATCH],
+    entries: [MarkStackEntry; BATCH],
     len: usize,
     /// The sum of their sizes.
     pub bytes: usize,
@@ -25,18 +25,18 @@ pub struct Batch {
 
 impl Batch {
     pub const fn new() -> Self {
-        Self { entries: [Entry(GRANULE); BATCH], len: 0, bytes: 0, is_tiny: true }
+        Self { entries: [MarkStackEntry(GRANULE); BATCH], len: 0, bytes: 0, is_tiny: true }
     }
 
     #[inline(always)]
-    pub fn entries(&self) -> &[Entry] {
+    pub fn entries(&self) -> &[MarkStackEntry] {
         &self.entries[..self.len.min(BATCH)]
     }
 
     /// Takes the last of `stack`, and returns how many that leaves.
     #[inline(always)]
-    pub fn take_from(&mut self, stack: &[Entry]) -> usize {
-        let mut fill = |entries: &[Entry]| {
+    pub fn take_from(&mut self, stack: &[MarkStackEntry]) -> usize {
+        let mut fill = |entries: &[MarkStackEntry]| {
             let (mut bytes, mut excess) = (0, 0);
             for (place, &entry) in self.entries.iter_mut().zip(entries) {
                 (*place, bytes, excess) =
@@ -64,9 +64,9 @@ impl Batch {
         next: &Self,
         base: usize,
         start: usize,
-        mut long: impl FnMut(Entry),
+        mut long: impl FnMut(MarkStackEntry),
     ) -> core::ops::Range<usize> {
-        let prefetch = |entry: Entry, middle: bool| {
+        let prefetch = |entry: MarkStackEntry, middle: bool| {
             let start = base + entry.offset();
             arch::prefetch(start);
             arch::prefetch(start + entry.bytes() - 1);
@@ -77,7 +77,7 @@ impl Batch {
         next.entries().iter().skip(self.len).for_each(|&entry| prefetch(entry, true));
         let mut end = start;
         // SAFETY: a plain entry names whole granules of the heap, and there is room for every short one.
-        let mut append = |entry: Entry, offsets: &[usize]| unsafe {
+        let mut append = |entry: MarkStackEntry, offsets: &[usize]| unsafe {
             for &offset in offsets {
                 ((end + offset) as *mut Granule)
                     .write(((base + entry.offset() + offset) as *const Granule).read());

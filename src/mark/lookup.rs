@@ -5,11 +5,12 @@
 
 use super::interior;
 use crate::heap::PAGE_SHIFT;
-use crate::heap::entry::Entry;
+use crate::heap::entry::MarkStackEntry;
 use crate::heap::mark_bytes::MarkEpoch;
 use crate::heap::sets::set_bits;
 use crate::heap::space::{PageTable, SPACE};
-use crate::sys::arch::{self, Window};
+use crate::heap::window::Window;
+use crate::sys::arch;
 use core::mem::MaybeUninit;
 use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
@@ -21,7 +22,7 @@ const GROUP: usize = u64::BITS as usize;
 #[derive(Clone, Copy)]
 pub struct Found {
     mark_byte: &'static AtomicU8,
-    pub entry: Entry,
+    pub entry: MarkStackEntry,
 }
 
 impl Found {
@@ -60,11 +61,11 @@ impl Lookup {
         // SAFETY: the caller's promise. The product is a slot of the span, or the waste after its last.
         unsafe {
             let page = self.table.page(offset >> PAGE_SHIFT);
-            let first = Entry(*page.entry.as_ptr());
+            let first = MarkStackEntry(*page.entry.as_ptr());
             let slot = ((offset - first.offset()) * *page.reciprocal.as_ptr()) >> 32;
             Found {
                 mark_byte: &*((*page.marks.as_ptr() + slot) as *const AtomicU8),
-                entry: Entry(first.0 + slot * *page.stride.as_ptr() as usize),
+                entry: MarkStackEntry(first.0 + slot * *page.stride.as_ptr() as usize),
             }
         }
     }
@@ -114,9 +115,9 @@ impl Lookup {
     pub unsafe fn mark_each<const RESTRICTED: bool>(
         self,
         offsets: &[usize],
-        mut top: *mut Entry,
+        mut top: *mut MarkStackEntry,
         mostly_unmarked: &mut bool,
-    ) -> *mut Entry {
+    ) -> *mut MarkStackEntry {
         let mut found = [const { MaybeUninit::<Found>::uninit() }; GROUP];
         for group in offsets.chunks(GROUP) {
             // SAFETY: the caller's promise. Each offset of the group has its element of `found`, and its bit.

@@ -9,17 +9,19 @@
 //! Steps 2 and 3 do not branch on what they find, so many misses are in flight at once.
 
 use super::batch::{BATCH, Batch, COPIES};
+use super::filter::{self, Filter, ScalarFilter, VectorFilter};
 use super::interior;
 use super::lookup::Lookup;
 use crate::heap::class::LARGEST_SMALL;
-use crate::heap::entry::Entry;
+use crate::heap::entry::MarkStackEntry;
 use crate::heap::kind::Tracing;
 use crate::heap::mark_bytes::MarkEpoch;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::{Reach, Sink, Tracer};
+use crate::heap::window::Window;
 use crate::heap::{GRANULE, Object};
 use crate::sys::WORD;
-use crate::sys::arch::{self, Filter, ScalarFilter, VectorFilter, Window};
+use crate::sys::arch;
 use crate::sys::array::Array;
 use crate::sys::memory::{self, OutOfMemory};
 use core::ops::Range;
@@ -33,7 +35,7 @@ const MOST_CANDIDATES: usize = ENOUGH + LARGEST_SMALL / WORD + VectorFilter::SPI
 const LEAST_STACK: usize = 8192;
 
 /// Work is counted in bytes scanned. A lookup costs about as much as this many.
-pub const LOOKUP_WORK: usize = 32;
+const LOOKUP_WORK: usize = super::Work::LOOKUP.as_bytes();
 /// So does fetching an object, which is mostly a cache miss.
 const FETCH_WORK: usize = 96;
 /// And so does a batch, however short. This tells in lists, whose misses cannot overlap.
@@ -42,11 +44,11 @@ const BATCH_WORK: usize = 256;
 /// Aligned so that two markers never share a line of the cache.
 #[repr(align(128))]
 pub struct Marker {
-    pub(super) stack: Array<Entry>,
+    pub(super) stack: Array<MarkStackEntry>,
     /// Always empty between calls; only its room is used.
     candidates: Array<usize>,
     /// Objects that only the collecting thread may trace.
-    pub(super) deferred: Array<Entry>,
+    pub(super) deferred: Array<MarkStackEntry>,
     pub(super) is_helper: bool,
     pub(super) epoch: MarkEpoch,
     /// Whether an object was marked and could not be pushed.
@@ -82,7 +84,7 @@ impl Marker {
     }
 
     #[inline]
-    pub(super) fn push(&mut self, entry: Entry) {
+    pub(super) fn push(&mut self, entry: MarkStackEntry) {
         self.overflowed |= self.stack.spare() == 0 && (self.overflowed || self.stack.reserve(1).is_err())
             || self.stack.push(entry).is_err();
     }
@@ -91,7 +93,7 @@ impl Marker {
     #[inline(always)]
     pub(super) fn push_range(&mut self, range: Range<usize>) {
         if (1..=PIECE).contains(&range.len()) && self.stack.spare() > 0 {
-            self.push(Entry::plain(range.start - SPACE.address(0), range.len()));
+            self.push(MarkStackEntry::plain(range.start - SPACE.address(0), range.len()));
         } else {
             self.push_pieces(range);
         }
@@ -102,7 +104,7 @@ impl Marker {
         for start in range.clone().step_by(PIECE) {
             let bytes = PIECE.min(range.end - start);
             if self.stack.spare() > 0 || (!self.overflowed && self.stack.reserve(1).is_ok()) {
-                self.push(Entry::plain(start - SPACE.address(0), bytes));
+                self.push(MarkStackEntry::plain(start - SPACE.address(0), bytes));
             } else {
                 // A rescan could not push it either, so scan it now.
                 // SAFETY: the heap is readable.
@@ -276,7 +278,7 @@ impl Marker {
 
     /// Traces the large objects and those with tracing functions among `entries`.
     #[inline(never)]
-    fn trace_special(&mut self, entries: &[Entry]) {
+    fn trace_special(&mut self, entries: &[MarkStackEntry]) {
         // The program may have freed an object between two slices of marking.
         let epoch = self.epoch;
         let objects = entries
@@ -290,7 +292,7 @@ impl Marker {
                 Tracing::Words => self.push_range(object.range()),
                 Tracing::Arbitrary(_) if self.is_helper => {
                     self.overflowed |=
-                        self.deferred.push(Entry::special(object.start - SPACE.address(0))).is_err();
+                        self.deferred.push(MarkStackEntry::special(object.start - SPACE.address(0))).is_err();
                 }
                 _ => {
                     self.work += object.size() + FETCH_WORK;
@@ -308,7 +310,7 @@ impl Marker {
         let until = self.work.saturating_add(work);
         // SAFETY: vectors are used only where the processor has them.
         unsafe {
-            if arch::has_vectors() {
+            if filter::has_vectors() {
                 self.run_on::<VectorFilter>(until)
             } else {
                 self.run_on::<ScalarFilter>(until)
@@ -341,7 +343,7 @@ impl Sink for Marker {
     fn offsets(&mut self, offsets: &[usize], reach: Reach) {
         // SAFETY: a sink is given only offsets in the heap, and vectors are used only where the processor has them.
         unsafe {
-            match (arch::has_vectors(), reach == Reach::AsInHeap && interior::is_restricted()) {
+            match (filter::has_vectors(), reach == Reach::AsInHeap && interior::is_restricted()) {
                 (true, false) => self.mark_with::<VectorFilter, false>(offsets),
                 (true, true) => self.mark_with::<VectorFilter, true>(offsets),
                 (false, false) => self.mark_with::<ScalarFilter, false>(offsets),
@@ -360,7 +362,7 @@ impl Sink for Marker {
             for offset in edges.map(|word| window.offset(word)).filter(|&offset| offset < window.len) {
                 self.offsets(&[offset], reach);
             }
-            if arch::has_vectors() {
+            if filter::has_vectors() {
                 VectorFilter::compiled(
                     #[inline(always)]
                     || self.scan_outside::<VectorFilter>(middle, reach),

@@ -1,43 +1,59 @@
-//! Marking: everything reachable from what is reported here gets the heap's mark epoch.
+//! Marking: everything reachable from what is reported here gets the heap's epoch.
 
 mod batch;
-mod crew;
+mod filter;
 pub mod interior;
 mod lookup;
 mod marker;
+mod pool;
+mod rescan;
+mod work;
 
 pub use lookup::Lookup;
-pub use marker::LOOKUP_WORK;
+pub use work::{Budget, Work};
 
-use crate::heap::entry::Entry;
-use crate::heap::mark_bytes::{self, MarkEpoch};
-use crate::heap::sets::Set;
+use crate::heap::Object;
+use crate::heap::entry::MarkStackEntry;
+use crate::heap::mark_bytes::MarkEpoch;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::Tracer;
-use crate::heap::{Class, Heap, Object};
 use crate::sys::memory::OutOfMemory;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
-use crew::Crew;
 use lookup::Found;
 use marker::Marker;
+use pool::MarkerPool;
+use rescan::Rescan;
 
-/// A budget of work that never runs out. Only such marking is parallel.
-pub const UNLIMITED: usize = usize::MAX;
+/// Whether the program's threads may run during a call.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Mutators {
+    Stopped,
+    Running,
+}
 
-/// The collecting thread's marker and its helpers.
+/// How far [`Markers::drain`] got.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Drained {
+    /// Everything reachable from what was reported is marked.
+    Done,
+    /// There is more to trace.
+    OutOfBudget,
+    /// Only objects that the program's own functions trace are left, and they need the mutators stopped.
+    NeedsPause,
+}
+
+/// The collecting thread's marker, which is the *leader*, and its helpers.
 pub struct Markers {
     leader: Marker,
-    pub crew: Crew,
-    /// The last large object with a tracing function that was pushed again.
-    last_rescanned: usize,
-    /// How often entries have been dropped for lack of memory.
-    pub overflows: usize,
+    pool: MarkerPool,
+    rescan: Rescan,
+    overflows: usize,
 }
 
 impl Markers {
     pub const fn new() -> Self {
-        Self { leader: Marker::new(), crew: Crew::new(), last_rescanned: 0, overflows: 0 }
+        Self { leader: Marker::new(), pool: MarkerPool::new(), rescan: Rescan::new(), overflows: 0 }
     }
 
     /// Takes the memory with which marking can finish, however little is left by then.
@@ -45,9 +61,26 @@ impl Markers {
         self.leader.start()
     }
 
-    /// Prepares for a collection.
-    pub fn begin(&mut self, epoch: MarkEpoch) {
-        (self.leader.epoch, self.leader.work) = (epoch, 0);
+    /// Sets how many threads may mark in a pause, the leader included. Zero means one for each processor.
+    pub fn set_limit(&mut self, markers: usize) {
+        self.pool.limit = markers;
+    }
+
+    /// How many threads may mark in a pause, the leader included.
+    pub fn limit(&self) -> usize {
+        self.pool.markers()
+    }
+
+    /// Prepares for a collection that is likely to take the `expected` work.
+    pub fn begin(&mut self, epoch: MarkEpoch, expected: Work) {
+        self.leader.epoch = epoch;
+        self.leader.work = 0;
+        self.pool.expected = expected.as_bytes();
+    }
+
+    /// Waits until every helper thread has left the process. Call it before the collector's lock is released.
+    pub fn dismiss_helpers(&mut self) {
+        self.pool.dismiss();
     }
 
     /// Ends a collection.
@@ -55,14 +88,19 @@ impl Markers {
         self.leader.shrink();
     }
 
-    /// The work done since [`Markers::begin`], in bytes scanned or their equivalent.
-    pub fn work(&self) -> usize {
-        self.leader.work
+    /// The work done since [`Markers::begin`].
+    pub fn work(&self) -> Work {
+        Work::from_bytes(self.leader.work)
     }
 
     /// Counts work that was done on marking's behalf.
-    pub fn charge(&mut self, work: usize) {
-        self.leader.work += work;
+    pub fn charge(&mut self, work: Work) {
+        self.leader.work += work.as_bytes();
+    }
+
+    /// How often entries have been dropped for lack of memory, and their objects found again by their marks.
+    pub fn overflows(&self) -> usize {
+        self.overflows
     }
 
     /// Marks what is reported to it, and remembers to trace that.
@@ -88,76 +126,62 @@ impl Markers {
     }
 
     /// Remembers to trace an object that stays unmarked. Returns false if that takes a [`Markers::tracer`].
-    /// So it does if [`Markers::overflows`] goes up meanwhile, since only marked objects are found again then.
+    ///
+    /// If [`Markers::overflows`] goes up during the next drain, the object may have been dropped for good, and
+    /// the caller must trace it with a tracer.
     #[inline]
     pub fn trace_only(&mut self, found: Found) -> bool {
         found.entry.is_leaf() || (!found.entry.is_special() && self.leader.stack.push(found.entry).is_ok())
     }
 
-    /// Traces for about `budget`. Returns whether everything reachable is now marked.
-    pub fn drain(&mut self, heap: &mut Heap, budget: usize) -> bool {
-        if budget != UNLIMITED && !self.leader.run(budget) {
-            return false;
-        }
-        self.last_rescanned = 0;
-        self.finish_stack();
-        // Objects that found no room on the stack are marked but not traced. Tracing every marked object
-        // again finds them, and each pass marks more.
-        while core::mem::take(&mut self.leader.overflowed) {
-            self.overflows += 1;
-            let mut from = 1;
-            while let Some(page) =
-                heap.pages.sets.first(from..SPACE.page_count(), |group| group[Set::Scanned])
-            {
-                self.rescan(heap, SPACE.addresses(page..page + 1));
-                self.leader.run(UNLIMITED);
-                from = page + 1;
+    /// Traces what is queued, and all that it leads to, for about `budget`.
+    pub fn drain(&mut self, budget: Budget, mutators: Mutators) -> Drained {
+        self.leader.is_helper = mutators == Mutators::Running;
+        if mutators == Mutators::Stopped {
+            while let Some(entry) = self.leader.deferred.pop() {
+                self.leader.push(entry);
             }
-            self.last_rescanned = 0;
         }
-        true
+        if let Budget::Work(work) = budget
+            && !self.leader.run(work.as_bytes())
+        {
+            return Drained::OutOfBudget;
+        }
+        while mutators == Mutators::Stopped && !self.leader.stack.is_empty() {
+            self.pool.drain(&mut self.leader);
+        }
+        self.leader.run(usize::MAX);
+        while mutators == Mutators::Stopped && core::mem::take(&mut self.leader.overflowed) {
+            self.recover_from_overflow();
+        }
+        if self.leader.deferred.is_empty() && !self.leader.overflowed {
+            Drained::Done
+        } else {
+            Drained::NeedsPause
+        }
     }
 
-    fn finish_stack(&mut self) {
-        while !self.leader.stack.is_empty() {
-            self.crew.drain(&mut self.leader);
+    /// Traces every marked object again. That finds the ones that had no room on a mark stack, and marks more.
+    #[cold]
+    fn recover_from_overflow(&mut self) {
+        self.overflows += 1;
+        let mut pass = Rescan::new();
+        for page in 1..SPACE.page_count() {
+            // A free page has a leaf's entry too.
+            if !MarkStackEntry(SPACE.page(page).entry.load(Relaxed)).is_leaf() {
+                pass.queue(&mut self.leader, SPACE.addresses(page..page + 1));
+                self.leader.run(usize::MAX);
+            }
         }
     }
 
     /// Starts a pass of [`Markers::rescan`] over ascending addresses.
     pub fn begin_rescan(&mut self) {
-        self.last_rescanned = 0;
+        self.rescan = Rescan::new();
     }
 
     /// Remembers to trace the marked objects in a range of scanned pages again.
-    pub fn rescan(&mut self, heap: &mut Heap, range: Range<usize>) {
-        let mut from = range.start;
-        while from < range.end {
-            let first = SPACE.page(SPACE.pages_of(from..from).start).first();
-            let span = SPACE.addresses(Heap::pages_of(first));
-            self.rescan_span(heap, first, from..range.end.min(span.end));
-            from = span.end;
-        }
-    }
-
-    fn rescan_span(&mut self, heap: &mut Heap, first: usize, range: Range<usize>) {
-        let (page, span_start) = (SPACE.page(first), SPACE.address(first));
-        let (class, size) = (page.bin().class(), SPACE.span(first).bytes.load(Relaxed));
-        let by_function = !matches!(page.bin().kind().traits().tracing, crate::heap::kind::Tracing::Words);
-        let end = (range.end - span_start).div_ceil(size).min(class.slots());
-        let slots = (range.start - span_start) / size..end;
-        self.leader.work += 2 * LOOKUP_WORK + slots.len();
-        mark_bytes::for_each_marked_run(heap.mark_bytes_of(first), slots, self.leader.epoch, |run| {
-            let run = span_start + run.start * size..span_start + run.end * size;
-            self.leader.work += LOOKUP_WORK;
-            if !by_function {
-                return self.leader.push_range(run.start.max(range.start)..run.end.min(range.end));
-            }
-            for start in run.step_by(size) {
-                if class != Class::LARGE || core::mem::replace(&mut self.last_rescanned, start) != start {
-                    self.leader.push(Entry::special(start - SPACE.address(0)));
-                }
-            }
-        });
+    pub fn rescan(&mut self, range: Range<usize>) {
+        self.rescan.queue(&mut self.leader, range);
     }
 }

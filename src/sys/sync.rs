@@ -1,6 +1,6 @@
 //! What the lock-free protocols are made of: atomics, futexes and spinning.
 //!
-//! `crates/models` checks `lock`, `threads::parking` and `mark::crew` with another module in this one's place.
+//! `crates/models` checks `lock`, `threads::parking` and `mark::pool` with another module in this one's place.
 
 pub use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 

@@ -1,4 +1,4 @@
-//! Runs the collector's own `sys/lock.rs`, `threads/parking.rs` and `mark/crew.rs` under loom, which tries
+//! Runs the collector's own `sys/lock.rs`, `threads/parking.rs` and `mark/pool.rs` under loom, which tries
 //! their threads in every order, and lets each load see every value that weak memory ordering allows.
 //!
 //! The modules here mirror the collector's, and stand in for what those three files use. A failure is a data
@@ -13,13 +13,13 @@ mod threads;
 mod heap {
     pub mod entry {
         /// The number of a node.
-        pub type Entry = usize;
+        pub type MarkStackEntry = usize;
     }
 }
 
 /// Checks the executions of `body` in which threads are preempted at most so many times.
 fn check(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
-    // The crew keeps its pool in a static.
+    // The pool keeps its pool in a static.
     static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock();
     let mut model = loom::model::Builder::new();

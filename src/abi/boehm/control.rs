@@ -204,7 +204,7 @@ extern "C" fn GC_set_markers_count(markers: c_uint) {
 /// Markers are started for each collection that repays them, so this only says how many there may be.
 pub fn publish_markers(collector: &Collector) {
     if !GC_parallel.is_on() {
-        GC_parallel.set(collector.markers.crew.markers() as c_int - 1);
+        GC_parallel.set(collector.markers.limit() as c_int - 1);
     }
 }
 

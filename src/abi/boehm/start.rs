@@ -82,7 +82,7 @@ fn read_environment(collector: &mut Collector) {
         .inspect(|&on| control::UNMAPS.set(on.into()));
     let asked = Some(control::MARKERS.get() as usize).filter(|&markers| markers > 0);
     if let Some(markers) = number(c"GC_MARKERS").or(asked).or_else(|| number(c"GC_NPROCS")) {
-        collector.markers.crew.limit = markers;
+        collector.markers.set_limit(markers);
     }
     if is_set(c"GC_ENABLE_INCREMENTAL") {
         control::enable_incremental(collector);

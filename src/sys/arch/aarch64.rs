@@ -1,6 +1,5 @@
 //! AArch64.
 
-use super::{Filter, Window};
 use core::arch::aarch64::*;
 use core::arch::{asm, naked_asm};
 
@@ -147,6 +146,9 @@ pub unsafe fn clear_uncached(range: core::ops::Range<usize>) {
     unsafe { (range.start as *mut u8).write_bytes(0, range.len()) }
 }
 
+/// A vector of sixteen bytes, which every processor of this architecture has.
+pub type Vector = uint8x16_t;
+
 /// A bit for each byte that is zero.
 #[inline(always)]
 pub fn zero_bytes(bytes: &[u8; 16]) -> u16 {
@@ -155,73 +157,5 @@ pub fn zero_bytes(bytes: &[u8; 16]) -> u16 {
     unsafe {
         let bits = vandq_u8(vceqzq_u8(vld1q_u8(bytes.as_ptr())), vld1q_u8(BITS.as_ptr()));
         u16::from_le_bytes([vaddv_u8(vget_low_u8(bits)), vaddv_u8(vget_high_u8(bits))])
-    }
-}
-
-/// Whether [`VectorFilter`] may be used. NEON is always there.
-pub fn has_vectors() -> bool {
-    true
-}
-
-#[derive(Clone, Copy)]
-#[repr(C, packed)]
-struct Unaligned(uint64x2_t);
-
-/// Two words at a time with NEON.
-#[derive(Clone, Copy)]
-pub struct VectorFilter {
-    mask: uint64x2_t,
-    base: uint64x2_t,
-    len: uint64x2_t,
-}
-
-impl VectorFilter {
-    /// The offsets of the two words at `at`, and all ones for each that lies in the window.
-    #[inline(always)]
-    unsafe fn test(self, at: usize) -> (uint64x2_t, uint64x2_t) {
-        // SAFETY: the caller promises that the words are readable.
-        unsafe {
-            // On a fiber the range holds this very frame, and `vld1q_u64` is a copy that must not overlap it.
-            let Unaligned(words) = *(at as *const Unaligned);
-            let offsets = vsubq_u64(vandq_u64(words, self.mask), self.base);
-            (offsets, vcltq_u64(offsets, self.len))
-        }
-    }
-}
-
-impl Filter for VectorFilter {
-    #[inline(always)]
-    unsafe fn new(window: Window) -> Self {
-        // SAFETY: NEON is always there.
-        let [mask, base, len] =
-            [window.mask, window.base, window.len].map(|x| unsafe { vdupq_n_u64(x as u64) });
-        Self { mask, base, len }
-    }
-
-    #[inline(always)]
-    unsafe fn keep(self, from: usize, bytes: usize, mut out: *mut usize) -> *mut usize {
-        let (mut at, end) = (from, from + bytes);
-        // SAFETY: every load lies in the caller's range, and the caller leaves room in `out`.
-        unsafe {
-            while at < end {
-                let stop = end.min(at + 64);
-                // Long ranges are mostly numbers and zeros: pass over eight such words with one test.
-                if stop - at == 64 {
-                    let [a, b, c, d] = [0, 16, 32, 48].map(|step| self.test(at + step).1);
-                    if vmaxvq_u32(vreinterpretq_u32_u64(vorrq_u64(vorrq_u64(a, b), vorrq_u64(c, d)))) == 0 {
-                        at = stop;
-                    }
-                }
-                while at < stop {
-                    let (offsets, inside) = self.test(at);
-                    out.write(vgetq_lane_u64::<0>(offsets) as usize);
-                    out = out.add(vgetq_lane_u64::<0>(inside) as usize & 1);
-                    out.write(vgetq_lane_u64::<1>(offsets) as usize);
-                    out = out.add(vgetq_lane_u64::<1>(inside) as usize & 1);
-                    at += 16;
-                }
-            }
-        }
-        out
     }
 }

@@ -1,6 +1,5 @@
 //! x86-64.
 
-use super::{Filter, Window};
 use core::arch::x86_64::*;
 use core::arch::{asm, naked_asm};
 
@@ -181,153 +180,14 @@ pub unsafe fn clear_uncached(range: core::ops::Range<usize>) {
     }
 }
 
+/// A vector of sixteen bytes, which every processor of this architecture has.
+pub type Vector = __m128i;
+
 /// A bit for each byte that is zero.
 #[inline(always)]
 pub fn zero_bytes(bytes: &[u8; 16]) -> u16 {
     // SAFETY: SSE2 is always there, and the load covers just the array.
     unsafe {
         _mm_movemask_epi8(_mm_cmpeq_epi8(_mm_loadu_si128(bytes.as_ptr().cast()), _mm_setzero_si128())) as u16
-    }
-}
-
-/// Whether [`VectorFilter`] may be used.
-pub fn has_vectors() -> bool {
-    std::is_x86_feature_detected!("avx2")
-        && std::is_x86_feature_detected!("bmi1")
-        && std::is_x86_feature_detected!("bmi2")
-        && std::is_x86_feature_detected!("popcnt")
-}
-
-#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
-fn with_vectors<R>(body: impl FnOnce() -> R) -> R {
-    body()
-}
-
-/// For each set of lanes, the permutation that moves them to the front.
-const PACK: [__m256i; 16] = {
-    let mut table = [[0u32; 8]; 16];
-    let mut lanes = 0;
-    while lanes < 16 {
-        let (mut lane, mut kept) = (0, 0);
-        while lane < 4 {
-            if lanes >> lane & 1 == 1 {
-                table[lanes][kept] = 2 * lane;
-                table[lanes][kept + 1] = 2 * lane + 1;
-                kept += 2;
-            }
-            lane += 1;
-        }
-        lanes += 1;
-    }
-    // SAFETY: any 32 bytes are a vector.
-    unsafe { core::mem::transmute(table) }
-};
-
-/// Read from its start this selects four words of a load, and from one granule further two.
-const HALVES: [i64; 6] = [-1, -1, -1, -1, 0, 0];
-
-/// How far ahead to prefetch in a long range.
-const SCAN_AHEAD: usize = 2048;
-
-/// Four words at a time with AVX2.
-#[derive(Clone, Copy)]
-pub struct VectorFilter {
-    mask: __m256i,
-    base: __m256i,
-    len: __m256i,
-}
-
-impl VectorFilter {
-    /// The words' offsets, and a sign bit for each that lies in the window.
-    #[inline(always)]
-    unsafe fn test(self, words: __m256i) -> (__m256i, __m256d) {
-        // SAFETY: a filter exists only where AVX2 does.
-        unsafe {
-            let offsets = _mm256_sub_epi64(_mm256_and_si256(words, self.mask), self.base);
-            let inside = _mm256_andnot_si256(offsets, _mm256_sub_epi64(offsets, self.len));
-            (offsets, _mm256_castsi256_pd(inside))
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn append(self, words: __m256i, out: *mut usize) -> *mut usize {
-        // SAFETY: as in `test`; the lane mask is below 16, and the caller leaves room in `out`.
-        unsafe {
-            let (offsets, inside) = self.test(words);
-            let lanes = _mm256_movemask_pd(inside) as usize;
-            _mm256_storeu_si256(out.cast(), _mm256_permutevar8x32_epi32(offsets, *PACK.as_ptr().add(lanes)));
-            out.add(lanes.count_ones() as usize)
-        }
-    }
-}
-
-impl Filter for VectorFilter {
-    #[inline(always)]
-    unsafe fn compiled<R>(body: impl FnOnce() -> R) -> R {
-        // SAFETY: the caller promises AVX2.
-        unsafe { with_vectors(body) }
-    }
-
-    #[inline(always)]
-    unsafe fn new(window: Window) -> Self {
-        // SAFETY: the caller promises AVX2.
-        unsafe {
-            Self {
-                mask: _mm256_set1_epi64x(window.mask as i64),
-                base: _mm256_set1_epi64x(window.base as i64),
-                len: _mm256_set1_epi64x(window.len as i64),
-            }
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn keep_dense(self, from: usize, bytes: usize, mut out: *mut usize) -> *mut usize {
-        // SAFETY: as in `keep`.
-        unsafe {
-            for index in 0..bytes / 32 {
-                out = self.append(_mm256_lddqu_si256((from + 32 * index) as *const __m256i), out);
-            }
-            if bytes & 16 != 0 {
-                out = self.append(
-                    _mm256_zextsi128_si256(_mm_lddqu_si128((from + bytes - 16) as *const __m128i)),
-                    out,
-                );
-            }
-        }
-        out
-    }
-
-    #[inline(always)]
-    unsafe fn keep(self, from: usize, bytes: usize, mut out: *mut usize) -> *mut usize {
-        let end = from + bytes;
-        // SAFETY: every load lies in the caller's range, and the caller leaves room in `out`.
-        unsafe {
-            // The first load takes the odd granule, if there is one, so that small objects cost no branch.
-            let odd = bytes & 16;
-            let lanes = HALVES.as_ptr().byte_add(odd).cast::<__m256i>().read_unaligned();
-            out = self.append(_mm256_maskload_epi64(from as *const i64, lanes), out);
-            let mut at = from + 32 - odd;
-            // On a fiber the range holds this very frame, and Rust's unaligned loads must not overlap it.
-            let load = |at: usize| _mm256_lddqu_si256(at as *const __m256i);
-            while at < end {
-                if end - at < 128 {
-                    out = self.append(load(at), out);
-                    at += 32;
-                    continue;
-                }
-                [0, 64].into_iter().for_each(|line| prefetch_for_later(at + SCAN_AHEAD + line));
-                // Long ranges are mostly numbers and zeros: pass over sixteen such words with one test.
-                let (a, b, c, d) = (load(at), load(at + 32), load(at + 64), load(at + 96));
-                let any = _mm256_or_pd(
-                    _mm256_or_pd(self.test(a).1, self.test(b).1),
-                    _mm256_or_pd(self.test(c).1, self.test(d).1),
-                );
-                if _mm256_movemask_pd(any) != 0 {
-                    out = self.append(d, self.append(c, self.append(b, self.append(a, out))));
-                }
-                at += 128;
-            }
-        }
-        out
     }
 }

@@ -1,7 +1,7 @@
-//! The crew, marking a few short lists.
+//! The pool, marking a few short lists.
 
-#[path = "../../../../src/mark/crew.rs"]
-mod crew;
+#[path = "../../../../src/mark/pool.rs"]
+mod pool;
 
 use crate::Plain;
 
@@ -11,13 +11,13 @@ const NODES: usize = ROOTS + 2;
 
 mod marker {
     use super::{NODES, Plain, ROOTS};
-    use crate::heap::entry::Entry;
+    use crate::heap::entry::MarkStackEntry;
     use crate::sys::array::Array;
 
-    /// The crew copies the mark epoch to each helper, so it carries the count of each node's visits.
+    /// The pool copies the mark epoch to each helper, so it carries the count of each node's visits.
     pub struct Marker {
-        pub stack: Array<Entry>,
-        pub deferred: Array<Entry>,
+        pub stack: Array<MarkStackEntry>,
+        pub deferred: Array<MarkStackEntry>,
         pub is_helper: bool,
         pub epoch: Option<&'static [Plain<u32>; NODES]>,
         pub overflowed: bool,
@@ -45,7 +45,7 @@ mod marker {
 
         pub fn shrink(&mut self) {}
 
-        pub fn push(&mut self, entry: Entry) {
+        pub fn push(&mut self, entry: MarkStackEntry) {
             self.stack.push(entry);
         }
 
@@ -54,7 +54,7 @@ mod marker {
             match self.stack.pop() {
                 Some(0) if self.is_helper => self.deferred.push(0),
                 Some(node) => {
-                    let visits = &self.epoch.expect("the crew hands the epoch on")[node].0;
+                    let visits = &self.epoch.expect("the pool hands the epoch on")[node].0;
                     visits.set(visits.get() + 1);
                     self.work += WORK;
                     self.stack.extend(Some(node + ROOTS).filter(|&child| child < NODES));
@@ -68,15 +68,15 @@ mod marker {
 
 fn marks_each_node_once(markers: usize) {
     let visits = &*Box::leak(Box::new(std::array::from_fn(|_| Plain::new(0))));
-    let (mut crew, mut leader) = (Box::new(crew::Crew::new()), marker::Marker::new());
-    (crew.limit, leader.epoch) = (markers, Some(visits));
+    let (mut pool, mut leader) = (Box::new(pool::MarkerPool::new()), marker::Marker::new());
+    (pool.limit, leader.epoch) = (markers, Some(visits));
     leader.stack.extend(0..ROOTS);
     while !leader.stack.is_empty() {
-        crew.drain(&mut leader);
+        pool.drain(&mut leader);
     }
     assert!(visits.iter().all(|visits| visits.0.get() == 1));
     assert_eq!(leader.work, NODES * marker::WORK);
-    crew.dismiss();
+    pool.dismiss();
 }
 
 #[test]

@@ -5,7 +5,7 @@
 //! started only once a collection proves or promises to be long enough, and end with it.
 
 use super::marker::Marker;
-use crate::heap::entry::Entry;
+use crate::heap::entry::MarkStackEntry;
 use crate::sys::array::Array;
 use crate::sys::helper::Helper;
 use crate::sys::limits;
@@ -22,34 +22,34 @@ const QUANTUM: usize = 64 << 10;
 const LEAST_HEAD_START: usize = 1 << 20;
 
 struct Pool {
-    entries: Array<Entry>,
+    entries: Array<MarkStackEntry>,
     /// Markers that have entries of their own.
     busy: usize,
 }
 
 /// What the markers share.
 #[repr(align(128))]
-struct Exchange {
+struct SharedWorklist {
     pool: Lock<Pool>,
     /// Whether a marker is waiting for entries.
-    hungry: AtomicBool,
+    has_idle: AtomicBool,
     /// Changes whenever the pool is filled or marking ends.
-    news: AtomicU32,
+    generation: AtomicU32,
     sleepers: AtomicU32,
 }
 
-static EXCHANGE: Exchange = Exchange {
+static WORKLIST: SharedWorklist = SharedWorklist {
     pool: Lock::new(Pool { entries: Array::new(), busy: 0 }),
-    hungry: AtomicBool::new(false),
-    news: AtomicU32::new(0),
+    has_idle: AtomicBool::new(false),
+    generation: AtomicU32::new(0),
     sleepers: AtomicU32::new(0),
 };
 
-impl Exchange {
+impl SharedWorklist {
     fn announce(&self) {
-        self.news.fetch_add(1, SeqCst);
+        self.generation.fetch_add(1, SeqCst);
         if self.sleepers.load(SeqCst) > 0 {
-            lock::wake(&self.news, i32::MAX);
+            lock::wake(&self.generation, i32::MAX);
         }
     }
 
@@ -58,7 +58,7 @@ impl Exchange {
         if count > 0 && self.pool.lock().entries.extend_from_slice(&marker.stack[..count]).is_ok() {
             marker.stack.copy_within(len - count.., 0);
             marker.stack.truncate(len - count);
-            self.hungry.store(false, Relaxed);
+            self.has_idle.store(false, Relaxed);
             self.announce();
         }
     }
@@ -80,13 +80,13 @@ impl Exchange {
                 self.announce();
                 return false;
             }
-            let news = self.news.load(Acquire);
-            self.hungry.store(true, Relaxed);
+            let generation = self.generation.load(Acquire);
+            self.has_idle.store(true, Relaxed);
             drop(pool);
             was_busy = false;
-            if !lock::spin_until(|| self.news.load(Acquire) != news) {
+            if !lock::spin_until(|| self.generation.load(Acquire) != generation) {
                 self.sleepers.fetch_add(1, SeqCst);
-                lock::wait(&self.news, news, None);
+                lock::wait(&self.generation, generation, None);
                 self.sleepers.fetch_sub(1, SeqCst);
             }
         }
@@ -97,7 +97,7 @@ impl Exchange {
         loop {
             while !marker.run(QUANTUM) {
                 between(marker);
-                if self.hungry.load(Relaxed) {
+                if self.has_idle.load(Relaxed) {
                     self.share(marker);
                 }
             }
@@ -108,7 +108,7 @@ impl Exchange {
     }
 }
 
-struct Hand {
+struct Worker {
     marker: Marker,
     thread: Helper,
     /// Set by the helper when it runs, and when it is done with its marker.
@@ -117,19 +117,19 @@ struct Hand {
 }
 
 extern "C" fn help(hand: *mut c_void) -> i32 {
-    let hand = hand.cast::<Hand>();
-    // SAFETY: the crew leaves the marker to this thread until `finished` is set.
+    let hand = hand.cast::<Worker>();
+    // SAFETY: the pool leaves the marker to this thread until `finished` is set.
     unsafe {
         (*hand).begun.store(true, Relaxed);
-        EXCHANGE.work(&mut (*hand).marker, false, |_| {});
+        WORKLIST.work(&mut (*hand).marker, false, |_| {});
         (*hand).finished.store(true, Release);
     }
     0
 }
 
 /// The helpers. It must not move while any runs.
-pub struct Crew {
-    hands: [Hand; MOST_MARKERS - 1],
+pub struct MarkerPool {
+    hands: [Worker; MOST_MARKERS - 1],
     /// How many markers may run; zero for one for each processor.
     pub limit: usize,
     /// The work that comes before the first helper; each further one waits twice as long. It grows when
@@ -139,11 +139,11 @@ pub struct Crew {
     pub expected: usize,
 }
 
-impl Crew {
+impl MarkerPool {
     pub const fn new() -> Self {
         Self {
             hands: [const {
-                Hand {
+                Worker {
                     marker: Marker::new(),
                     thread: Helper::new(),
                     begun: AtomicBool::new(false),
@@ -178,9 +178,9 @@ impl Crew {
         let began = leader.work;
         let expected = core::mem::take(&mut self.expected).saturating_sub(began) / 2;
         let (mut started, mut most, mut late_at, mut alone) = (0, None, usize::MAX, None);
-        EXCHANGE.pool.lock().busy = 1;
-        EXCHANGE.hungry.store(false, Relaxed);
-        EXCHANGE.work(leader, true, |leader| {
+        WORKLIST.pool.lock().busy = 1;
+        WORKLIST.has_idle.store(false, Relaxed);
+        WORKLIST.work(leader, true, |leader| {
             let done = leader.work - began;
             if done > late_at {
                 late_at = usize::MAX;
@@ -221,14 +221,14 @@ impl Crew {
     }
 }
 
-impl Hand {
+impl Worker {
     fn start(&mut self, leader: &Marker) -> bool {
         self.thread.join();
         (self.marker.epoch, self.marker.is_helper) = (leader.epoch, true);
         self.begun.store(false, Relaxed);
         self.finished.store(false, Relaxed);
         let hand = (&raw mut *self).cast();
-        // SAFETY: the crew stays in place, and marking uses no thread-local.
+        // SAFETY: the pool stays in place, and marking uses no thread-local.
         self.marker.start().is_ok() && unsafe { self.thread.start(help, hand) }
     }
 

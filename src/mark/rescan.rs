@@ -1,0 +1,123 @@
+//! Finding the marked objects in a range of the heap, so that they are traced again.
+
+use super::Work;
+use super::marker::Marker;
+use crate::heap::entry::MarkStackEntry;
+use crate::heap::kind::Tracing;
+use crate::heap::mark_bytes::{CHUNK, MarkEpoch};
+use crate::heap::sets::set_bits;
+use crate::heap::space::SPACE;
+use crate::heap::window::read_sixteen;
+use crate::heap::{Class, Heap};
+use crate::sys::arch;
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+
+/// One pass over ascending addresses.
+pub struct Rescan {
+    /// The last large object that was queued whole, which its other dirty pages need not queue again.
+    last_whole: Option<usize>,
+}
+
+impl Rescan {
+    pub const fn new() -> Self {
+        Self { last_whole: None }
+    }
+
+    /// Queues the marked objects in a range of pages that belong to spans with pointers.
+    pub fn queue(&mut self, marker: &mut Marker, range: Range<usize>) {
+        let mut from = range.start;
+        while from < range.end {
+            let first = SPACE.page(SPACE.pages_of(from..from).start).first();
+            let span = SPACE.addresses(Heap::pages_of(first));
+            self.queue_in_span(marker, first, from..range.end.min(span.end));
+            from = span.end;
+        }
+    }
+
+    fn queue_in_span(&mut self, marker: &mut Marker, first: usize, range: Range<usize>) {
+        let page = SPACE.page(first);
+        let span_start = SPACE.address(first);
+        let class = page.bin().class();
+        let size = SPACE.span(first).bytes.load(Relaxed);
+        let by_function = !matches!(page.bin().kind().traits().tracing, Tracing::Words);
+        let end = (range.end - span_start).div_ceil(size).min(class.slots());
+        let slots = (range.start - span_start) / size..end;
+        marker.work += (Work::LOOKUP * 2).as_bytes() + slots.len();
+        let mark_bytes = page.mark_byte(0).as_ptr() as usize;
+        let epoch = marker.epoch;
+        let queue_run = |run: Range<usize>| {
+            let run = span_start + run.start * size..span_start + run.end * size;
+            marker.work += Work::LOOKUP.as_bytes();
+            if !by_function {
+                return marker.push_range(run.start.max(range.start)..run.end.min(range.end));
+            }
+            for start in run.step_by(size) {
+                if class != Class::LARGE || self.last_whole.replace(start) != Some(start) {
+                    marker.push(MarkStackEntry::special(start - SPACE.address(0)));
+                }
+            }
+        };
+        // SAFETY: a span's mark bytes are padded to whole chunks, and stay mapped for good.
+        unsafe { for_each_marked_run(mark_bytes, slots, epoch, queue_run) };
+    }
+}
+
+/// Visits each run of marked slots among `slots`. Other markers may be writing the mark bytes.
+///
+/// # Safety
+/// The whole chunks that hold the mark bytes of `slots` must be readable, counting from `mark_bytes`.
+#[inline(always)]
+unsafe fn for_each_marked_run(
+    mark_bytes: usize,
+    slots: Range<usize>,
+    epoch: MarkEpoch,
+    mut visit: impl FnMut(Range<usize>),
+) {
+    const BLOCK: usize = u64::BITS as usize;
+    let mut run_start = None;
+    for block in (slots.start / BLOCK * BLOCK..slots.end).step_by(BLOCK) {
+        let count = BLOCK.min(slots.end - block);
+        let mut marked = 0;
+        for chunk in (0..count).step_by(CHUNK) {
+            // SAFETY: the chunk holds the mark byte of a slot below `slots.end`.
+            let bytes = unsafe { read_sixteen(mark_bytes + block + chunk) };
+            let differences = bytes.map(|byte| byte ^ epoch.marked());
+            marked |= u64::from(arch::zero_bytes(&differences)) << chunk;
+        }
+        marked &= (u64::MAX >> (BLOCK - count)) & (u64::MAX << slots.start.saturating_sub(block));
+        for edge in set_bits(marked ^ (marked << 1 | u64::from(run_start.is_some()))) {
+            match run_start.take() {
+                Some(start) => visit(start..block + edge),
+                None => run_start = Some(block + edge),
+            }
+        }
+    }
+    if let Some(start) = run_start {
+        visit(start..slots.end);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::heap::mark_bytes::{FREE, NEW};
+    use std::vec::Vec;
+
+    #[test]
+    fn runs_cover_exactly_the_marked_slots_in_range() {
+        let epoch = MarkEpoch::FIRST;
+        let is_marked = |slot: usize| (60..130).contains(&slot) || slot * slot % 11 < 4 || slot > 200;
+        let unmarked = [FREE, NEW, epoch.other().marked()];
+        let bytes: [u8; 13 * CHUNK] =
+            core::array::from_fn(|slot| if is_marked(slot) { epoch.marked() } else { unmarked[slot % 3] });
+        for slots in (0..208).flat_map(|start| (start..=208).map(move |end| start..end)) {
+            let mut found = Vec::new();
+            // SAFETY: the array is whole chunks, and covers every slot.
+            unsafe {
+                for_each_marked_run(bytes.as_ptr() as usize, slots.clone(), epoch, |run| found.extend(run))
+            };
+            assert!(found.into_iter().eq(slots.filter(|&slot| is_marked(slot))));
+        }
+    }
+}
