@@ -11,6 +11,7 @@
 //! | `api`, `abi` | The Rust and C interfaces, which only translate |
 //! | `leak` | Leak and heap checks, for the `malloc` interface |
 //! | `inspect`, `unwind` | The heap as an object graph; call stacks |
+//! | `malloc` | What `malloc` and `free` do in each mode |
 //! | `alloc` | Allocating, resizing and freeing |
 //! | `collect` | The lock, the collection cycle, pacing, finalizers and weak links |
 //! | `mark`, `roots` | Tracing the heap; finding where to start |
@@ -30,6 +31,7 @@ mod collect;
 mod heap;
 mod inspect;
 mod leak;
+mod malloc;
 mod mark;
 mod roots;
 mod settings;

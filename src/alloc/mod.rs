@@ -6,7 +6,6 @@ pub mod native;
 pub mod observer;
 mod refill;
 mod resize;
-pub mod slots;
 
 pub use free::{BadFree, free, is_cacheable};
 pub use refill::{allocate_aligned, allocate_batch, allocate_slowly};

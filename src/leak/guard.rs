@@ -6,10 +6,10 @@
 
 use super::notes::{Block, State};
 use super::report::{Entry, ErrorKind, HeapError, Reason};
-use crate::alloc::slots;
 use crate::collect;
 use crate::heap::Object;
 use crate::leak::terms::Function;
+use crate::malloc::slots;
 use crate::sys::memory::{self, peek};
 use crate::sys::{SavedErrno, residence};
 use crate::unwind::{self, SharedMap, StackId};

@@ -1,9 +1,9 @@
 //! Blocks as nodes of the object graph, with the exact sizes that their notes give.
 
 use super::notes::Block;
-use crate::alloc::slots;
 use crate::heap::Object;
 use crate::inspect::{GraphNode, Label, RootKind};
+use crate::malloc::slots;
 use core::ops::Range;
 
 /// An object that the program has not freed.

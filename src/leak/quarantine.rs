@@ -6,8 +6,8 @@
 use super::local::Local;
 use super::notes::{self, Block, State};
 use super::{UnderLock, guard};
-use crate::alloc::slots;
 use crate::heap::Object;
+use crate::malloc::slots;
 use crate::settings;
 use crate::sys::array::Array;
 use crate::sys::{SavedErrno, arch};

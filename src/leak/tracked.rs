@@ -3,30 +3,43 @@
 use super::local::Local;
 use super::notes::{self, Block, Note, State};
 use super::report::ErrorKind;
-use super::{UnderLock, guard, occasions, quarantine};
-use crate::alloc::PAD;
-use crate::alloc::slots::{self, Use};
+use super::{guard, occasions, quarantine};
+use crate::alloc::{self, PAD};
 use crate::heap::{GRANULE, Object};
 use crate::leak::terms::Function;
-use crate::sys;
+use crate::malloc::Mode;
+use crate::malloc::slots::{self, Use};
 use crate::unwind::{self, Caller, StackId};
+use crate::{collect, sys};
 use core::ptr::NonNull;
 
-static STARTED: UnderLock<Option<bool>> = UnderLock::new(None);
-
-/// Prepares for the first call of the functions below, which are all `guarded` or all not.
-pub fn start(guarded: bool) {
-    if guarded {
+/// Leaves [`Mode::Plain`] for a mode that reports. Does nothing if another mode has been chosen.
+pub fn start(mode: Mode) {
+    if Mode::current() != Mode::Plain {
+        return;
+    }
+    occasions::prepare_to_report();
+    let Ok((mut collector, thread)) = collect::enter() else { return };
+    // Another thread may have chosen meanwhile.
+    if Mode::current() != Mode::Plain {
+        return;
+    }
+    if mode == Mode::Check {
         notes::keep_frees_too();
         crate::threads::cache::distrust_zeros();
         quarantine::read_limit();
     }
-    *STARTED.lock() = Some(guarded);
+    collector.disabled += 1;
+    collector.unbatched_kinds = !slots::tracked_kinds();
+    thread.flush(&mut collector.heap);
+    alloc::observer::install(note_object);
+    mode.publish();
 }
 
-/// What [`start`] was told, if it has been called.
+/// Whether blocks have red zones, or `None` if they have no notes either.
 pub fn guarded() -> Option<bool> {
-    *STARTED.lock()
+    let mode = Mode::current();
+    mode.reports().then_some(mode == Mode::Check)
 }
 
 /// The note for a block that `caller` is allocating.

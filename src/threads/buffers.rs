@@ -9,7 +9,7 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 
 /// All zeros is empty. A block's second word is its keeper's to use, and is zeroed when the block leaves.
-pub struct Buffers {
+pub struct LargeCache {
     /// The blocks' addresses, or zeros. Only the owner stores an address.
     places: [AtomicUsize; 4],
     evictions: Counter,
@@ -24,7 +24,7 @@ fn exchange(place: &AtomicUsize, new: usize) -> Option<usize> {
     Some(block)
 }
 
-impl Buffers {
+impl LargeCache {
     /// The largest block that is worth keeping. The lock is little beside the cost of filling a larger one.
     pub const LARGEST: usize = 1 << 20;
 
@@ -50,14 +50,19 @@ impl Buffers {
         exchange(&self.places[self.evictions.get() % self.places.len()], block)
     }
 
-    /// The owner must be the caller, or stopped. So for [`Buffers::flush`].
+    /// The blocks that are kept. The owner must be the caller, or stopped.
     pub fn blocks(&self) -> impl Iterator<Item = Object> {
         self.places.iter().filter_map(|place| Object::at(place.load(Relaxed)))
     }
 
-    /// Gives every block back.
+    /// Frees every block. Any thread may do this, while the owner runs.
     pub fn flush(&self, heap: &mut Heap) {
-        let full = self.places.iter().filter(|place| place.load(Relaxed) != 0);
-        full.filter_map(|place| Object::at(exchange(place, 0)?)).for_each(|block| heap.free(block));
+        for place in &self.places {
+            if place.load(Relaxed) != 0
+                && let Some(block) = exchange(place, 0).and_then(Object::at)
+            {
+                heap.free(block);
+            }
+        }
     }
 }

@@ -12,7 +12,7 @@ mod parking;
 mod postponed;
 mod world;
 
-pub use buffers::Buffers;
+pub use buffers::LargeCache;
 pub use context::Context;
 pub use handler::accept_requests;
 pub use postponed::Postponed;
@@ -37,7 +37,7 @@ const RECENT: usize = 32;
 #[repr(C)]
 pub struct Thread {
     pub cache: Cache,
-    pub buffers: Buffers,
+    pub buffers: LargeCache,
     /// The kernel's id, or [`FIRST`]; zero once it is known to have ended.
     id: AtomicI32,
     handle: AtomicUsize,
@@ -179,7 +179,7 @@ impl Registry {
         self.threads.iter().all(|thread| thread.id.load(Relaxed) == FIRST)
     }
 
-    /// Retires the threads that a stop found to have ended, and frees the others' [`Buffers`].
+    /// Retires the threads that a stop found to have ended, and frees the others' [`LargeCache`].
     /// Every pause must call this before it marks.
     pub fn retire_ended(&mut self, heap: &mut Heap) {
         self.threads.iter().for_each(|thread| thread.buffers.flush(heap));

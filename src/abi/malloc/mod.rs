@@ -7,24 +7,19 @@ mod alone;
 mod checks;
 pub mod entry;
 pub mod mode;
-mod untracked;
 
 use crate::alloc::PAD;
-use crate::alloc::slots::{self, Use};
-use crate::collect;
 use crate::heap::usage::USAGE;
-use crate::heap::{Class, GRANULE, Object, PAGE};
+use crate::heap::{Class, GRANULE, Object};
 use crate::leak::terms::{Function, LsanHooks};
 use crate::leak::tracked;
-use crate::sys::{SavedErrno, signal};
+use crate::malloc::slots::{self, Use};
+use crate::malloc::{self, Allocated, untracked};
+use crate::sys::signal;
 use crate::unwind::Caller;
-use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 use entry::{Frame, Interruptions, Totals};
 use mode::Mode;
-
-/// A block, or null with `errno` set.
-type Allocated = Option<NonNull<u8>>;
 
 /// Called once, when the library is initialised. `watch_endings` is called when a mode that reports is chosen.
 #[unsafe(no_mangle)]
@@ -139,7 +134,7 @@ unsafe extern "C-unwind" fn tidemark_free(
             }
         }
     }
-    // SAFETY: as above.
+    // SAFETY: the program does not use a block again after it calls `free`.
     unsafe {
         match Mode::current() {
             Mode::Plain | Mode::Collect => slots::give(block),
@@ -176,7 +171,7 @@ unsafe extern "C-unwind" fn tidemark_realloc(
             }
         }
     }
-    // SAFETY: as above.
+    // SAFETY: after `realloc` succeeds, the program uses only the address that it returns.
     unsafe {
         match Mode::current() {
             _ if block == 0 => tidemark_allocate(size, GRANULE, Function::Realloc, pc, frame),
@@ -200,30 +195,19 @@ unsafe extern "C-unwind" fn tidemark_realloc_array(
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn tidemark_usable_size(block: usize) -> usize {
-    #[inline(never)]
-    extern "C-unwind" fn any_size(block: usize) -> usize {
-        Object::containing(block)
-            .map_or(0, |object| tracked::usable_size(object).unwrap_or(object.range().end - block - PAD))
-    }
-    match Object::page_at(block).map(untracked::slot_size) {
-        Some(size @ 1..) if !Mode::current().reports() => size - PAD,
-        _ => any_size(block),
-    }
+    let Some(object) = Object::containing(block) else { return 0 };
+    tracked::usable_size(object).unwrap_or(object.range().end - block - PAD)
 }
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn tidemark_totals() -> Totals {
-    Totals { heap_bytes: USAGE.resident_pages.get() * PAGE, used_bytes: USAGE.bytes() }
+    Totals { heap_bytes: malloc::resident_bytes(), used_bytes: USAGE.bytes() }
 }
 
 /// Gives every free page back to the system.
 #[unsafe(no_mangle)]
 extern "C-unwind" fn tidemark_trim() {
-    let _errno = SavedErrno::save();
-    if let Ok((mut collector, thread)) = collect::enter() {
-        thread.flush(&mut collector.heap);
-        collector.heap.pages.release_beyond(0);
-    }
+    malloc::trim();
 }
 
 /// The program is about to take away the right to write to some pages.
@@ -232,13 +216,14 @@ extern "C-unwind" fn tidemark_note_protection(start: usize, len: usize) {
     slots::note_protection(start..start.saturating_add(len));
 }
 
-/// Safe in a signal handler, like the next.
+/// How often the calling thread has run signal handlers. Safe in a signal handler.
 #[unsafe(no_mangle)]
 extern "C-unwind" fn tidemark_interruptions() -> Interruptions {
     let [by_collector, by_program] = signal::interruptions().each_ref().map(|count| count.load(Relaxed));
     Interruptions { by_collector, by_program }
 }
 
+/// Counts a run of one of the program's signal handlers. Safe in a signal handler.
 #[unsafe(no_mangle)]
 extern "C-unwind" fn tidemark_note_program_signal() {
     signal::interruptions()[1].fetch_add(1, Relaxed);

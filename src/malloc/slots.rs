@@ -6,7 +6,7 @@ use crate::heap::kind::{Tracing, Traits};
 use crate::heap::space::Page;
 use crate::heap::{Bin, Class, GRANULE, Kind, Object};
 use crate::sys::{SavedErrno, memory};
-use crate::threads::{Buffers, Thread};
+use crate::threads::{LargeCache, Thread};
 use core::ops::Range;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
@@ -25,8 +25,9 @@ pub enum Use {
 }
 
 static KINDS: [[AtomicU8; 2]; 3] = [const { [const { AtomicU8::new(u8::MAX) }; 2] }; 3];
-/// Joined with a slot's address, this marks it as freed. It is random so that no data looks like it.
-static FREED_MARK: AtomicUsize = AtomicUsize::new(0);
+/// XORed with a slot's address, this is the tag in the second word of a freed slot, which reveals a second `free`.
+/// It is random so that no data looks like it.
+static FREED_TAG: AtomicUsize = AtomicUsize::new(0);
 /// Whether the program has ever protected a page of the heap.
 static HAS_PROTECTED: AtomicBool = AtomicBool::new(false);
 
@@ -35,16 +36,14 @@ pub fn define_kinds() -> Option<()> {
     let kept = define(false, false)?;
     let kinds =
         [[kept, kept], [define(false, true)?, Kind::SCANNED], [define(false, false)?, define(true, false)?]];
-    KINDS
-        .as_flattened()
-        .iter()
-        .zip(kinds.as_flattened())
-        .for_each(|(place, kind)| place.store(kind.index() as u8, Relaxed));
+    for (place, kind) in KINDS.as_flattened().iter().zip(kinds.as_flattened()) {
+        place.store(kind.index() as u8, Relaxed);
+    }
     let mut random = 0usize;
     // SAFETY: the word is writable.
     unsafe { libc::syscall(libc::SYS_getrandom, &raw mut random, size_of_val(&random), libc::GRND_NONBLOCK) };
     let random = if random == 0 { crate::sys::now() as usize } else { random };
-    FREED_MARK.store(random | 1 << 63, Relaxed);
+    FREED_TAG.store(random | 1 << 63, Relaxed);
     Some(())
 }
 
@@ -58,7 +57,7 @@ pub fn is_tracked(object: Object) -> bool {
     KINDS[Use::Tracked as usize].iter().any(|kind| usize::from(kind.load(Relaxed)) == object.kind().index())
 }
 
-/// A bit for each of those kinds.
+/// A bit for each kind of [`Use::Tracked`].
 pub fn tracked_kinds() -> u64 {
     1 << kind(Use::Tracked, false).index() | 1 << kind(Use::Tracked, true).index()
 }
@@ -69,14 +68,16 @@ pub fn take_cached(purpose: Use, class: Class) -> Option<NonNull<u8>> {
     Thread::current()?.cache.pop(Bin::new(kind(purpose, false), class))
 }
 
-/// One of the thread's [`Buffers`] that holds `bytes` without much waste. It has its old contents.
+/// A slot from the thread's [`LargeCache`] that holds `bytes` without much waste. It has its old contents.
 #[inline(always)]
-pub fn take_buffer(purpose: Use, bytes: usize) -> Option<NonNull<u8>> {
+pub fn take_cached_large(purpose: Use, bytes: usize) -> Option<NonNull<u8>> {
     let suits = |block: Object| {
         block.kind() == kind(purpose, true) && (block.size() / 8 * 7..=block.size()).contains(&bytes)
     };
     let thread = Thread::current()?;
-    NonNull::new(thread.buffers.take(suits).inspect(|_| thread.cache.count_bypass())? as *mut u8)
+    let block = thread.buffers.take(suits)?;
+    thread.cache.count_bypass();
+    NonNull::new(block as *mut u8)
 }
 
 /// A slot of at least `bytes`. `alignment` is a power of two. On failure `errno` is `ENOMEM`.
@@ -110,22 +111,22 @@ pub fn distrust_cache(bytes: usize, alignment: usize) {
 /// # Safety
 /// The slot must be the caller's.
 #[inline(always)]
-pub unsafe fn is_marked(slot: usize) -> bool {
+pub unsafe fn has_freed_tag(slot: usize) -> bool {
     // SAFETY: every slot has two words.
-    unsafe { (slot as *const usize).add(1).read() == FREED_MARK.load(Relaxed) ^ slot }
+    unsafe { (slot as *const usize).add(1).read() == FREED_TAG.load(Relaxed) ^ slot }
 }
 
-/// Takes the mark off a slot that is about to be handed out.
+/// Takes the freed tag off a slot that is about to be handed out.
 ///
 /// # Safety
 /// The slot must be the caller's.
 #[inline(always)]
-pub unsafe fn unmark(slot: NonNull<u8>) {
+pub unsafe fn clear_freed_tag(slot: NonNull<u8>) {
     // SAFETY: every slot has two words.
     unsafe { slot.cast::<usize>().add(1).write(0) }
 }
 
-/// Frees a slot that has no note. It ignores any other address, and a slot that has the mark of a freed one.
+/// Frees a slot that has no note. It ignores any other address, and a slot that has the freed tag.
 ///
 /// # Safety
 /// The program must have given the slot up.
@@ -134,14 +135,17 @@ pub unsafe fn give(address: usize) {
     #[inline(never)]
     unsafe fn give_slowly(address: usize) {
         let Some(object) = Object::at(address) else { return };
-        // SAFETY: the caller's promise. A large slot that goes straight back to the heap needs no mark.
+        // SAFETY: the program has given the slot up, and an evicted one was given up earlier.
         unsafe {
-            match Thread::current().filter(|_| is_buffer(object)) {
-                Some(thread) if mark(address, !address) => {
-                    thread.buffers.keep(address).into_iter().for_each(|evicted| release_slowly(evicted))
+            if let Some(thread) = Thread::current().filter(|_| suits_large_cache(object)) {
+                if set_freed_tag(address, !address)
+                    && let Some(evicted) = thread.buffers.keep(address)
+                {
+                    release_slowly(evicted);
                 }
-                None if object.is_large() || mark(address, address) => release_slowly(address),
-                _ => {}
+            } else if object.is_large() || set_freed_tag(address, address) {
+                // A large slot that goes straight back to the heap needs no tag.
+                release_slowly(address);
             }
         }
     }
@@ -152,43 +156,43 @@ pub unsafe fn give(address: usize) {
     }
 }
 
-/// The same for an address that [`alloc::is_cacheable`] in this page.
+/// Frees a slot that has no note, and whose address [`alloc::is_cacheable`] in this page.
 ///
 /// # Safety
 /// As for [`give`].
 #[inline(always)]
-pub unsafe fn give_small(page: &Page, address: usize) {
+unsafe fn give_small(page: &Page, address: usize) {
     // `malloc`'s small kinds are not cleared, so there is no need for the code that would.
     let is_cleared = page.shape.load(Relaxed) & Page::CLEARED != 0;
-    // SAFETY: the caller's promise. The slot's state is seldom in the cache, and the mark tells as much.
+    // SAFETY: the caller's promise. The slot's state is seldom in the cache, and the tag tells as much.
     unsafe {
         let push = |thread: &Thread| !is_cleared && thread.cache.push(page.bin(), 0, address);
-        if mark(address, address) && !Thread::current().is_some_and(push) {
+        if set_freed_tag(address, address) && !Thread::current().is_some_and(push) {
             release_slowly(address);
         }
     }
 }
 
-/// Whether a slot may join a thread's [`Buffers`].
+/// Whether a slot may join a thread's [`LargeCache`].
 #[inline(always)]
-fn is_buffer(object: Object) -> bool {
+fn suits_large_cache(object: Object) -> bool {
     object.is_large()
-        && object.size() <= Buffers::LARGEST
+        && object.size() <= LargeCache::LARGEST
         && [Use::Kept, Use::Collected].map(|purpose| kind(purpose, true)).contains(&object.kind())
         && !object.has_flag(Page::FINALIZABLE | Page::LINKED)
         && !HAS_PROTECTED.load(Relaxed)
 }
 
-/// Marks a slot as freed, and returns whether that is news. The `salt` is a small slot's address. A buffer
-/// has another, because the marks of small slots stay behind in pages that become part of large ones.
+/// Tags a slot as freed, and returns whether it had no tag. The `salt` is a small slot's address. A large slot
+/// has another, because the tags of small slots stay behind in pages that become part of large ones.
 ///
 /// # Safety
 /// The program must have given the slot up.
 #[inline(always)]
-unsafe fn mark(slot: usize, salt: usize) -> bool {
-    let mark = FREED_MARK.load(Relaxed) ^ salt;
+unsafe fn set_freed_tag(slot: usize, salt: usize) -> bool {
+    let tag = FREED_TAG.load(Relaxed) ^ salt;
     // SAFETY: the caller's promise, and every slot has two words.
-    unsafe { (slot as *mut usize).add(1).replace(mark) != mark }
+    unsafe { (slot as *mut usize).add(1).replace(tag) != tag }
 }
 
 /// Frees a slot whose note has made sure that it is in use.
@@ -208,7 +212,9 @@ pub unsafe fn release(object: Object) {
 
 #[inline(never)]
 unsafe fn release_slowly(start: usize) {
-    Object::at(start).into_iter().for_each(unprotect);
+    if let Some(object) = Object::at(start) {
+        unprotect(object);
+    }
     // SAFETY: the caller's promise.
     let _ = unsafe { alloc::free(start) };
 }
@@ -245,7 +251,7 @@ pub fn room_to_grow(object: Object, size: usize) -> usize {
 
 /// Whether a large slot of this size holds `bytes` without too much waste.
 #[inline(always)]
-pub fn suits_large(size: usize, bytes: usize) -> bool {
+fn suits_large(size: usize, bytes: usize) -> bool {
     (LARGEST_SMALL.max(size / 4 * 3)..=size).contains(&bytes)
 }
 
@@ -274,9 +280,20 @@ pub unsafe fn fill(range: Range<usize>, byte: u8) -> *mut u8 {
         let store_four = |offset: usize| start.add(offset).cast::<[u8; 64]>().write([byte; 64]);
         match len {
             // Stores that repeat cost less than a branch on sizes that vary.
-            16..=64 => [0, 16, 32, 48].map(|at| at.min(len - 16)).into_iter().for_each(store),
-            65..=128 => [0, len - 64].into_iter().for_each(store_four),
-            129..=256 => [0, 64, len - 128, len - 64].into_iter().for_each(store_four),
+            16..=64 => {
+                for offset in [0, 16, 32, 48] {
+                    store(offset.min(len - 16));
+                }
+            }
+            65..=128 => {
+                store_four(0);
+                store_four(len - 64);
+            }
+            129..=256 => {
+                for offset in [0, 64, len - 128, len - 64] {
+                    store_four(offset);
+                }
+            }
             _ => return libc::memset(start.cast(), byte.into(), len).cast(),
         }
     }

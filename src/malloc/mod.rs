@@ -1,0 +1,67 @@
+//! The collector as `malloc`: which slots a request gets, when they are zeroed, and what `free` does.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `mode` | What becomes of freed and lost blocks in this process |
+//! | [`slots`] | Taking and freeing slots, in every mode |
+//! | [`untracked`] | `malloc` and `realloc` in the modes that keep no notes |
+//!
+//! The modes that keep notes are in `leak`, which builds on [`slots`].
+
+mod mode;
+pub mod slots;
+pub mod untracked;
+
+pub use mode::Mode;
+
+use crate::collect;
+use crate::heap::PAGE;
+use crate::heap::space::SPACE;
+use crate::heap::usage::USAGE;
+use crate::settings::Generations;
+use crate::sys::SavedErrno;
+use crate::sys::memory::OutOfMemory;
+use crate::threads::Scope;
+use core::ptr::NonNull;
+
+/// A block, or `None` with `errno` set.
+pub type Allocated = Option<NonNull<u8>>;
+
+/// Readies the collector to serve as `malloc` in [`Mode::Plain`]. Later calls change nothing.
+pub fn start() -> Result<(), OutOfMemory> {
+    let (mut collector, _) = collect::enter()?;
+    if Mode::current() == Mode::Unstarted {
+        slots::define_kinds().ok_or(OutOfMemory)?;
+        collector.use_native_rules();
+        collector.scope = Scope::EvenBlocked;
+        // Tracking writes takes a descriptor, and would need the program's protected pages left alone.
+        collector.pacer.generations = Generations::Off;
+        collector.roots.whole_process = true;
+        SPACE.ignore_tags();
+        Mode::Plain.publish();
+    }
+    Ok(())
+}
+
+/// Leaves [`Mode::Plain`] for a mode that collects. Does nothing if another mode has been chosen.
+pub fn start_collecting(mode: Mode) {
+    let mut collector = collect::lock();
+    if Mode::current() == Mode::Plain {
+        collector.pacer.expects_frees = mode != Mode::IgnoreFree;
+        mode.publish();
+    }
+}
+
+/// The bytes of the heap that are resident, in use or not.
+pub fn resident_bytes() -> usize {
+    USAGE.resident_pages.get() * PAGE
+}
+
+/// Releases every free page to the system.
+pub fn trim() {
+    let _errno = SavedErrno::save();
+    if let Ok((mut collector, thread)) = collect::enter() {
+        thread.flush(&mut collector.heap);
+        collector.heap.pages.release_beyond(0);
+    }
+}

@@ -1,0 +1,79 @@
+//! `malloc` and `realloc` in the modes that keep no notes.
+//!
+//! A block that can be collected is handed out zeroed. Old pointers in it would keep lost blocks alive,
+//! whose old pointers would keep others. The exception is a long one that the program itself freed: that
+//! is mostly a buffer in constant reuse, whose zeroing would cost many times what the allocation does.
+
+use super::slots::{self, Use};
+use super::{Allocated, Mode};
+use crate::alloc::PAD;
+use crate::heap::{Class, GRANULE, Object};
+use crate::sys;
+use core::ptr::NonNull;
+
+/// Slots up to this size are cheap enough to zero every time.
+const SHORT: usize = 256;
+
+/// The common case, which needs no stack frame.
+#[inline(always)]
+pub fn allocate_cached(purpose: Use, class: Class, zeroed: bool) -> Allocated {
+    let slot = slots::take_cached(purpose, class)?;
+    let start = slot.as_ptr() as usize;
+    // SAFETY: the slot is ours, and `fill` returns it.
+    unsafe {
+        if zeroed || (purpose == Use::Collected && (class.size() <= SHORT || !slots::has_freed_tag(start))) {
+            return Some(NonNull::new_unchecked(slots::fill(start..start + class.size(), 0)));
+        }
+        slots::clear_freed_tag(slot);
+    }
+    Some(slot)
+}
+
+/// `alignment` is a power of two.
+#[inline(always)]
+pub fn allocate(purpose: Use, size: usize, alignment: usize, zeroed: bool) -> Allocated {
+    let bytes = size.saturating_add(PAD);
+    let class = Class::aligned(bytes, alignment);
+    let at_hand = match class {
+        Some(class) => allocate_cached(purpose, class, zeroed),
+        None if alignment > GRANULE || zeroed => None,
+        None => slots::take_cached_large(purpose, bytes),
+    };
+    if at_hand.is_some() {
+        return at_hand;
+    }
+    let slot = slots::take_slowly(purpose, bytes, alignment, zeroed || purpose == Use::Collected)?;
+    if class.is_some() {
+        // SAFETY: the slot has just been taken, and nothing else refers to it.
+        unsafe { slots::clear_freed_tag(slot) };
+    }
+    Some(slot)
+}
+
+/// `realloc` of a block to a size that is not zero.
+///
+/// # Safety
+/// The program must not use the old address again, unless that is the result or the call fails.
+#[inline(never)]
+pub unsafe fn reallocate(address: usize, size: usize) -> Allocated {
+    let Some(object) = Object::at(address) else {
+        sys::set_errno(libc::ENOMEM);
+        return None;
+    };
+    let mode = Mode::current();
+    // If frees are ignored, the old block stays whole for whoever still points to it.
+    let keeps_old = mode == Mode::IgnoreFree;
+    if (keeps_old && size < object.size()) || slots::fit_in_place(object, size.saturating_add(PAD)) {
+        return NonNull::new(address as *mut u8);
+    }
+    let purpose = if mode == Mode::Plain { Use::Kept } else { Use::Collected };
+    let new = allocate(purpose, slots::room_to_grow(object, size), GRANULE, false)?;
+    // SAFETY: both blocks hold the bytes that are copied, and the caller gives up the old one.
+    unsafe {
+        new.as_ptr().copy_from_nonoverlapping(address as *const u8, size.min(object.size()));
+        if !keeps_old {
+            slots::give(address);
+        }
+    }
+    Some(new)
+}
