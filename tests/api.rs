@@ -225,21 +225,36 @@ fn a_full_heap_is_an_error_and_dead_values_make_room() {
 #[test]
 fn threads_upgrade_weak_references_while_others_collect() {
     let _alone = alone();
-    let shared: Mutex<Vec<(usize, Weak<String>)>> = Mutex::default();
+    // Every other object stays rooted, so its upgrade must succeed. The rest race with the collections.
+    let shared = Mutex::new(Vec::new());
     let work = |worker: usize| {
         for n in (worker..20 * MANY).step_by(4) {
-            let weak = Root::downgrade(&Root::new(n.to_string()).unwrap()).unwrap();
-            let (earlier, weak) = {
+            let root = Root::new(n.to_string()).unwrap();
+            let weak = Root::downgrade(&root).unwrap();
+            let kept = (n / 4 % 2 == 0).then_some(root);
+            let (earlier, weak, is_kept) = {
                 let mut shared = shared.lock().unwrap();
-                shared.push((n, weak));
-                shared[shared.len().saturating_sub(50)].clone()
+                shared.push((n, weak, kept));
+                let (earlier, weak, kept) = &shared[shared.len().saturating_sub(50)];
+                (*earlier, weak.clone(), kept.is_some())
             };
             let upgraded = weak.upgrade().unwrap();
             if n % 101 == 0 {
                 collect();
             }
-            assert!(upgraded.is_none_or(|text| *text == earlier.to_string()));
+            match upgraded {
+                Some(text) => assert_eq!(*text, earlier.to_string()),
+                None => assert!(!is_kept, "the weak reference to {earlier} was cleared while it had a root"),
+            }
         }
     };
-    thread::scope(|scope| (0..4).for_each(|worker| _ = scope.spawn(move || work(worker))));
+    thread::scope(|scope| {
+        for worker in 0..4 {
+            scope.spawn(move || work(worker));
+        }
+    });
+    let all = shared.into_inner().unwrap();
+    let dropped: Vec<_> =
+        all.iter().filter(|(.., kept)| kept.is_none()).map(|(_, weak, _)| weak.clone()).collect();
+    assert!(survivors(&dropped) < MANY);
 }

@@ -1,8 +1,10 @@
 //! Builds and runs every C and C++ program in `c-tests/<group>/` and `examples/`.
 //!
 //! Each is one test for the shared library and one for the static: `cargo test --test c -- core/roots`.
-//! Status 0 passes and 77 skips. A `lib*.c` file is no test but a library for one. Lines of these forms
-//! say how a program is built and run:
+//! The first of the two also runs in each other `Environment` that `TEST_ENVIRONMENTS` lists.
+//!
+//! Status 0 passes, and 77 skips for the reason on the last line of output. A `lib*.c` file is no test but a
+//! library for one. Lines of these forms say how a program is built and run:
 //!
 //! | Line | Meaning |
 //! |---|---|
@@ -13,22 +15,28 @@
 //! | `// link: shared` | Only these of `shared`, `static` and `nothing` (for a program that calls `dlopen`) |
 //! | `// timeout: 120` | The seconds allowed for one run, if not 60 |
 //! | `// native: why` | Skips the test under an emulator |
+//! | `// not in systemd: why` | Skips the test in environments with that part; `glibc` is any but the host's |
 //!
-//! A program finds the shared library's path in `TEST_LIBRARY`, and `TEST_EMULATED` is set under an emulator.
+//! A program finds the shared library's path in `TEST_LIBRARY` and its environment's name in `TEST_ENVIRONMENT`.
+//! `TEST_EMULATED` is set under an emulator.
+//!
+//! With `TEST_EXPORT` set, programs are built and not run. Each run is written beside its program as `N.sh`.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
+use std::{env, fs};
 
-use libtest_mimic::{Arguments, Completion, Failed, Trial};
-use tidemark_testkit::{Build, Link, Run, emulated, library_dir, repository, scratch};
+use libtest_mimic::{Arguments, Failed, Trial};
+use tidemark_testkit::{Build, Environment, Link, Run, Skip, Source, library_dir, repository, scratch};
 
-const SKIPPED: i32 = 77;
+/// The status with which `hazard.h` reports a failure.
+const HAZARD_FAILED: i32 = 3;
 
 fn main() -> std::process::ExitCode {
     let groups = entries(&repository().join("c-tests")).into_iter().chain([repository().join("examples")]);
     let sources = groups.flat_map(|group| entries(&group)).filter(|path| is_program(path));
-    let trials = sources.flat_map(|path| Source::read(path).trials()).collect();
+    let trials = sources.flat_map(|path| trials(&Source::read(path))).collect();
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
 
@@ -49,77 +57,116 @@ fn name_of(path: &Path) -> &str {
     path.file_stem().and_then(|name| name.to_str()).expect("names are UTF-8")
 }
 
-#[derive(Clone)]
-struct Source {
-    path: PathBuf,
-    text: String,
+fn trials(source: &Source) -> Vec<Trial> {
+    let mut trials = Vec::new();
+    for (index, link) in or_else(source.words("link"), &["shared", "static"]).into_iter().enumerate() {
+        let program = Arc::new(Program::new(source.clone(), link));
+        for environment in Environment::chosen().iter().filter(|it| index == 0 || it.is_host()) {
+            let tested = Arc::clone(&program);
+            trials.push(environment.trial(&program.name, move || tested.test(environment)));
+        }
+        let tracks_objects = program.name.starts_with("hazards/") && source.text.contains("hz_verdict(");
+        if index == 0 && tracks_objects && Environment::chosen().iter().any(Environment::is_host) {
+            let name = format!("{}/selftest", program.name);
+            trials.push(Environment::host().trial(&name, move || program.self_test()));
+        }
+    }
+    trials
 }
 
-impl Source {
-    fn read(path: PathBuf) -> Self {
-        let text = fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
-        Self { path, text }
-    }
+/// A source with one way to link it. The first test that needs it builds it.
+struct Program {
+    name: String,
+    source: Source,
+    link: Link,
+    built: OnceLock<PathBuf>,
+}
 
-    /// What follows each `// key:`.
-    fn lines(&self, key: &str) -> Vec<&str> {
-        let prefix = format!("// {key}:");
-        self.text.lines().filter_map(|line| line.strip_prefix(&prefix)).collect()
-    }
-
-    fn words(&self, key: &str) -> Vec<&str> {
-        self.lines(key).into_iter().flat_map(str::split_whitespace).collect()
-    }
-
-    fn trials(&self) -> Vec<Trial> {
-        let group = name_of(self.path.parent().expect("a source is in a group"));
-        let trial = |word| {
-            let link = match word {
-                "shared" => Link::Shared,
-                "static" => Link::Static,
-                "nothing" => Link::Nothing,
-                _ => panic!("{}: `{word}` is no way to link", self.path.display()),
-            };
-            let (name, source) = (format!("{group}/{}/{word}", name_of(&self.path)), self.clone());
-            Trial::ignorable_test(name.clone(), move || source.test(link, &scratch(&name)))
+impl Program {
+    fn new(source: Source, link: &str) -> Self {
+        let group = name_of(source.path.parent().expect("a source is in a group"));
+        let name = format!("{group}/{}/{link}", name_of(&source.path));
+        let link = match link {
+            "shared" => Link::Shared,
+            "static" => Link::Static,
+            "nothing" => Link::Nothing,
+            _ => panic!("{}: `{link}` is no way to link", source.path.display()),
         };
-        or_else(self.words("link"), &["shared", "static"]).into_iter().map(trial).collect()
+        Self { name, source, link, built: OnceLock::new() }
     }
 
-    fn test(&self, link: Link, dir: &Path) -> Result<Completion, Failed> {
-        if let Some(why) = self.lines("native").first().filter(|_| emulated()) {
-            return Ok(Completion::ignored_with(why.trim()));
+    fn build(&self) -> &Path {
+        self.built.get_or_init(|| {
+            let (source, dir) = (&self.source, scratch(&self.name));
+            for library in source.words("libraries") {
+                Build::new(source.path.with_file_name(library).with_extension("c")).shared_library(&dir);
+            }
+            Build::new(&source.path).flags(source.words("flags")).link(self.link).program(&dir)
+        })
+    }
+
+    fn test(&self, environment: &'static Environment) -> Result<Vec<Skip>, Failed> {
+        if env::var_os("TEST_EXPORT").is_some() {
+            return self.export();
         }
-        for library in self.words("libraries") {
-            Build::new(self.path.with_file_name(library).with_extension("c")).shared_library(dir);
+        if let Some(skip) = environment.objection_of(&self.source) {
+            return Ok(vec![skip]);
         }
-        let program = Build::new(&self.path).flags(self.words("flags")).link(link).program(dir);
-        let mut completion = Completion::Completed;
-        for variables in or_else(self.lines("env"), &[""]) {
-            let outcome = self.run(&program, variables)?.dir(dir).finish();
-            match outcome.status.code() {
-                Some(0) => {}
-                Some(SKIPPED) => completion = Completion::ignored_with(outcome.stdout.trim()),
-                _ => return Err(outcome.into()),
+        let program = environment.install(self.build());
+        let mut skips = Vec::new();
+        for run in self.runs(|| environment.run(&program))? {
+            let outcome = run.finish();
+            if outcome.status.success() {
+                continue;
+            }
+            for skip in Skip::all_in(&outcome).ok_or(&outcome)? {
+                if !skips.contains(&skip) {
+                    skips.push(skip);
+                }
             }
         }
-        Ok(completion)
+        Ok(skips)
     }
 
-    fn run(&self, program: &Path, variables: &str) -> Result<Run, Failed> {
-        let mut run = Run::built(program).args(self.words("args"));
-        run = run.env("TEST_LIBRARY", library_dir().join("libtidemark.so.0"));
-        if emulated() {
-            run = run.env("TEST_EMULATED", "1");
+    /// With `HAZARD_SELFTEST` the tracked objects are really dropped, so the program must report their loss.
+    fn self_test(&self) -> Result<Vec<Skip>, Failed> {
+        let host = Environment::host();
+        if let Some(skip) = host.objection_of(&self.source) {
+            return Ok(vec![skip]);
         }
-        if let Some(seconds) = self.words("timeout").first() {
-            run = run.timeout(Duration::from_secs(seconds.parse()?));
+        let first_run = self.runs(|| host.run(self.build()))?.remove(0);
+        let outcome = first_run.env("HAZARD_SELFTEST", "1").finish();
+        if outcome.status.code() == Some(HAZARD_FAILED) {
+            return Ok(Vec::new());
         }
-        for setting in variables.split_whitespace() {
-            let (name, value) = setting.split_once('=').ok_or(format!("`{setting}` is not NAME=VALUE"))?;
-            run = run.env(name, value);
+        Skip::all_in(&outcome).ok_or_else(|| format!("it missed the loss of its objects: {outcome}").into())
+    }
+
+    fn export(&self) -> Result<Vec<Skip>, Failed> {
+        let program = self.build();
+        for (index, run) in self.runs(|| Run::host(program))?.iter().enumerate() {
+            fs::write(program.with_file_name(format!("{index}.sh")), run.script())?;
         }
-        Ok(run)
+        Ok(vec![Skip::whole("it was only exported")])
+    }
+
+    /// One run for each `// env:` line, made from what `start` returns.
+    fn runs(&self, start: impl Fn() -> Run) -> Result<Vec<Run>, Failed> {
+        let mut runs = Vec::new();
+        for variables in or_else(self.source.lines("env"), &[""]) {
+            let mut run = start().args(self.source.words("args"));
+            run = run.env("TEST_LIBRARY", library_dir().join("libtidemark.so.0"));
+            if let Some(seconds) = self.source.words("timeout").first() {
+                run = run.timeout(Duration::from_secs(seconds.parse()?));
+            }
+            for setting in variables.split_whitespace() {
+                let (name, value) =
+                    setting.split_once('=').ok_or(format!("`{setting}` is not NAME=VALUE"))?;
+                run = run.env(name, value);
+            }
+            runs.push(run);
+        }
+        Ok(runs)
     }
 }
 

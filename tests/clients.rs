@@ -1,8 +1,8 @@
 //! Runs the system's own libgc programs, unmodified, with our library as their `libgc.so.1`.
 //! A program that is not installed is skipped.
 
-use libtest_mimic::{Arguments, Completion, Trial};
-use tidemark_testkit::{Run, emulated, installed, libgc_dir, repository, scratch};
+use libtest_mimic::Arguments;
+use tidemark_testkit::{Environment, Run, Skip, emulated, installed, libgc_dir, repository, scratch};
 
 struct Client {
     program: &'static str,
@@ -16,9 +16,9 @@ impl Client {
         Self { program, arguments, input: String::new(), expected: expected.to_owned() }
     }
 
-    fn test(self) -> Completion {
+    fn test(self) -> Vec<Skip> {
         if emulated() || installed(self.program).is_none() {
-            return Completion::ignored_with(format!("{} is not installed for this target", self.program));
+            return vec![Skip::whole(format!("{} is not installed for this target", self.program))];
         }
         let home = scratch(&format!("clients/{}", self.program));
         let outcome = Run::host(self.program)
@@ -34,7 +34,7 @@ impl Client {
         let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
         assert!(words(&outcome.stdout) == words(&self.expected), "wrong output: {outcome}");
         assert!(outcome.stderr.contains("tidemark"), "our collector never ran: {outcome}");
-        Completion::Completed
+        Vec::new()
     }
 }
 
@@ -55,6 +55,6 @@ fn main() -> std::process::ExitCode {
             ..Client::new("w3m", &["-dump", "-T", "text/html"], &text)
         },
     ];
-    let trials = clients.map(|client| Trial::ignorable_test(client.program, || Ok(client.test())));
+    let trials = clients.map(|client| Environment::host().trial(client.program, || Ok(client.test())));
     libtest_mimic::run(&Arguments::from_args(), trials.into()).exit_code()
 }

@@ -31,8 +31,10 @@ enum { FAILED = 3, SKIPPED = 77 };
 
 #define CHECK(condition) \
     ((condition) ? (void)0 : (dprintf(2, "%s:%d: not true: %s\n", __FILE_NAME__, __LINE__, #condition), _exit(FAILED)))
-#define SKIP(why) (dprintf(1, "skipped: %s\n", why), _exit(SKIPPED))
+#define SKIP(why) (dprintf(1, "%s\n", why), _exit(SKIPPED))
 #define NATIVE_ONLY(why) (getenv("TEST_EMULATED") ? SKIP(why) : (void)0)
+/* Skips in the environments that have this part, such as "systemd", whose filter would kill the test's own calls. */
+#define NOT_IN(part, why) (strstr(getenv("TEST_ENVIRONMENT") ?: "", part) ? SKIP(why) : (void)0)
 #define FAILS_WITH(error, condition) (errno = 0, CHECK(condition), CHECK(errno == error))
 
 /* Keeps a value alive, and in the compiler's mind, up to this point. */
@@ -56,15 +58,19 @@ struct test { const char *name; void (*run)(void); };
     int main(int, char **argv) { return run_tests((struct test[]){__VA_ARGS__, {0, 0}}, argv[1]); }
 
 APART int run_tests(const struct test *test, const char *only) {
-    int failed = 0, passed = 0;
+    int failed = 0, skipped = 0;
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    for (; test->name; test++) {
-        if (only && strcmp(only, test->name) == 0) return test->run(), 0;
-        int status = only ? SKIPPED : status_of(spawn(test->run));
-        if (status != 0 && status != SKIPPED) failed++, dprintf(2, "FAILED: %s (status %d)\n", test->name, status);
-        passed += status == 0;
+    if (only) {
+        while (test->name && strcmp(only, test->name) != 0) test++;
+        if (!test->name) return dprintf(2, "there is no test %s\n", only), FAILED;
+        return test->run(), 0;
     }
-    return failed || only ? FAILED : passed ? 0 : SKIPPED;
+    for (; test->name; test++) {
+        int status = status_of(spawn(test->run));
+        if (status == SKIPPED) skipped++, dprintf(1, "skipped: %s\n", test->name);
+        else if (status != 0) failed++, dprintf(2, "FAILED: %s (status %d)\n", test->name, status);
+    }
+    return failed ? FAILED : skipped ? SKIPPED : 0;
 }
 
 /* Runs `body` in a child that must end with `status`, and returns what it wrote to standard error. */

@@ -16,15 +16,16 @@ struct scenario { const char *name; void (*run)(void); };
     }
 
 HZ_FN int run_scenarios(struct scenario *all, const char *only) {
-    int failed = 0;
+    int failed = 0, skipped = 0;
     for (struct scenario *each = all; each->name; each++) {
         if (only && strcmp(only, each->name)) continue;
         pid_t pid = only ? 0 : hz_fork();
         if (pid == 0) each->run(), exit(0);
         int status = hz_reap(pid, getenv("TEST_EMULATED") ? 300 : 30);
-        if (status) failed++, dprintf(1, "  in %s (wait status %d; -1: hung)\n", each->name, status);
+        if (status == W_EXITCODE(HZ_SKIPPED, 0)) skipped++, dprintf(1, "skipped: %s\n", each->name);
+        else if (status) failed++, dprintf(1, "  in %s (wait status %d; -1: hung)\n", each->name, status);
     }
-    return failed || only;
+    return failed || only ? HZ_FAILED : skipped ? HZ_SKIPPED : 0;
 }
 
 /* The usual number of objects in one experiment. A stale word may keep a few that should go. */

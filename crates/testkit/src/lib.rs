@@ -15,13 +15,23 @@
 //! | `CC`, `CXX`, `CC_<target>` | The compilers, as the `cc` crate reads them |
 //! | `CARGO_TARGET_<TARGET>_RUNNER` | Runs the programs that were built for the target, under `qemu-aarch64` say |
 //! | `TESTKIT_LIBRARIES` | A directory of libraries to test in place of those that Cargo just built |
+//! | `TESTKIT_DIR` | Where the tests keep their files, if not in Cargo's target directory |
+//! | `TEST_ENVIRONMENTS` | The [`Environment`]s in which the C tests and the leak cases run |
+//! | `TEST_EXPECTED_SKIPS` | A file like `.ci/expected-skips`. A skip that it does not list is a failure |
 
 mod build;
 mod damage;
+mod environment;
 mod places;
 mod run;
+mod sandbox;
+mod skips;
+mod source;
 
 pub use build::{Build, Link};
 pub use damage::damaged;
+pub use environment::Environment;
 pub use places::{libgc_dir, library_dir, malloc_library, repository, scratch};
 pub use run::{Outcome, Run, emulated, installed};
+pub use skips::Skip;
+pub use source::Source;

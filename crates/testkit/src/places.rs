@@ -56,8 +56,8 @@ fn executables_dir() -> PathBuf {
     executable.parent().expect("a file has a directory").to_owned()
 }
 
-fn own_dir() -> PathBuf {
-    executables_dir().with_file_name("testkit")
+pub(crate) fn own_dir() -> PathBuf {
+    env::var_os("TESTKIT_DIR").map_or_else(|| executables_dir().with_file_name("testkit"), PathBuf::from)
 }
 
 /// Makes a directory of `(link, library)` pairs. Its name depends on where the libraries are, so a link

@@ -9,6 +9,8 @@ use std::sync::mpsc;
 use std::time::Duration;
 use std::{env, fmt, thread};
 
+use crate::Environment;
+
 /// How many times longer a program may take under an emulator.
 const EMULATOR_SLOWDOWN: u32 = 10;
 
@@ -40,6 +42,7 @@ pub struct Run {
     dir: Option<PathBuf>,
     input: Vec<u8>,
     timeout: Duration,
+    environment: &'static Environment,
 }
 
 impl Run {
@@ -57,6 +60,7 @@ impl Run {
             dir: None,
             input: Vec::new(),
             timeout: Duration::from_secs(60),
+            environment: Environment::host(),
         }
     }
 
@@ -93,6 +97,21 @@ impl Run {
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self
+    }
+
+    pub(crate) fn within(self, environment: &'static Environment) -> Self {
+        Self { environment, ..self }
+    }
+
+    /// The variables, the program and its arguments as a shell command, for a machine that needs no runner.
+    pub fn script(&self) -> String {
+        let quote = |word: &OsStr| format!("'{}'", word.to_string_lossy().replace('\'', r"'\''"));
+        let mut words = Vec::new();
+        for (name, value) in &self.variables {
+            words.push(format!("{}={}", name.display(), quote(value)));
+        }
+        words.extend(self.words.iter().map(|word| quote(word)));
+        words.join(" ")
     }
 
     /// Runs the program, and panics unless its status is 0.
@@ -149,6 +168,7 @@ impl Run {
         if let Some(dir) = &self.dir {
             command.current_dir(dir);
         }
+        self.environment.apply(&mut command);
         command
     }
 }

@@ -9,7 +9,7 @@
 //! | `// modes: plain collect` | The modes, if not all of those that suit the two lines above |
 //! | `// signal: 15` | The signal that it dies of |
 //! | `// link: malloc` | It links the library, which is otherwise preloaded |
-//! | `// native: why` | It is skipped under an emulator |
+//! | `// native: why`, `// not in docker: why` | It is skipped under an emulator, or in such an environment |
 //! | `// flags:`, `// libraries:` | More for the compiler, and `lib*.c` files to build beside it |
 
 mod linked;
@@ -18,10 +18,11 @@ mod listener;
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use libtest_mimic::{Arguments, Trial};
 use serde_json::Value;
-use tidemark_testkit::{Build, Link, Run, emulated, malloc_library, repository, scratch};
+use tidemark_testkit::{Build, Environment, Link, Skip, Source, malloc_library, repository, scratch};
 
 use listener::Listener;
 
@@ -30,11 +31,13 @@ const FLAGS: [&str; 4] = ["-O1", "-fno-omit-frame-pointer", "-fno-optimize-sibli
 fn main() -> std::process::ExitCode {
     let files =
         fs::read_dir(repository().join("c-tests/leaks/cases")).unwrap().map(|entry| entry.unwrap().path());
-    let case_trial = |case: Case| {
-        let skipped = emulated() && !case.words("native").is_empty();
-        trial(&case.name.clone(), move || case.test()).with_ignored_flag(skipped)
-    };
-    let mut trials: Vec<_> = files.filter_map(Case::read).map(case_trial).collect();
+    let mut trials = Vec::new();
+    for case in files.filter_map(Case::read).map(Arc::new) {
+        for environment in Environment::chosen() {
+            let tested = Arc::clone(&case);
+            trials.push(environment.trial(&case.name, move || Ok(tested.test(environment))));
+        }
+    }
     trials.sort_by(|a, b| a.name().cmp(b.name()));
     trials.extend(linked::TESTS.map(|(name, test)| trial(name, test)));
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
@@ -54,30 +57,29 @@ fn own_user() -> u32 {
 
 struct Case {
     name: String,
-    path: PathBuf,
-    text: String,
+    source: Source,
+    built: OnceLock<PathBuf>,
 }
 
 impl Case {
     fn read(path: PathBuf) -> Option<Self> {
         let name = path.file_stem()?.to_str().filter(|&name| !name.starts_with("lib") && name != "common")?;
-        Some(Self { name: name.to_owned(), text: fs::read_to_string(&path).unwrap(), path })
+        Some(Self { name: name.to_owned(), source: Source::read(path), built: OnceLock::new() })
     }
 
     fn words(&self, key: &str) -> Vec<&str> {
-        let prefix = format!("// {key}:");
-        let lines = self.text.lines().filter_map(|line| line.strip_prefix(&prefix));
+        let lines = self.source.lines(key).into_iter();
         lines.flat_map(|line| line.split([' ', ','])).filter(|word| !word.is_empty()).collect()
     }
 
     fn build(&self, dir: &Path) -> PathBuf {
         for library in self.words("libraries") {
-            Build::new(self.path.with_file_name(library).with_extension("c"))
+            Build::new(self.source.path.with_file_name(library).with_extension("c"))
                 .flags(FLAGS)
                 .shared_library(dir);
         }
         let link = if self.words("link").is_empty() { Link::Nothing } else { Link::Malloc };
-        Build::new(&self.path).flags(FLAGS).flags(self.words("flags")).link(link).program(dir)
+        Build::new(&self.source.path).flags(FLAGS).flags(self.words("flags")).link(link).program(dir)
     }
 
     fn modes(&self) -> Vec<&str> {
@@ -89,19 +91,18 @@ impl Case {
         }
     }
 
-    fn test(&self) {
-        let dir = scratch(&format!("leaks/{}", self.name));
-        let program = self.build(&dir);
+    fn test(&self, environment: &'static Environment) -> Vec<Skip> {
+        if let Some(skip) = environment.objection_of(&self.source) {
+            return vec![skip];
+        }
+        let built = self.built.get_or_init(|| self.build(&scratch(&format!("leaks/{}", self.name))));
+        let program = environment.install(built);
         for mode in self.modes() {
             let listener = Listener::start();
-            let mut run =
-                Run::built(&program).dir(&dir).env("TIDEMARK_REPORT_TO", listener.address(own_user()));
+            let mut run = environment.run(&program).env("TIDEMARK_REPORT_TO", listener.address(own_user()));
             run = run.env("TIDEMARK_MODE", if mode == "plain" { "" } else { mode });
             if self.words("link").is_empty() {
                 run = run.env("LD_PRELOAD", malloc_library());
-            }
-            if emulated() {
-                run = run.env("TEST_EMULATED", "1");
             }
             let (outcome, report) = (run.finish(), listener.finish());
             let signal = self.words("signal").first().map(|number| number.parse().unwrap());
@@ -111,6 +112,7 @@ impl Case {
                 assert!(self.agrees_with(&report), "{mode}: {report:#}\n{outcome}");
             }
         }
+        Vec::new()
     }
 
     fn agrees_with(&self, report: &Value) -> bool {
