@@ -14,6 +14,7 @@ use crate::sys::memory::{self, peek};
 use crate::sys::{SavedErrno, residence};
 use crate::unwind::{self, SharedMap, StackId};
 use core::ops::Range;
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -128,7 +129,7 @@ pub fn inspect_at_free(block: &Block, function: Function, stack: StackId) {
         report(HeapError { kind, address, block: Some(place), stacks: [Some(stack), None, Some(allocated)] })
     };
     slots::unprotect(block.object);
-    if !block.note.is_released_by(function) && function != Function::Other {
+    if !block.note.is_released_by(function) && function != Function::Other && !ALLOWS_MISMATCH.load(Relaxed) {
         found(ErrorKind::MismatchedFree, block.start());
     }
     if let Some(address) = damage(block) {
@@ -203,4 +204,11 @@ pub fn report(error: HeapError) {
         record.add(Entry::Error(error));
         STATUS.fetch_max(record.deliver().status, Relaxed);
     }
+}
+
+static ALLOWS_MISMATCH: AtomicBool = AtomicBool::new(false);
+
+/// Stops reporting blocks that are freed by the wrong one of `free`, `delete` and `delete[]`.
+pub fn allow_mismatched_frees() {
+    ALLOWS_MISMATCH.store(true, Relaxed);
 }

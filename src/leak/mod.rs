@@ -28,6 +28,8 @@ pub mod terms;
 pub mod tracked;
 pub mod why;
 
+pub use guard::allow_mismatched_frees;
+
 use crate::collect::{self, Locked};
 use core::cell::UnsafeCell;
 use core::ops::{Deref, DerefMut};

@@ -96,7 +96,7 @@ extern "C-unwind" fn whole_pages(size: usize, _: usize, _: usize, pc: usize, fra
     }
 }
 
-fn page_size() -> usize {
+pub fn page_size() -> usize {
     // SAFETY: reading the auxiliary vector has no precondition.
     unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
 }

@@ -7,6 +7,7 @@
 //! |---|---|---|
 //! | `allocate` | `malloc` and its kin | blocks come from the collector |
 //! | `operators` | `new` and `delete` | a mismatched `free` can be told |
+//! | `rebind` | `dlopen` | libraries that prefer glibc's symbols get ours too |
 //! | `waits`, `sockets` | sleeps, polls and calls with a time limit | a collection does not cut them short |
 //! | `signals` | `sigaction` and `signal` | a fatal signal gives a report, unseen by the program |
 //! | `endings` | `_exit`, `quick_exit` and `daemon` | every other ending gives one too |
@@ -30,6 +31,7 @@ mod entry;
 mod lsan;
 mod next;
 mod operators;
+mod rebind;
 mod signals;
 mod sockets;
 #[path = "../../../src/leak/terms.rs"]

@@ -210,6 +210,12 @@ extern "C-unwind" fn tidemark_trim() {
     malloc::trim();
 }
 
+/// Some code now gets `new` and `delete` that call `malloc` and `free`, so a mismatch proves nothing.
+#[unsafe(no_mangle)]
+extern "C-unwind" fn tidemark_allow_mismatched_frees() {
+    crate::leak::allow_mismatched_frees();
+}
+
 /// The program is about to take away the right to write to some pages.
 #[unsafe(no_mangle)]
 extern "C-unwind" fn tidemark_note_protection(start: usize, len: usize) {
