@@ -12,7 +12,7 @@
 //! | `// flags: -O0 -DX` | More flags for the compiler |
 //! | `// args: 10 fast` | The program's arguments |
 //! | `// libraries: libplugin` | Builds `libplugin.c` into `libplugin.so`, in the program's working directory |
-//! | `// link: shared` | Only these of `shared`, `static` and `nothing` (for a program that calls `dlopen`) |
+//! | `// link: shared` | Only these of `shared`, `static`, `malloc` and `nothing` (for a program that calls `dlopen`) |
 //! | `// timeout: 120` | The seconds allowed for one run, if not 60 |
 //! | `// native: why` | Skips the test under an emulator |
 //! | `// not in systemd: why` | Skips the test in environments with that part; `glibc` is any but the host's |
@@ -89,6 +89,7 @@ impl Program {
         let link = match link {
             "shared" => Link::Shared,
             "static" => Link::Static,
+            "malloc" => Link::Malloc,
             "nothing" => Link::Nothing,
             _ => panic!("{}: `{link}` is no way to link", source.path.display()),
         };

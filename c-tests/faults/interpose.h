@@ -14,10 +14,13 @@ static int intercept(long call, long arguments[6]);
 static long (*real_syscall)(long, ...);
 static int (*real_clone)(int (*)(void *), void *, int, void *, ...);
 
-__attribute__((constructor)) static void find_the_real_calls(void) {
+static void find_the_real_calls(void) {
     real_syscall = dlsym(RTLD_NEXT, "syscall");
     real_clone = dlsym(RTLD_NEXT, "clone");
 }
+
+/* The library's constructors make system calls, and run before the program's. */
+__attribute__((section(".preinit_array"), used)) static void (*const at_start)(void) = find_the_real_calls;
 
 static bool is_refused(long call, long arguments[6]) {
     int error = intercept(call, arguments);

@@ -1,6 +1,7 @@
 /* Checks start-up, threads and roots in an empty chroot, with no /proc, /sys or /dev. */
 // link: shared
 // native: the emulator needs its own files
+// not in systemd: the filter kills for chroot
 #include "hazard.h"
 #include <sched.h>
 

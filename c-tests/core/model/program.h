@@ -15,21 +15,19 @@ static void take_steps(size_t count);
 static void make_garbage(void) {
     for (size_t left = roll(40); left > 0; left--) {
         size_t size = roll(4) ? any_size(SCANNED) : 200 * KIB;
-        char *garbage = roll(2) ? gc_malloc(size) : gc_malloc_atomic(size);
+        char *garbage = allocate_plainly(roll(2) ? SCANNED : POINTER_FREE, size);
         if (got(garbage)) memset(garbage, 0xee, size < 512 ? size : 512);
     }
 }
 
-static void collect(void) { gc_collect(); }
-static void without_collection(void) { gc_disable(), add_object(), make_garbage(), gc_enable(); }
+static void without_collection(void) { set_collection_enabled(false), add_object(), make_garbage(), set_collection_enabled(true); }
 
 static void toggle_range(void) {
     static char **range;
     if (!range) range = unscanned(GROUP * sizeof *range);
-    bool was_root = roots[RANGE][0].word;
+    bool was_root = word_of(&roots[RANGE][0]);
     place_group(RANGE, was_root ? 0 : range, 1);
-    if (was_root) gc_remove_roots(range, range + GROUP);
-    else CHECK(gc_add_roots(range, range + GROUP) == 0);
+    set_root_range(range, range + GROUP, !was_root);
 }
 
 /* Fibers take a few steps at a time. The declared one has roots on its stack; the other is seen only while it runs. */
@@ -82,7 +80,7 @@ static void visit_worker(void) {
     size_t which = 1 + roll(ACTORS - 1);
     if (!may_use_workers()) return;
     pthread_mutex_unlock(&model_lock);
-    if (!actors[which].started) actors[which].thread = start_thread(work, (void *)which), actors[which].started = true;
+    if (!actors[which].started) actors[which].thread = start_mutator(work, (void *)which), actors[which].started = true;
     sem_post(&actors[which].go), await(&actors[which].back);
     pthread_mutex_lock(&model_lock);
 }
@@ -90,7 +88,7 @@ static void visit_worker(void) {
 static void dismiss(size_t which) {
     if (!actors[which].started) return;
     actors[which].leaving = true, sem_post(&actors[which].go);
-    CHECK(pthread_join(actors[which].thread, 0) == 0);
+    join_mutator(actors[which].thread);
     actors[which].started = actors[which].leaving = false;
 }
 
@@ -99,13 +97,16 @@ static void end_worker(void) {
     if (may_use_workers()) pthread_mutex_unlock(&model_lock), dismiss(which), pthread_mutex_lock(&model_lock);
 }
 
-static void go_on_as_child(void) {
+/* The child's fork handler. */
+static void become_child(void) {
     is_child = true, alarm(PATIENCE);
     model_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     for (size_t other = 0; other < ACTORS; other++)
         if (other != actor) place_actor(other, 0, 0);
-    take_steps(60), gc_collect(), audit();
+    allocate_in_passing();
 }
+
+static void go_on_as_child(void) { take_steps(60), collect(), audit(); }
 
 static void fork_child(void) {
     /* QEMU aborts when the child of a threaded process starts a thread. */
@@ -143,7 +144,11 @@ APART void take_steps(size_t count) {
 /* Its collections stop the acting thread at any instruction. */
 static atomic_bool quiet;
 static void *make_noise(void *) {
-    for (size_t size = 0; !quiet; size = (size + 4999) % (100 * KIB)) USE(gc_malloc(size)), USE(gc_malloc(size % 200)), usleep(size % 8 ? 0 : 50);
+    for (size_t size = 0; !quiet; size = (size + 4999) % (100 * KIB)) {
+        USE(allocate_plainly(SCANNED, size));
+        USE(allocate_plainly(SCANNED, size % 200));
+        usleep(size % 8 ? 0 : 50);
+    }
     return 0;
 }
 
@@ -153,7 +158,7 @@ APART size_t bytes_that_must_stay(void) {
     audit();
     for (size_t i = 0; i < WEAKS; i++) {
         bool target_lives = names_its_target(i) && weak_notes[i].target->seen == search;
-        CHECK(target_lives || !gc_weak_get(weaks[i]));
+        CHECK(target_lives || !read_weak(weaks[i]));
         bytes += weaks[i] ? WEAK_BYTES : 0;
     }
     /* Ordered finalizers on a cycle wait for each other for ever. */
@@ -167,11 +172,33 @@ APART size_t bytes_that_must_stay(void) {
     return bytes;
 }
 
+APART void *new_dropped_node(void) {
+    edge *root = &roots[STATICS][0];
+    set_edge(root, 0, 0);
+    node *made = link_new(root, SCANNED, 100);
+    void *weak = new_weak(show(made->start), 0);
+    set_edge(root, 0, 0);
+    return weak;
+}
+
+/* Under malloc the C library has blocks of its own, and the stacks of ended threads are roots. So the live
+ * bytes cannot be counted, and this shows only that being in the model keeps no object. */
+APART void check_that_garbage_goes(void) {
+    static void *watched[64];
+    size_t left = 0;
+    audit();
+    for (size_t i = 0; i < COUNT(watched); i++) watched[i] = new_dropped_node();
+    scrub(), collect();
+    for (size_t i = 0; i < COUNT(watched); i++) left += read_weak(watched[i]) != 0;
+    CHECK(left < COUNT(watched) / 4);
+}
+
 APART void reckon(size_t fixed_bytes) {
     size_t runs;
-    do runs = finalizer_runs, scrub(), COLLECT(), gc_run_finalizers();
+    do runs = finalizer_runs, scrub(), collect(), run_finalizers();
     while (finalizer_runs > runs);
-    COLLECT();
+    scrub(), collect();
+    if (ON_MALLOC) return check_that_garbage_goes();
     size_t expected = fixed_bytes + bytes_that_must_stay(), live = stats().live_bytes;
     if (live != expected) dprintf(2, "%zu bytes are live, and %zu should be\n", live, expected);
     CHECK(live == expected);
@@ -180,14 +207,15 @@ APART void reckon(size_t fixed_bytes) {
 APART void drop_roots(void) {
     for (int group = 0; group < GROUPS; group++)
         for (edge *root = roots[group]; root < roots[group] + GROUP; root++)
-            if (root->word) set_edge(root, 0, 0);
+            if (word_of(root)) set_edge(root, 0, 0);
 }
 
 #define ONE_OF(...) ((const char *[]){__VA_ARGS__})[roll(COUNT(((const char *[]){__VA_ARGS__})))]
 
 /* Sets the collector's variables and our own by the seed. */
 static const char *const MODE[] = {"TIDEMARK_GENERATIONS", "TIDEMARK_INCREMENTAL", "TIDEMARK_STRESS", "TIDEMARK_MARKERS",
-                                   "TIDEMARK_VERIFY", "TIDEMARK_HEAP_LIMIT", "NOISE", "DEFERRED", "UNTRACKED"};
+                                   "TIDEMARK_VERIFY", "TIDEMARK_HEAP_LIMIT", "NOISE", "DEFERRED", "UNTRACKED",
+                                   "TIDEMARK_MODE"};
 
 static void choose_mode(uint64_t seed) {
     dice = ~seed;
@@ -197,48 +225,52 @@ static void choose_mode(uint64_t seed) {
     *value++ = ONE_OF(0, 0, "40", "200");
     *value++ = ONE_OF("1", "2", "4");
     *value++ = ONE_OF(0, "1");
-    *value++ = ONE_OF(0, 0, 0, 0, "10M");
+    *value++ = ON_MALLOC ? 0 : ONE_OF(0, 0, 0, 0, "10M");
     *value++ = ONE_OF(0, "1");
     *value++ = ONE_OF(0, 0, "1");
-    *value++ = ONE_OF(0, 0, 0, 0, 0, 0, 0, "1");
+    *value++ = ON_MALLOC ? 0 : ONE_OF(0, 0, 0, 0, 0, 0, 0, "1");
+    *value++ = ON_MALLOC ? "collect" : 0;
     for (size_t i = 0; i < COUNT(MODE); i++) values[i] ? setenv(MODE[i], values[i], 1) : unsetenv(MODE[i]);
 }
 
 /* The vault is a large object that holds a group of roots. Without stress it makes marking long enough
  * to be sliced and shared. */
-static char **vault;
+static char **volatile vault;
 
 APART void set_up(void) {
     static char *static_words[2][GROUP];
     size_t vault_words = (getenv("TIDEMARK_STRESS") ? 128 * KIB : 6 * MIB) / 8;
     if (getenv("UNTRACKED")) forbid_tracking();
-    gc_defer_finalizers(getenv("DEFERRED"));
+    /* The collector's own fork handlers run inside ours for some seeds, and around them for others. */
+    if (running->seed % 2) start_collector();
+    CHECK(pthread_atfork(allocate_in_passing, allocate_in_passing, become_child) == 0);
+    if (running->seed % 2 == 0) start_collector();
     nodes = unscanned(MOST_NODES * sizeof *nodes), roots = unscanned(GROUPS * sizeof *roots);
     weak_notes = unscanned(WEAKS * sizeof *weak_notes), declared_fiber = unscanned(sizeof *declared_fiber);
-    CHECK((pair_layout = gc_layout_new(16, (size_t[]){0}, 1)) && (pair_kind = gc_kind_new(trace_pairs)) >= 0);
-    CHECK((vault = gc_calloc(vault_words, 8)));
+    CHECK((vault = allocate_plainly(SCANNED, vault_words * 8)));
     place_group(STATICS, static_words[0], 1), place_group(REVIVED, static_words[1], 1);
     place_group(VAULT, vault, (vault_words - 1) / (GROUP - 1));
     for (int i = 0; i < 2; i++) fiber_stacks[i] = unscanned(FIBER_STACK);
-    CHECK(gc_add_stack(fiber_stacks[0], fiber_stacks[0] + FIBER_STACK, 0) == 0);
+    set_fiber_stack(fiber_stacks[0], fiber_stacks[0] + FIBER_STACK, true);
     make_fiber(declared_fiber, fiber_with_roots, fiber_stacks[0], FIBER_STACK, 0);
     for (int i = 0; i < ACTORS; i++) sem_init(&actors[i].go, 0, 0), sem_init(&actors[i].back, 0, 0);
 }
 
-/* Runs a program, in a process in which the collector has not started. */
+/* Runs a program, in a process whose collector has the settings of `choose_mode`. */
 APART void run(const program *program) {
     char *words[GROUP];
     running = program, alarm(PATIENCE);
-    choose_mode(program->seed), set_up(), place_actor(0, words, local_words);
-    COLLECT();
+    set_up(), place_actor(0, words, local_words);
+    scrub(), collect();
     size_t fixed_bytes = stats().live_bytes;
 
-    pthread_t noise = (has_noise = getenv("NOISE")) ? start_thread(make_noise, 0) : 0;
+    pthread_t noise = (has_noise = getenv("NOISE")) ? start_mutator(make_noise, 0) : 0;
     take_steps(STEPS);
     quiet = true;
-    CHECK(!has_noise || pthread_join(noise, 0) == 0);
+    if (has_noise) join_mutator(noise);
     for (size_t which = 1; which < ACTORS; which++) dismiss(which);
-    place_group(FIBER, 0, 0), gc_remove_stack(fiber_stacks[0], fiber_stacks[0] + FIBER_STACK);
+    place_group(FIBER, 0, 0), set_fiber_stack(fiber_stacks[0], fiber_stacks[0] + FIBER_STACK, false);
+    drop_own_objects();
 
     is_ending = true;
     reckon(fixed_bytes), drop_roots(), reckon(fixed_bytes);

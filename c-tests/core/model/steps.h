@@ -4,24 +4,15 @@
  * is a program too, and that is what lets a failure shrink. */
 #include "graph.h"
 
-static uint64_t dice;
-static size_t roll(size_t bound) { return next_random(&dice) % bound; }
-
 /* Held for a whole step. Finalizers, which other threads may run, take it too. */
 static pthread_mutex_t model_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static bool has_noise, is_ending;
-static const gc_layout *pair_layout;
-static int pair_kind;
-
-static void trace_pairs(const void *object, size_t size, gc_tracer *tracer) {
-    for (size_t i = 0; i < size / 8; i += 2) gc_visit(tracer, ((void *const *)object)[i]);
-}
 
 /* A random walk from a root, which checks what it passes. Returns its last edge, which may be NULL's. */
 static edge *walk(void) {
     edge *at;
     do at = &roots[roll(GROUPS)][roll(GROUP)];
-    while (!at->word);
+    while (!word_of(at));
     while (at->target && (check_reachable(at->target), at->target->field_count) && roll(12))
         at = &at->target->fields[roll(at->target->field_count)];
     return at;
@@ -46,29 +37,17 @@ static size_t any_size(enum kind kind) {
     return kind == DESCRIBED ? size / 16 * 16 : size;
 }
 
-static void *allocate(enum kind kind, size_t size) {
-    size_t alignment = (size_t)1 << roll(18);
-    void *object;
-    switch (kind) {
-    case SCANNED: return roll(4) ? gc_malloc(size) : roll(2) ? gc_calloc(size, 1) : gc_realloc(0, size);
-    case ALIGNED: return object = gc_aligned_alloc(alignment, size), CHECK((uintptr_t)object % alignment == 0), object;
-    case UNCOLLECTABLE: return gc_malloc_uncollectable(size);
-    case POINTER_FREE: return gc_malloc_atomic(size);
-    case DESCRIBED: return gc_malloc_layout(pair_layout, size / 16);
-    default: return gc_malloc_kind(pair_kind, size);
-    }
-}
-
 /* Only a heap limit excuses a failure. */
 static bool got(const void *result) { return CHECK(result || (errno == ENOMEM && getenv("TIDEMARK_HEAP_LIMIT"))), result; }
 
 static node *link_new(edge *at, enum kind kind, size_t size) {
     if (node_count == MOST_NODES) return 0;
-    char *start = allocate(kind, size);
+    size_t alignment = kind == ALIGNED ? (size_t)1 << roll(18) : 1;
+    char *start = allocate(kind, size, alignment);
     if (!got(start)) return 0;
-    CHECK((uintptr_t)start % 16 == 0 && (kind == POINTER_FREE || filled_with(start, 0, size)));
+    CHECK((uintptr_t)start % 16 == 0 && (uintptr_t)start % alignment == 0 && (!is_zeroed(kind) || filled_with(start, 0, size)));
     node *made = &nodes[node_count++];
-    *made = (node){.start = start, .size = size, .kind = kind, .decoy = nodes[roll(node_count)].start};
+    *made = (node){.start = hide(start), .size = size, .kind = kind, .decoy = nodes[roll(node_count)].start};
     lay_out(made);
     /* What the edge led to usually stays, behind the new object. */
     if (at->target && made->field_count && roll(4)) link_to(&made->fields[roll(made->field_count)], at->target);
@@ -106,7 +85,7 @@ static void move_pointer(void) {
     edge *from = walk_to_object();
     if (!from) return;
     node *moved = from->target;
-    char *volatile in_hand = moved->start;
+    char *volatile in_hand = show(moved->start);
     set_edge(from, 0, 0);
     link_to(walk(), moved);
     USE(in_hand);
@@ -121,7 +100,7 @@ static edge *walk_to_unshared(void) {
 }
 
 static void free_node(node *node) {
-    gc_free(node->start);
+    release(node->kind, show(node->start));
     for (int i = 0; i < FIELDS; i++) unlink_edge(&node->fields[i]);
     node->freed = true, node->moves++, node->finalizer = NO_FINALIZER;
 }
@@ -130,7 +109,7 @@ static void free_object(void) {
     edge *at = walk_to_unshared();
     if (!at) return;
     node *doomed = at->target;
-    char *volatile in_hand = doomed->start;
+    char *volatile in_hand = show(doomed->start);
     set_edge(at, 0, 0), free_node(doomed);
     USE(in_hand);
 }
@@ -140,15 +119,17 @@ static node *resizing;
 static void resize_object(void) {
     edge *at = walk_to_unshared();
     if (!at) return;
-    node *old = resizing = at->target;
+    node *old = at->target;
     size_t size = roll(2) ? any_size(old->kind) : old->size * (2 + roll(5)) / 64 * 16, kept = size < old->size ? size : old->size;
+    if (!can_resize(old->kind, size)) return;
+    resizing = old;
     char *volatile in_hand[FIELDS];
     for (int i = 0; i < FIELDS; i++) in_hand[i] = value_of(&old->fields[i]);
-    char *start = gc_realloc(old->start, size);
+    char *start = resize(old->kind, show(old->start), size);
     resizing = 0;
     if (!got(start)) return;
-    CHECK(has_contents(old, start, kept) && (old->kind == POINTER_FREE || filled_with(start + kept, 0, size - kept)));
-    old->moves += start != old->start, old->start = start, old->size = size;
+    CHECK(has_contents(old, start, kept) && (!is_zeroed(old->kind) || filled_with(start + kept, 0, size - kept)));
+    old->moves += start != show(old->start), old->start = hide(start), old->size = size;
     lay_out(old), link_to(at, old);
     USE(in_hand), USE(start);
 }
@@ -165,12 +146,20 @@ static void revive(node *node) {
         if (!root->target) return search_from_roots(0), reach(node, note_revival), set_edge(root, node, 0);
 }
 
+/* For finalizers and fork handlers, which may allocate. */
+static void allocate_in_passing(void) {
+    char *garbage = allocate_plainly(SCANNED, 72);
+    if (got(garbage)) CHECK(filled_with(garbage, 0, 72)), memset(garbage, 0xee, 72);
+}
+
 static void finalize(void *object, void *data) {
     ticket *ticket = data;
+    CHECK(may_run_finalizers());
+    allocate_in_passing();
     pthread_mutex_lock(&model_lock);
-    CHECK(gc_base(ticket) == ticket && ticket->seal == SEAL);
+    CHECK(base_of(ticket) == ticket && ticket->seal == SEAL);
     node *dying = ticket->node;
-    CHECK(dying->start == object && dying->finalizer != NO_FINALIZER);
+    CHECK(show(dying->start) == object && dying->finalizer != NO_FINALIZER);
     check_whole(dying);
     for (int i = 0; i < dying->field_count; i++) {
         node *child = dying->fields[i].target;
@@ -183,31 +172,28 @@ static void finalize(void *object, void *data) {
 }
 
 static void set_finalizer(void) {
-    ticket *made = gc_malloc(sizeof *made);
+    ticket *made = allocate_plainly(SCANNED, sizeof *made);
     edge *at = got(made) ? walk_to_object() : 0;
     /* A revived object's finalizer may be due, and a new one would be a second. */
     if (!at || (at->target->revived && at->target->finalizer)) return;
     node *chosen = at->target;
     *made = (ticket){chosen, SEAL, roll(4) == 0};
     chosen->finalizer = roll(8) ? ORDERED + roll(2) : NO_FINALIZER;
-    CHECK((chosen->finalizer == ORDERED ? gc_set_finalizer : gc_set_finalizer_unordered)(
-              chosen->start, chosen->finalizer ? finalize : 0, made) == 0);
+    attach_finalizer(show(chosen->start), chosen->finalizer, chosen->finalizer ? finalize : 0, made);
 }
 
-static void run_finalizers(void) { gc_run_finalizers(); }
-
 enum { WEAKS = 48, WEAK_BYTES = 16 };
-static gc_weak *weaks[WEAKS];
-static struct { node *target; char *pointer; int moves; } *weak_notes;
+static void *weaks[WEAKS];
+static struct { node *target; hidden pointer; int moves; } *weak_notes;
 
 static void add_weak_reference(void) {
     edge *at = walk_to_object();
     if (!at) return;
     node *target = at->target;
     size_t index = roll(WEAKS);
-    char *pointer = target->start + any_offset(target);
-    gc_weak *made = gc_weak_new(pointer);
-    if (got(made)) weaks[index] = made, weak_notes[index] = (typeof(*weak_notes)){target, pointer, target->moves};
+    size_t offset = any_offset(target);
+    void *made = new_weak(show(target->start), offset);
+    if (got(made)) weaks[index] = made, weak_notes[index] = (typeof(*weak_notes)){target, hide(show(target->start) + offset), target->moves};
 }
 
 static bool names_its_target(size_t index) { return weaks[index] && weak_notes[index].moves == weak_notes[index].target->moves; }
@@ -215,8 +201,8 @@ static bool names_its_target(size_t index) { return weaks[index] && weak_notes[i
 /* What a weak reference still yields must be whole, and lives on once the program holds it. */
 static void read_weak_reference(void) {
     size_t index = roll(WEAKS);
-    char *pointer = gc_weak_get(weaks[index]);
-    CHECK(!pointer || pointer == weak_notes[index].pointer);
+    char *pointer = read_weak(weaks[index]);
+    CHECK(!pointer || pointer == show(weak_notes[index].pointer));
     if (pointer && names_its_target(index)) check_reachable(weak_notes[index].target), link_to(walk(), weak_notes[index].target);
     USE(pointer);
 }
@@ -225,5 +211,5 @@ static void audit(void) {
     search_from_roots(check_reachable);
     for (size_t i = 0; i < WEAKS; i++)
         if (names_its_target(i) && weak_notes[i].target->seen == search && !weak_notes[i].target->revived)
-            CHECK(gc_weak_get(weaks[i]) == weak_notes[i].pointer);
+            CHECK(read_weak(weaks[i]) == show(weak_notes[i].pointer));
 }
