@@ -31,6 +31,7 @@ mod collect;
 mod heap;
 mod inspect;
 mod leak;
+mod lock;
 mod malloc;
 mod mark;
 mod roots;

@@ -176,7 +176,25 @@ static void a_weak_reference_to_the_part_that_resizing_cuts_off_is_cleared(void)
     FREED(&held);
 }
 
-TESTS(TEST(ordered_finalizers_run_once_and_referrers_first), TEST(of_ordered_cycles_only_a_pointer_to_self_is_finalized),
+static uintptr_t hidden;
+
+APART void hide(void *object) { hidden = ~(uintptr_t)memset(object, CANARY, PROBED_SIZE); }
+
+static void collect_with_the_object_hidden(void *object, void *) {
+    hide(object);
+    collect_and_reuse();
+    CHECK(filled_with((void *)~hidden, CANARY, PROBED_SIZE));
+}
+
+APART void make_hiding_object(void) { CHECK(!gc_set_finalizer(gc_malloc(PROBED_SIZE), collect_with_the_object_hidden, 0)); }
+
+static void an_object_lives_until_its_finalizer_returns(void) {
+    make_hiding_object();
+    COLLECT();
+    CHECK(hidden);
+}
+
+TESTS(TEST(an_object_lives_until_its_finalizer_returns), TEST(ordered_finalizers_run_once_and_referrers_first), TEST(of_ordered_cycles_only_a_pointer_to_self_is_finalized),
       TEST(unordered_finalizers_run_on_cycles), TEST(a_finalizer_may_revive_its_object_but_not_weak_references),
       TEST(data_lives_until_a_deferred_finalizer_has_run), TEST(finalizers_can_be_removed_replaced_cancelled_and_moved),
       TEST(freeing_an_object_cancels_a_finalizer_that_is_already_due), TEST(allocation_alone_runs_finalizers),

@@ -1,4 +1,4 @@
-/* A thread that will not stop puts collections off: the heap grows, or allocation fails at its limit.
+/* A thread that will not stop postpones collections: the heap grows, and at its limit allocation waits.
  * It is waited for once and not each time, and collections resume as soon as it listens. */
 // link: shared
 // timeout: 30
@@ -13,8 +13,9 @@ static void *hold(void *list) {
     mask_signals(SIG_BLOCK);
     deaf = 1;
     await(&stage, 1);
-    mask_signals(SIG_UNBLOCK);
+    usleep(300000);
     listening = 1;
+    mask_signals(SIG_UNBLOCK);
     await(&stage, 2);
     return (void *)verify(list);
 }
@@ -24,14 +25,12 @@ static void program(void) {
     await(&deaf, 1);
     for (int i = 0; i < 100; i++) gc_collect();
     struct cell *list = list_of(300000);
-    gc_set_heap_limit(16 * MIB);
     churn(32 * MIB);
-    CHECK(!gc_malloc(MIB) && errno == ENOMEM);
     CHECK(stats().collections == 0);
 
+    gc_set_heap_limit(32 * MIB);
     stage = 1;
-    await(&listening, 1);
-    CHECK(gc_malloc(MIB));
+    CHECK(gc_malloc(MIB) && listening);
     check_health();
     stage = 2;
     void *length;

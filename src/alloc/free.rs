@@ -3,6 +3,7 @@
 use crate::collect;
 use crate::heap::Object;
 use crate::heap::space::{Page, SPACE};
+use crate::lock;
 use crate::sys::SavedErrno;
 use crate::threads::Thread;
 use core::sync::atomic::Ordering::Relaxed;
@@ -19,7 +20,7 @@ pub enum BadFree {
 /// Whether `address`, which lies in `page`, is the start of a small slot that can simply join a cache.
 #[inline(always)]
 pub fn is_cacheable(page: &Page, address: usize) -> bool {
-    // An offset is a multiple of the size if its product with the reciprocal has no fraction to speak of.
+    // Lemire's divisibility test: the low half of the product is below the reciprocal only for a multiple of the size.
     // Large objects and free pages have no reciprocal, so they fail this test too.
     let (offset, reciprocal) =
         (address - SPACE.address(0) - page.span_offset(), page.reciprocal.load(Relaxed) as u32);
@@ -45,46 +46,46 @@ pub unsafe fn free(address: usize) -> Result<(), BadFree> {
     unsafe { free_slowly(address) }
 }
 
+/// Frees an object that cannot simply join the thread's cache.
+///
+/// # Safety
+/// The program must not use the object again.
 #[inline(never)]
 pub(super) unsafe fn free_slowly(address: usize) -> Result<(), BadFree> {
     let _errno = SavedErrno::save();
     // A thread for whose record there is no memory can still give some back.
-    let (mut locked, thread) =
-        collect::enter().map_or_else(|_| (collect::lock(), None), |(locked, thread)| (locked, Some(thread)));
-    let collector = &mut *locked;
+    let (locked, thread) = match collect::enter() {
+        Ok((locked, thread)) => (locked, Some(thread)),
+        Err(_) => (lock::lock(), None),
+    };
     let object = Object::at(address).ok_or(BadFree::Invalid)?;
-    let unbatched = collector.unbatched_kinds >> object.kind().index() & 1 == 1;
-    let cache = thread.map(|thread| &thread.cache).filter(|_| !object.is_large() && !unbatched);
+    let is_cached = !object.is_large() && !locked.config().is_unbatched(object.kind());
+    let cache = thread.filter(|_| is_cached).map(|thread| &thread.cache);
     if cache.is_some_and(|cache| cache.is_first(object.bin(), address)) {
         return Err(BadFree::Invalid);
     }
     if object.has_flag(Page::FINALIZABLE) {
         super::observer::freed(object);
-        collector.finalizers.withdraw(address);
+        locked.finalizers().withdraw(address);
     }
-    if object.has_flag(Page::LINKED) {
-        if object.kind().traits().collected {
-            // A weak link may lead here, and must not come to name another object. The collector frees it.
-            return Ok(());
-        }
-        collector.links.iter_mut().for_each(|links| links.remove_within(object.range()));
-        // SAFETY: the caller's promise.
-        if unsafe { collector.targets.adopt(object) } {
-            return Ok(());
-        }
+    // A weak link may lead here, and must not come to name another object. A collection then frees it.
+    if object.has_flag(Page::LINKED)
+        // SAFETY: the program has given the object up.
+        && (object.kind().traits().collected || unsafe { locked.weak_links().take_over_freed(object) })
+    {
+        return Ok(());
     }
-    // SAFETY: the caller's promise.
-    let push =
-        |cache: &crate::threads::cache::Cache| unsafe { cache.push(object.bin(), object.shape(), address) };
     match cache {
         Some(cache) => {
-            if !push(cache) {
-                cache.flush_half(object.bin(), &mut collector.heap);
-                push(cache);
+            // SAFETY: the program has given the object up, and the bin and the shape are its own.
+            let push = || unsafe { cache.push(object.bin(), object.shape(), address) };
+            if !push() {
+                cache.flush_half(object.bin(), &mut locked.heap());
+                push();
             }
         }
-        None => collector.heap.free(object),
+        None => locked.heap().free(object),
     }
-    collector.trim();
+    locked.trim();
     Ok(())
 }

@@ -4,12 +4,14 @@ pub mod described;
 mod free;
 pub mod native;
 pub mod observer;
+mod obtain;
 mod refill;
 mod resize;
 
 pub use free::{BadFree, free, is_cacheable};
+pub use obtain::with_finalizers;
 pub use refill::{allocate_aligned, allocate_batch, allocate_slowly};
-pub use resize::{grow_cached, resize, resize_in_place, suits_small};
+pub use resize::{Tail, fit_in_place, grow_cached, resize, room_to_grow};
 
 use crate::heap::class::Rounding;
 use crate::heap::{Class, Kind};

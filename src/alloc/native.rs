@@ -1,30 +1,31 @@
 //! What our own interfaces, for C and for Rust, have in common: they put the native rules in force.
 
-use super::{allocate_aligned, allocate_cached, allocate_slowly};
-use crate::collect::{self, Locked};
+use super::{allocate_aligned, allocate_cached, allocate_slowly, observer, with_finalizers};
+use crate::collect::{self, Rules};
 use crate::heap::Kind;
+use crate::lock::{self, Locked};
 use crate::sys::memory::OutOfMemory;
 use core::ptr::NonNull;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-/// Starts the collector, with every thread and every interior pointer counting.
+/// Makes every thread and every interior pointer count.
 #[inline]
 pub fn start() {
     static STARTED: AtomicBool = AtomicBool::new(false);
     if !STARTED.load(Acquire) {
-        collect::lock().use_native_rules();
+        lock::lock().adopt_rules(Rules::Native);
         STARTED.store(true, Release);
     }
 }
 
-/// Takes the lock.
+/// Takes the lock, with the collector started under the native rules.
 pub fn enter() -> Result<Locked, OutOfMemory> {
     start();
     collect::enter().map(|(locked, _)| locked)
 }
 
-/// Allocates `size + pad` bytes of a kind that only native interfaces use. See [`allocate_slowly`].
+/// Allocates `size + pad` bytes of a kind that only native interfaces use. It may run finalizers.
 #[inline(always)]
 pub fn allocate(kind: Kind, size: usize, pad: usize) -> Option<NonNull<u8>> {
     allocate_cached(kind, size, pad).or_else(|| start_and_allocate(size, pad, kind))
@@ -34,14 +35,12 @@ pub fn allocate(kind: Kind, size: usize, pad: usize) -> Option<NonNull<u8>> {
 #[inline(never)]
 fn start_and_allocate(size: usize, pad: usize, kind: Kind) -> Option<NonNull<u8>> {
     start();
-    allocate_slowly(kind, size, pad)
+    with_finalizers(|| allocate_slowly(kind, size, pad))
 }
 
-/// See [`allocate_aligned`].
-pub fn allocate_with_alignment(kind: Kind, bytes: usize, alignment: usize) -> Option<NonNull<u8>> {
+/// Allocates `size + pad` bytes at a multiple of `alignment`, a power of two. It runs no finalizer.
+#[inline(never)]
+pub fn allocate_with_alignment(kind: Kind, size: usize, pad: usize, alignment: usize) -> Option<NonNull<u8>> {
     start();
-    super::observer::allocated(
-        allocate_aligned(kind, bytes, alignment, false),
-        bytes.saturating_sub(super::PAD),
-    )
+    observer::allocated(allocate_aligned(kind, size.saturating_add(pad), alignment, false), size)
 }

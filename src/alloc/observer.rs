@@ -1,10 +1,10 @@
 //! Lets the leak checker see every object that the collector's own interfaces allocate and free.
 //!
-//! Only slow paths call it. Its installer makes every allocation slow, through `Collector::unbatched_kinds`.
+//! Only slow paths call it. Its installer makes every allocation slow, through `Config::unbatch`.
 
-use crate::collect;
 use crate::heap::Object;
 use crate::heap::space::Page;
+use crate::lock;
 use core::ptr::NonNull;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Release};
@@ -31,17 +31,21 @@ pub fn allocated(result: Option<NonNull<u8>>, size: usize) -> Option<NonNull<u8>
     fn report(observer: Observer, start: usize, size: usize) {
         if let Some(object) = Object::at(start) {
             // The flag makes its free a slow one too.
-            let locked = collect::lock();
+            let locked = lock::lock();
             object.set_flag(Page::FINALIZABLE);
             drop(locked);
             observer(object, Some(size));
         }
     }
-    current().zip(result).inspect(|&(observer, start)| report(observer, start.as_ptr() as usize, size));
+    if let (Some(observer), Some(start)) = (current(), result) {
+        report(observer, start.as_ptr() as usize, size);
+    }
     result
 }
 
 #[inline]
 pub fn freed(object: Object) {
-    current().inspect(|observer| observer(object, None));
+    if let Some(observer) = current() {
+        observer(object, None);
+    }
 }

@@ -4,21 +4,60 @@ use super::free::{free, free_slowly, is_cacheable};
 use super::{allocate_cached, allocate_slowly, described};
 use crate::collect;
 use crate::heap::class::{LARGEST_SMALL, Rounding};
-use crate::heap::kind::Tracing;
 use crate::heap::space::Page;
 use crate::heap::{Ceiling, Class, GRANULE, Kind, Object, layout};
 use crate::sys::SavedErrno;
 use crate::threads::Thread;
+use core::ops::Range;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
-/// A large object grows by this much at a time, so that few of a series of appends take the lock.
-const STEP: usize = 512;
+/// What an interface promises of the bytes beyond those that were asked for.
+#[derive(Clone, Copy)]
+pub enum Tail {
+    /// They are zero, so each resize has to zero them again.
+    Zeroed,
+    Arbitrary,
+}
 
-/// Whether a small slot should keep an object that now has `bytes`.
+impl Tail {
+    /// How long it may be in a large object of `bytes`, so that few of a series of appends take the lock or copy.
+    #[inline(always)]
+    fn slack(self, bytes: usize) -> usize {
+        match self {
+            Self::Zeroed => 512,
+            Self::Arbitrary => bytes / 4,
+        }
+    }
+}
+
+/// Whether a small slot should keep an object that now has `bytes`. As in libgc, it moves to save half.
 #[inline(always)]
 pub fn suits_small(slot_size: usize, bytes: usize) -> bool {
-    bytes <= slot_size && 2 * bytes + GRANULE > slot_size
+    bytes <= slot_size && (2 * bytes > slot_size || slot_size == GRANULE)
+}
+
+/// Whether a large object should stay as it is when it is to hold `bytes`.
+#[inline(always)]
+fn suits_large(object: Object, bytes: usize, tail: Tail) -> bool {
+    (LARGEST_SMALL..=object.size()).contains(&bytes) && object.size() - bytes <= tail.slack(bytes) + GRANULE
+}
+
+/// The size to give an object that is to hold `bytes`. A large one that grows by small steps gets room for more.
+#[inline(always)]
+pub fn room_to_grow(object: Object, bytes: usize, tail: Tail) -> usize {
+    let size = object.size();
+    if object.is_large() && bytes > size { bytes.max(size + tail.slack(size)) } else { bytes }
+}
+
+/// Makes an object hold `bytes` without moving it, if that can be done and wastes little.
+#[inline(always)]
+pub fn fit_in_place(object: Object, bytes: usize, tail: Tail) -> bool {
+    if !object.is_large() {
+        return suits_small(object.size(), bytes);
+    }
+    suits_large(object, bytes, tail)
+        || (bytes >= LARGEST_SMALL && resize_large(object, room_to_grow(object, bytes, tail)))
 }
 
 /// Does what [`resize`] does, if the object is a plain small one that grows, and the thread's cache is enough.
@@ -51,26 +90,19 @@ pub unsafe fn resize(object: Object, size: usize, pad: usize) -> Option<NonNull<
     let (old, old_size, kind) = (object.start as *mut u8, object.size(), object.kind());
     let bytes = size.saturating_add(pad);
     let layout = layout::of(object);
-    let stays = match object.is_large() {
-        // The slot's last word is in the way.
-        _ if layout.is_some() => false,
-        true if bytes < LARGEST_SMALL => false,
-        true if bytes > old_size => {
-            bytes.checked_next_multiple_of(STEP).is_some_and(|bytes| resize_in_place(object, bytes))
-        }
-        true => old_size - bytes < STEP || resize_in_place(object, bytes),
-        false => suits_small(old_size, bytes),
-    };
-    if stays {
+    let tail = if kind.traits().cleared { Tail::Zeroed } else { Tail::Arbitrary };
+    // A layout is named by the slot's last word, which is in the way.
+    if layout.is_none() && fit_in_place(object, bytes, tail) {
         if kind.traits().cleared && size < old_size {
             // SAFETY: the tail is part of the object.
             unsafe { old.add(size).write_bytes(0, object.size() - size) };
         }
         return super::observer::allocated(NonNull::new(old), size);
     }
+    let room = room_to_grow(object, bytes, tail) - pad;
     let (new, old_size) = match layout {
         Some(layout) => (described::allocate(layout, size)?, old_size - layout::TRAILER),
-        None => (allocate_cached(kind, size, pad).or_else(|| allocate_slowly(kind, size, pad))?, old_size),
+        None => (allocate_cached(kind, room, pad).or_else(|| allocate_slowly(kind, room, pad))?, old_size),
     };
     // SAFETY: both objects hold that many bytes, and the caller gives up the old one.
     unsafe {
@@ -85,29 +117,36 @@ pub unsafe fn resize(object: Object, size: usize, pad: usize) -> Option<NonNull<
 
 /// Changes the size of a large object, if the pages after it allow.
 #[inline(never)]
-pub fn resize_in_place(object: Object, bytes: usize) -> bool {
+fn resize_large(object: Object, bytes: usize) -> bool {
     let _errno = SavedErrno::save();
     let traits = object.kind().traits();
-    let resized = collect::enter().ok().filter(|_| matches!(traits.tracing, Tracing::None | Tracing::Words));
-    let added = resized.and_then(|(mut collector, _)| {
-        let growth = bytes.saturating_sub(object.size());
-        let ceiling = if growth > 0 { collector.allowance(growth)? } else { Ceiling::Unlimited };
-        let added = collector.heap.resize_large(object, bytes, ceiling)?;
-        collector.trim();
-        Some(added)
-    });
-    // SAFETY: the range is part of the object.
-    added
-        .inspect(|added| unsafe {
-            (added.start as *mut u8).write_bytes(0, if traits.cleared { added.len() } else { 0 })
-        })
-        .is_some()
+    if traits.has_tracing_function() {
+        return false;
+    }
+    let Some(added) = take_pages(object, bytes) else { return false };
+    if traits.cleared {
+        // SAFETY: the range has just become part of the object.
+        unsafe { (added.start as *mut u8).write_bytes(0, added.len()) };
+    }
+    true
+}
+
+/// Gives a large object the pages for `bytes`. Returns the added part that may not be zero.
+fn take_pages(object: Object, bytes: usize) -> Option<Range<usize>> {
+    let (locked, _) = collect::enter().ok()?;
+    let growth = bytes.saturating_sub(object.size());
+    let ceiling = if growth > 0 { locked.allowance(growth)? } else { Ceiling::Unlimited };
+    let added = locked.heap().resize_large(object, bytes, ceiling)?;
+    locked.trim();
+    Some(added)
 }
 
 #[cold]
 fn move_finalizer(from: Object, to: NonNull<u8>) -> Option<()> {
-    let mut collector = collect::enter().ok()?.0;
-    let finalizer = collector.finalizers.find(from.start);
+    let (locked, _) = collect::enter().ok()?;
+    let mut finalizers = locked.finalizers();
+    let finalizer = finalizers.find(from.start);
     // SAFETY: the finalizer was fit for the object, which has only moved.
-    unsafe { collector.finalizers.set(Object::at(to.as_ptr() as usize)?, finalizer) }.ok().map(drop)
+    unsafe { finalizers.set(Object::at(to.as_ptr() as usize)?, finalizer) }.ok()?;
+    Some(())
 }

@@ -25,11 +25,15 @@ pub struct Allocator;
 unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let block = match layout.align() {
-            ..=GRANULE => native::allocate(Kind::UNCOLLECTABLE, layout.size(), 0),
-            alignment => native::allocate_with_alignment(Kind::UNCOLLECTABLE, layout.size(), alignment),
+        let cached = match layout.align() {
+            ..=GRANULE => alloc::allocate_cached(Kind::UNCOLLECTABLE, layout.size(), 0),
+            _ => None,
         };
-        block.map_or(null_mut(), NonNull::as_ptr)
+        cached
+            .or_else(|| {
+                native::allocate_with_alignment(Kind::UNCOLLECTABLE, layout.size(), 0, layout.align())
+            })
+            .map_or(null_mut(), NonNull::as_ptr)
     }
 
     #[inline]

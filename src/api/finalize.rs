@@ -56,7 +56,7 @@ pub(super) unsafe fn place_with_destructor<T>() -> Result<NonNull<T>, OutOfMemor
     unsafe {
         (&raw mut (*whole).header)
             .write(Header { next_due: AtomicPtr::default(), drop_value: drop_value::<T> });
-        native::enter()?.finalizers.set(object, Some(finalizer))?;
+        native::enter()?.finalizers().set(object, Some(finalizer))?;
         Ok(NonNull::new_unchecked(&raw mut (*whole).value))
     }
 }
@@ -96,7 +96,9 @@ pub(super) fn drop_due() -> usize {
     // that a stray pointer to it does not keep the rest.
     let finalize = |header: *mut Header| unsafe {
         (*header).next_due.store(null_mut(), Relaxed);
-        ((*header).drop_value)(header)
+        ((*header).drop_value)(header);
+        // The destructor may keep its only pointer to the object where none is seen.
+        core::hint::black_box(header);
     };
     core::iter::from_fn(take_due).map(finalize).count()
 }

@@ -69,7 +69,9 @@ pub fn allocate_exact(kind: Kind, size: usize) -> Result<NonNull<u8>, OutOfMemor
 fn place(kind: Kind, layout: Layout) -> Result<NonNull<u8>, OutOfMemory> {
     finalize::with_retry(|| match layout.align() {
         ..=GRANULE => native::allocate(kind, layout.size(), PAD),
-        alignment => native::allocate_with_alignment(kind, layout.size() + PAD, alignment),
+        alignment => crate::alloc::with_finalizers(|| {
+            native::allocate_with_alignment(kind, layout.size(), PAD, alignment)
+        }),
     })
 }
 
@@ -91,12 +93,16 @@ pub fn wipe_stack() {
 
 /// Makes allocation fail rather than use more than `bytes` for objects. Zero removes the limit.
 pub fn set_heap_limit(bytes: usize) {
-    let _ = native::enter().map(|mut collector| collector.set_heap_limit(bytes));
+    if let Ok(locked) = native::enter() {
+        locked.set_heap_limit(bytes);
+    }
 }
 
 /// Collects at every so many allocations, to flush out pointers that the collector cannot see. Zero ends that.
 pub fn set_stress(every: usize) {
-    let _ = native::enter().map(|mut collector| collector.set_stress(every));
+    if let Ok(locked) = native::enter() {
+        locked.set_stress(every);
+    }
 }
 
 /// Figures about the heap.
@@ -107,5 +113,5 @@ pub fn set_stress(every: usize) {
 /// assert!(tidemark::stats().collections > before);
 /// ```
 pub fn stats() -> Stats {
-    native::enter().map(|collector| collector.stats()).unwrap_or_default()
+    native::enter().map(|locked| locked.stats()).unwrap_or_default()
 }

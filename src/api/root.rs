@@ -144,7 +144,7 @@ impl<T: ?Sized + fmt::Debug> fmt::Debug for Root<T> {
 /// # Safety
 /// The memory must stay readable until it is removed.
 pub unsafe fn add_roots<T>(range: Range<*const T>) -> Result<(), OutOfMemory> {
-    native::enter()?.roots.registered.insert(range.start as usize..range.end as usize, 0)
+    native::enter()?.roots().registered.insert(range.start as usize..range.end as usize, 0)
 }
 
 /// Stops scanning the added ranges that lie wholly within `range`.
@@ -152,5 +152,5 @@ pub unsafe fn add_roots<T>(range: Range<*const T>) -> Result<(), OutOfMemory> {
 /// # Safety
 /// No object that is kept only from there may be used again.
 pub unsafe fn remove_roots<T>(range: Range<*const T>) {
-    crate::collect::lock().roots.registered.remove_within(range.start as usize..range.end as usize);
+    crate::lock::lock().roots().registered.remove_within(range.start as usize..range.end as usize);
 }

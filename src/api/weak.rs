@@ -2,7 +2,6 @@
 
 use super::{Gc, OutOfMemory, Root, place};
 use crate::alloc::native;
-use crate::collect::SHORT;
 use crate::heap::Kind;
 use core::alloc::Layout;
 use core::fmt;
@@ -41,14 +40,14 @@ impl<T: ?Sized> Weak<T> {
     /// A weak reference to the object. See also [`Root::downgrade`].
     pub fn new(Gc(target): Gc<T>) -> Result<Self, OutOfMemory> {
         let link = place(Kind::POINTER_FREE, Layout::new::<Link<T>>())?.cast::<Link<T>>();
-        let mut collector = native::enter()?;
+        let locked = native::enter()?;
         let address = target.addr().get();
         // SAFETY: the place is new and fit for a link, and a link in the heap may be left to die there.
         unsafe {
             link.write(Link { address: AtomicUsize::new(address), target });
-            collector.links[SHORT].insert(link.as_ref().address.as_ptr() as usize, address)?;
+            locked.weak_links().add_reference(link.as_ref().address.as_ptr() as usize, address)?;
         }
-        drop(collector);
+        drop(locked);
         Root::of(Gc(link)).map(Self)
     }
 

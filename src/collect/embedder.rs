@@ -1,11 +1,11 @@
-//! What a runtime may add to a collection. The libgc interface is the one implementation.
+//! What the layers above the collector may add to a collection.
 
-use super::Collector;
-use crate::heap::Heap;
 use crate::heap::tracer::Tracer;
+use crate::lock::{LockCell, Locked};
 use crate::roots;
-use core::sync::atomic::AtomicPtr;
-use core::sync::atomic::Ordering::{Acquire, Release};
+use crate::sys::loader::Module;
+use crate::threads::World;
+use core::ops::Range;
 
 /// The stages of a collection, in order. One that marks in slices repeats those from `Pause` to `Resumed`.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -24,49 +24,77 @@ pub enum Event {
     End,
 }
 
-/// Unless it says otherwise, a method runs under the lock on the collecting thread.
+/// Hooks into collections. Each runs on the collecting thread, and may borrow any part of the collector that
+/// its own documentation does not except.
 pub trait Embedder: roots::Policy + Sync {
     /// Whether a collection may start or go on.
-    fn may_collect(&self) -> bool {
+    fn may_collect(&self, _: &Locked) -> bool {
         true
     }
 
-    /// Applies the runtime's settings, as a collection begins.
-    fn configure(&self, _collector: &mut Collector) {}
+    /// Applies the embedder's settings, as a collection begins.
+    fn configure(&self, _: &Locked) {}
 
-    fn event(&self, _event: Event) {}
+    /// Hears of a stage of a collection.
+    fn event(&self, _: &Locked, _: Event) {}
 
-    /// Reports further roots, with the world stopped and before any stack is looked at. Returns their size.
-    fn trace_roots(&self, _tracer: &mut Tracer) -> usize {
+    /// Reports further roots before any stack is looked at, and returns their size. The markers are in use.
+    fn trace_roots(&self, _: &World, _: &mut Tracer) -> usize {
         0
     }
 
-    /// Everything reachable is marked, and nothing has been finalized or cleared. The world is stopped.
-    fn marked(&self, _heap: &mut Heap) {}
+    /// Runs when everything reachable is marked, and nothing has been finalized or cleared.
+    fn marked(&self, _: &World) {}
 
-    /// What is unmarked now will be freed. The world is stopped.
-    fn before_sweep(&self, _heap: &mut Heap) {}
+    /// Runs when what is unmarked is about to be freed.
+    fn before_sweep(&self, _: &World) {}
+}
 
-    /// Runs without the lock, at the end of every slow allocation and explicit collection.
-    fn at_safe_point(&self) {
-        super::run_finalizers_unless_deferred();
+/// The installed embedders, which together act as one.
+#[derive(Clone, Copy)]
+pub struct Embedders([Option<&'static dyn Embedder>; 4]);
+
+static INSTALLED: LockCell<Embedders> = LockCell::new(Embedders([None; _]));
+
+impl Locked {
+    /// Adds an embedder, for good.
+    pub fn install(&self, embedder: &'static dyn Embedder) {
+        let mut installed = INSTALLED.borrow_mut(self);
+        let vacant = installed.0.iter_mut().find(|place| place.is_none());
+        *vacant.expect("there is a place for each layer") = Some(embedder);
+    }
+
+    #[inline]
+    pub fn embedders(&self) -> Embedders {
+        *INSTALLED.borrow_mut(self)
+    }
+
+    /// Tells every embedder of a stage of the collection.
+    pub(super) fn announce(&self, event: Event) {
+        for embedder in self.embedders().iter() {
+            embedder.event(self, event);
+        }
     }
 }
 
-struct Plain;
+impl Embedders {
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = &'static dyn Embedder> {
+        self.0.into_iter().map_while(|embedder| embedder)
+    }
 
-impl roots::Policy for Plain {}
-impl Embedder for Plain {}
-
-static PLAIN: &dyn Embedder = &Plain;
-static CURRENT: AtomicPtr<&dyn Embedder> = AtomicPtr::new((&raw const PLAIN).cast_mut());
-
-#[inline]
-pub fn current() -> &'static dyn Embedder {
-    // SAFETY: the pointer always comes from a static reference.
-    unsafe { *CURRENT.load(Acquire) }
+    /// Reports every embedder's roots, and returns their size.
+    pub fn trace_roots(self, world: &World, tracer: &mut Tracer) -> usize {
+        self.iter().map(|embedder| embedder.trace_roots(world, tracer)).sum()
+    }
 }
 
-pub fn install(embedder: &'static &'static dyn Embedder) {
-    CURRENT.store(core::ptr::from_ref(embedder).cast_mut(), Release);
+impl roots::Policy for Embedders {
+    fn scans_data(&self, module: &Module, segment: Range<usize>) -> bool {
+        self.iter().all(|embedder| embedder.scans_data(module, segment.clone()))
+    }
+
+    fn correct_stack_pointer(&self, stack_pointer: usize, thread: libc::pthread_t) -> usize {
+        self.iter().fold(stack_pointer, |pointer, embedder| embedder.correct_stack_pointer(pointer, thread))
+    }
 }

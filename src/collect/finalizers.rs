@@ -4,9 +4,10 @@
 
 use super::finalizer_map::{FinalizerMap, addresses};
 use super::table::Table;
+use crate::heap::Object;
+use crate::heap::mark_bytes::MarkEpoch;
 use crate::heap::space::Page;
 use crate::heap::tracer::Tracer;
-use crate::heap::{Heap, Object};
 use crate::mark::{Budget, Lookup, Markers, Mutators};
 use crate::sys::arch;
 use crate::sys::array::Array;
@@ -65,7 +66,9 @@ impl Due {
     /// Runs it. No lock may be held.
     pub fn run(self) {
         // SAFETY: whoever set the finalizer promised that this call is sound.
-        unsafe { (self.finalizer.function)(self.argument(), self.finalizer.data as *mut c_void) }
+        unsafe { (self.finalizer.function)(self.argument(), self.finalizer.data as *mut c_void) };
+        // Nothing else may keep the object, and the finalizer may have left its only pointer where none is seen.
+        core::hint::black_box((self.object, self.finalizer.data));
     }
 }
 
@@ -226,10 +229,10 @@ impl Finalizers {
         &mut self,
         cursor: &mut usize,
         most: usize,
-        heap: &Heap,
+        epoch: MarkEpoch,
         markers: &mut Markers,
     ) -> bool {
-        let (lookup, mut tracer) = (Lookup::new(heap.epoch), markers.tracer());
+        let (lookup, mut tracer) = (Lookup::new(epoch), markers.tracer());
         self.table.review_some(cursor, most / MEMBERS_PER_ENTRY, |base, group| {
             tracer.visit(group.finalizer.data);
             !addresses(base, group.members).any(|(_, object)| lookup.is_dying(object))
@@ -237,8 +240,8 @@ impl Finalizers {
     }
 
     /// Notes which objects are unmarked, and marks what those whose finalizers are ordered refer to.
-    fn mark_referents(&mut self, heap: &mut Heap, markers: &mut Markers) {
-        let (lookup, mut needs_tracer) = (Lookup::new(heap.epoch), false);
+    fn mark_referents(&mut self, epoch: MarkEpoch, markers: &mut Markers) {
+        let (lookup, mut needs_tracer) = (Lookup::new(epoch), false);
         self.table.review(|base, group| {
             let (order, mut dying) = (group.finalizer.order, 0);
             for (bit, found) in
@@ -276,14 +279,14 @@ impl Finalizers {
     }
 
     /// Queues the finalizers of unmarked objects that need not wait for another's, and marks what they need.
-    pub(super) fn find_due(&mut self, heap: &mut Heap, markers: &mut Markers) {
-        self.mark_referents(heap, markers);
+    pub(super) fn find_due(&mut self, epoch: MarkEpoch, markers: &mut Markers) {
+        self.mark_referents(epoch, markers);
         self.forget_places();
         self.queue.copy_within(self.taken.., 0);
         self.queue.truncate(self.queue.len() - core::mem::take(&mut self.taken));
         let waiting = self.queue.len();
         for last in [false, true].into_iter().filter(|&last| !last || self.has_last) {
-            let lookup = Lookup::new(heap.epoch);
+            let lookup = Lookup::new(epoch);
             self.table.review(|base, group| {
                 if group.finalizer.order == Order::Last && !last {
                     return false;

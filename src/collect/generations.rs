@@ -6,7 +6,7 @@
 
 #![forbid(unsafe_code)]
 
-use super::pacing::{Extent, MIB, Outcome, rate};
+use super::pacing::{CollectionKind, MIB, Outcome, rate};
 
 /// The most minor collections in a row, which bounds how long old garbage waits.
 const MOST_MINORS: usize = 24;
@@ -63,7 +63,7 @@ impl Streaks {
 
     /// What should follow a full collection that has left `room`, and the work that each such room is then
     /// expected to cost. A collection that came hard on the heels of another is not `telling` of how objects live.
-    pub fn after_full(&mut self, outcome: &Outcome, room: usize, telling: bool) -> (Extent, f32) {
+    pub fn after_full(&mut self, outcome: &Outcome, room: usize, telling: bool) -> (CollectionKind, f32) {
         let without_minors = rate(outcome.work, room);
         if telling && self.minors > 0 {
             let with_minors = (self.cost + outcome.work as f32) / (self.allocated + outcome.allocated) as f32;
@@ -88,8 +88,8 @@ impl Streaks {
         (self.minors, self.cost, self.allocated) = (0, 0.0, 0);
         let may_try = self.wait == 0 && outcome.work >= LEAST_WORK;
         match may_try.then(|| self.best_rate(outcome, room)) {
-            Some(rate) if rate < worth_a_try * without_minors => (Extent::Minor, rate * room as f32),
-            _ => (Extent::Full, outcome.work as f32),
+            Some(rate) if rate < worth_a_try * without_minors => (CollectionKind::Minor, rate * room as f32),
+            _ => (CollectionKind::Full, outcome.work as f32),
         }
     }
 
@@ -109,7 +109,7 @@ impl Streaks {
     }
 
     /// What should follow a minor collection that has left `room`.
-    pub fn after_minor(&mut self, outcome: &Outcome, room: usize) -> Extent {
+    pub fn after_minor(&mut self, outcome: &Outcome, room: usize) -> CollectionKind {
         if self.minors == 0 {
             self.survival = outcome.survival();
         }
@@ -121,7 +121,12 @@ impl Streaks {
             * ((outcome.work as f32 - for_survivors(outcome.allocated)).max(0.0) + for_survivors(room));
         let average = (self.cost + self.full_work as f32) / (self.allocated + room) as f32;
         let pays = next < average * (1.0 - outcome.survival()) * room as f32;
-        if pays && self.minors < MOST_MINORS { Extent::Minor } else { Extent::Full }
+        if pays && self.minors < MOST_MINORS { CollectionKind::Minor } else { CollectionKind::Full }
+    }
+
+    /// Whether a streak could begin after a full collection that has taken `work`.
+    pub fn may_begin(&self, work: usize) -> bool {
+        work >= LEAST_WORK && (self.wait <= 1 || work > 2 * self.work_at_back_off)
     }
 
     /// Whether there will be no streak soon, if none is beginning.
@@ -140,16 +145,17 @@ impl Streaks {
 mod tests {
     use super::*;
 
-    /// The extents of 60 collections of 32 MiB, with 20 MiB of room. `written` is work that no estimate foresees.
+    /// The kinds of 60 collections of 32 MiB, with 20 MiB of room. `written` is work that no estimate foresees.
     fn minors_among_60(survival: f32, sparse: usize, written: usize) -> usize {
         const LIVE: usize = 32 * MIB;
-        let (mut streaks, mut extent, mut room) = (Streaks::new(), Extent::Full, 20 * MIB);
+        let (mut streaks, mut kind, mut room) = (Streaks::new(), CollectionKind::Full, 20 * MIB);
         let steps = (0..60).map(|_| {
             let survived = (room as f32 * survival) as usize;
-            let work = if extent == Extent::Full { 4 * LIVE } else { 4 * survived + 2 * sparse + written };
+            let work =
+                if kind == CollectionKind::Full { 4 * LIVE } else { 4 * survived + 2 * sparse + written };
             let (allocated, died_young) = (room, room - survived);
             let outcome = Outcome {
-                extent,
+                kind,
                 sliced: false,
                 live: LIVE,
                 scanned: LIVE,
@@ -162,14 +168,14 @@ mod tests {
                 watching_work: 0,
                 finalization_work: 0,
             };
-            room = if extent == Extent::Full { 20 * MIB } else { died_young };
-            extent = match extent {
-                Extent::Full => streaks.after_full(&outcome, room, true).0,
-                Extent::Minor => streaks.after_minor(&outcome, room),
+            room = if kind == CollectionKind::Full { 20 * MIB } else { died_young };
+            kind = match kind {
+                CollectionKind::Full => streaks.after_full(&outcome, room, true).0,
+                CollectionKind::Minor => streaks.after_minor(&outcome, room),
             };
-            outcome.extent
+            outcome.kind
         });
-        steps.filter(|&extent| extent == Extent::Minor).count()
+        steps.filter(|&kind| kind == CollectionKind::Minor).count()
     }
 
     #[test]

@@ -12,11 +12,31 @@ use crate::sys::memory::OutOfMemory;
 use core::ops::Range;
 
 /// Each link's address and its target.
-pub struct Links(pub Table<usize>);
+pub struct Links(Table<usize>);
 
 impl Links {
     pub const fn new() -> Self {
         Self(Table::new())
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The target of a link that is being watched.
+    #[inline]
+    pub fn target_of(&self, link: usize) -> Option<usize> {
+        self.0.get(link)
+    }
+
+    /// Each link and its target, in no order.
+    pub fn iter(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.0.iter()
+    }
+
+    /// Has the collection in progress look at every link again.
+    pub(super) fn unsettle(&mut self) {
+        self.0.unsettle();
     }
 
     /// Watches a link, or gives it a new target. Returns whether it was watched already.

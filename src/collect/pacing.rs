@@ -3,6 +3,7 @@
 
 #![forbid(unsafe_code)]
 
+use super::Config;
 use super::generations::Streaks;
 use crate::heap::pages::REGION;
 use crate::heap::usage::USAGE;
@@ -30,7 +31,7 @@ const SLICED_SHARE: f32 = 0.75;
 
 /// How much of the heap a collection covers.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub enum Extent {
+pub enum CollectionKind {
     /// The objects allocated since the last collection.
     Minor,
     Full,
@@ -39,7 +40,7 @@ pub enum Extent {
 /// What a collection found.
 #[derive(Clone, Copy)]
 pub struct Outcome {
-    pub extent: Extent,
+    pub kind: CollectionKind,
     pub sliced: bool,
     /// Bytes that survived, those of them that may hold pointers, and bytes of roots.
     pub live: usize,
@@ -67,14 +68,13 @@ impl Outcome {
 }
 
 pub struct Pacer {
-    /// The heap grows to this many bytes before it collects, and keeps them.
-    pub least_heap: usize,
-    /// Scales the room for garbage; 100 is the default.
-    pub percent: usize,
-    /// Whether the program frees what it drops, so that most growth is no garbage.
-    pub expects_frees: bool,
-    pub generations: Generations,
-    pub next: Extent,
+    /// Allocations since the last collection that stress caused.
+    pub stressed: usize,
+    /// The finalizers and links that the last collection left.
+    pub entries_kept: usize,
+    /// The pages that the last trim meant to keep, if the system would not take the rest, as when they are locked.
+    pub refused_trim: usize,
+    pub next: CollectionKind,
     /// The bytes that the last pause took out of its thread's cache, which will claim as many again.
     pub flushed: usize,
     /// Bytes in use after the last collection, and how many more may be before the next.
@@ -98,11 +98,10 @@ pub struct Pacer {
 impl Pacer {
     pub const fn new() -> Self {
         Self {
-            least_heap: LEAST_HEAP,
-            percent: 100,
-            expects_frees: false,
-            generations: Generations::WhereTheyPay,
-            next: Extent::Full,
+            stressed: 0,
+            entries_kept: 0,
+            refused_trim: 0,
+            next: CollectionKind::Full,
             flushed: 0,
             base: 0,
             resident: 0,
@@ -117,9 +116,9 @@ impl Pacer {
         }
     }
 
-    /// The work of the last collection of an extent.
-    pub fn last_work(&self, extent: Extent) -> Option<usize> {
-        if extent == Extent::Full { Some(self.streaks.full_work) } else { self.minor_work }
+    /// The work of the last collection of an kind.
+    pub fn last_work(&self, kind: CollectionKind) -> Option<usize> {
+        if kind == CollectionKind::Full { Some(self.streaks.full_work) } else { self.minor_work }
     }
 
     /// Net bytes allocated since the last collection.
@@ -147,68 +146,72 @@ impl Pacer {
         (self.budget, self.full_budget) = (self.budget.min(most), self.full_budget.min(most));
     }
 
-    fn least_heap(&self) -> usize {
-        self.least_heap.min(self.quota)
+    pub fn least_heap(&self, config: &Config) -> usize {
+        LEAST_HEAP.max(config.settings().least_heap).min(self.quota)
     }
 
     /// The most pages that may be resident after allocating `bytes` more without a collection.
     ///
     /// Memory that is resident anyway is always used first, so the heap collects only when it would grow.
-    pub fn ceiling(&self, bytes: usize) -> Ceiling {
+    pub fn ceiling(&self, bytes: usize, config: &Config) -> Ceiling {
         if self.allocated().saturating_add(bytes) < self.budget {
             return Ceiling::Unlimited;
         }
-        Ceiling::Pages(USAGE.resident_pages.get().next_multiple_of(REGION).max(self.least_heap() / PAGE))
+        Ceiling::Pages(
+            USAGE.resident_pages.get().next_multiple_of(REGION).max(self.least_heap(config) / PAGE),
+        )
     }
 
     /// How many bytes can be allocated between two collections.
-    pub fn room(&self) -> usize {
-        self.budget.max(self.least_heap().saturating_sub(self.base))
+    pub fn headroom(&self, config: &Config) -> usize {
+        self.budget.max(self.least_heap(config).saturating_sub(self.base))
     }
 
     /// Whether a collection in slices should begin before `bytes` more are allocated. Resident pages are used
     /// first here too, while enough remain for the time that slices take, and while they keep the heap from growing.
-    pub fn wants_slices(&self, bytes: usize) -> bool {
+    pub fn wants_slices(&self, bytes: usize, config: &Config) -> bool {
         let resident = USAGE.resident_pages.get();
         let idle = resident.saturating_sub(USAGE.span_pages.get()) * PAGE;
-        let has_spare = resident <= self.resident && idle.saturating_sub(bytes) > self.room() / 2;
-        !has_spare && self.allocated().saturating_add(bytes) >= self.room() / 8 * 7
+        let has_spare = resident <= self.resident && idle.saturating_sub(bytes) > self.headroom(config) / 2;
+        !has_spare && self.allocated().saturating_add(bytes) >= self.headroom(config) / 8 * 7
     }
 
     /// Lets the heap grow for a while, because a collection could not be done.
-    pub fn postpone(&mut self) {
+    pub fn postpone(&mut self, entries: usize) {
+        self.entries_kept = entries;
         self.budget = self.allocated() + (USAGE.bytes() / 4).max(MIB);
     }
 
     /// Plans the next collection.
-    pub fn plan(&mut self, outcome: Outcome) {
+    pub fn plan(&mut self, outcome: Outcome, config: &Config) {
         self.resident = USAGE.resident_pages.get();
         let grown = outcome.live.saturating_sub(core::mem::replace(&mut self.base, outcome.live));
-        match outcome.extent {
-            Extent::Full => self.plan_after_full(outcome),
-            Extent::Minor => self.plan_after_minor(outcome),
+        match outcome.kind {
+            CollectionKind::Full => self.plan_after_full(outcome, config),
+            CollectionKind::Minor => self.plan_after_minor(outcome),
         }
-        if self.expects_frees && grown > outcome.allocated / 8 * 7 {
+        if config.expects_frees() && grown > outcome.allocated / 8 * 7 {
             self.budget = self.budget.max(outcome.live + outcome.live.min(32 * MIB));
         }
         self.budget += self.flushed;
         self.fit_budget();
-        self.next = match self.generations {
-            Generations::Off => Extent::Full,
+        self.next = match config.generations() {
+            Generations::Off => CollectionKind::Full,
             Generations::WhereTheyPay => self.next,
-            Generations::Always if self.streaks.minors < 7 => Extent::Minor,
-            Generations::Always => Extent::Full,
+            Generations::Always if self.streaks.minors < 7 => CollectionKind::Minor,
+            Generations::Always => CollectionKind::Full,
         };
     }
 
-    fn plan_after_full(&mut self, outcome: Outcome) {
+    fn plan_after_full(&mut self, outcome: Outcome, config: &Config) {
         // Room in proportion to what a collection costs keeps its share of the time constant.
         // While nothing dies in a large heap, collecting is futile, so it is done less often.
         let is_growing = outcome.freed < outcome.allocated / 8 && outcome.live > LARGE_HEAP;
         let share = if is_growing { GROWING_SHARE } else { SCANNED_SHARE };
         let room = share * (outcome.scanned + outcome.roots) as f32
             + POINTER_FREE_SHARE * (outcome.live - outcome.scanned) as f32;
-        let scale = (1.0 - rate(outcome.finalization_work, outcome.work)) * self.percent as f32 / 100.0;
+        let scale =
+            (1.0 - rate(outcome.finalization_work, outcome.work)) * config.headroom_percent() as f32 / 100.0;
         self.budget = ((room * scale) as usize).max(MIB / 2);
 
         let is_telling = outcome.allocated > self.full_budget / 8;
@@ -231,7 +234,7 @@ impl Pacer {
         self.budget = self.full_budget.saturating_sub(promoted).max(self.full_budget / 4);
         self.next = self.streaks.after_minor(&outcome, self.room_with_idle_pages(outcome.live));
         if promoted > self.full_budget.max(self.room_with_idle_pages(self.full_live)) / 4 * 3 {
-            self.next = Extent::Full;
+            self.next = CollectionKind::Full;
         }
     }
 
@@ -240,28 +243,35 @@ impl Pacer {
         self.budget.max((self.resident * PAGE).saturating_sub(live))
     }
 
+    /// Whether a minor collection could follow one that has taken `work`.
+    pub fn may_choose_minor(&self, work: usize) -> bool {
+        self.next == CollectionKind::Minor || self.streaks.may_begin(work)
+    }
+
     /// Gives up on generations for longer each time.
     pub fn back_off(&mut self) {
         self.streaks.back_off();
-        self.next = Extent::Full;
+        self.next = CollectionKind::Full;
     }
 
     /// Whether generations are not going to be tried soon.
-    pub fn has_given_up(&self) -> bool {
-        self.next == Extent::Full && self.streaks.are_over() && self.generations != Generations::Always
+    pub fn has_given_up(&self, config: &Config) -> bool {
+        self.next == CollectionKind::Full
+            && self.streaks.are_over()
+            && config.generations() != Generations::Always
     }
 
     /// How many pages to keep resident: enough for the last few collections' needs, or only for the last.
-    pub fn pages_to_keep(&self, promptly: bool) -> usize {
+    pub fn pages_to_keep(&self, promptly: bool, config: &Config) -> usize {
         let wanted = if promptly { self.wanted[0] } else { self.wanted.into_iter().fold(0, usize::max) };
-        wanted.max(self.least_heap).min(self.quota) / PAGE
+        wanted.max(self.least_heap(config)).min(self.quota) / PAGE
     }
 
     /// How many pages to keep resident when explicit frees have left many unused, if they have.
-    pub fn pages_to_keep_after_frees(&self) -> Option<usize> {
+    pub fn pages_to_keep_after_frees(&self, config: &Config) -> Option<usize> {
         let used = USAGE.span_pages.get();
-        let spare = (self.room() / PAGE).max(used / 2).max(32 * MIB / PAGE);
-        let keep = (used + spare).max(self.pages_to_keep(false));
+        let spare = (self.headroom(config) / PAGE).max(used / 2).max(32 * MIB / PAGE);
+        let keep = (used + spare).max(self.pages_to_keep(false, config));
         (USAGE.resident_pages.get() > keep + spare).then_some(keep)
     }
 }

@@ -1,10 +1,10 @@
 //! Statistics, and the log line.
 
-use super::Collector;
-use super::pacing::{Extent, Outcome};
+use super::pacing::{CollectionKind, Outcome};
 use crate::heap::PAGE;
 use crate::heap::kind::KINDS;
 use crate::heap::usage::{Counter, USAGE};
+use crate::lock::Locked;
 use crate::sys::print;
 
 /// How the heap is being collected at present.
@@ -81,35 +81,51 @@ pub static HISTORY: History = History {
     longest_pause: Counter::new(),
 };
 
-impl History {
-    pub(super) fn record_collection(&self, outcome: &Outcome) {
-        self.collections.add(1);
-        self.minors.add(usize::from(outcome.extent == Extent::Minor));
-        self.live.set(outcome.live);
-        self.span_bytes.set(USAGE.span_pages.get() * PAGE);
-        self.taken.set(USAGE.taken.get());
-        self.objects.iter().zip(&USAGE.slots).for_each(|(kept, used)| kept.set(used.get()));
-    }
+/// How often one collection has held the program up, and the longest time in nanoseconds.
+#[derive(Clone, Copy)]
+pub(super) struct Pauses {
+    pub count: usize,
+    longest: u64,
+}
 
-    pub(super) fn record_pause(&self, nanoseconds: u64) {
-        self.pauses.add(1);
-        self.total_pause.add(nanoseconds as usize);
-        self.longest_pause.set(self.longest_pause.get().max(nanoseconds as usize));
+impl Pauses {
+    pub const NONE: Self = Self { count: 0, longest: 0 };
+
+    pub fn record(&mut self, nanoseconds: u64) {
+        self.count += 1;
+        self.longest = self.longest.max(nanoseconds);
+        HISTORY.pauses.add(1);
+        HISTORY.total_pause.add(nanoseconds as usize);
+        HISTORY.longest_pause.set(HISTORY.longest_pause.get().max(nanoseconds as usize));
     }
 }
 
-impl Collector {
+impl Locked {
+    pub(super) fn record_collection(&self, outcome: &Outcome) {
+        HISTORY.collections.add(1);
+        HISTORY.minors.add(usize::from(outcome.kind == CollectionKind::Minor));
+        HISTORY.live.set(outcome.live);
+        HISTORY.span_bytes.set(USAGE.span_pages.get() * PAGE);
+        HISTORY.taken.set(USAGE.taken.get());
+        for (kept, used) in HISTORY.objects.iter().zip(&USAGE.slots) {
+            kept.set(used.get());
+        }
+    }
+
     pub fn mode(&self) -> Mode {
-        match () {
-            () if self.writes.refused => Mode::Untracked,
-            () if self.is_incremental() => Mode::Incremental,
-            () if self.writes.is_on() => Mode::Generational,
-            () => Mode::Full,
+        if self.writes().refused {
+            Mode::Untracked
+        } else if self.is_incremental() {
+            Mode::Incremental
+        } else if self.writes().is_on() {
+            Mode::Generational
+        } else {
+            Mode::Full
         }
     }
 
     pub fn stats(&self) -> Stats {
-        let stats = self.threads.cache_stats();
+        let stats = self.threads().cache_stats();
         let read = |counter: &Counter| counter.get() as u64;
         let (live, spans) = (HISTORY.live.get(), HISTORY.span_bytes.get());
         Stats {
@@ -129,11 +145,14 @@ impl Collector {
         }
     }
 
-    pub(super) fn log(&self, outcome: &Outcome, pauses: usize, longest: u64) {
-        let extent = if outcome.extent == Extent::Full { "full" } else { "minor" };
+    pub(super) fn log_collection(&self, outcome: &Outcome, Pauses { count: pauses, longest }: Pauses) {
+        if !self.config().settings().log {
+            return;
+        }
+        let kind = if outcome.kind == CollectionKind::Full { "full" } else { "minor" };
         let mode = ["full", "generational", "incremental", "untracked"][self.mode() as usize];
         print::line(format_args!(
-            "collection {} {extent}: live {} KiB, freed {} KiB, heap {} KiB, work {} KiB, pauses {pauses}, longest {}.{:03} ms, mode {mode}",
+            "collection {} {kind}: live {} KiB, freed {} KiB, heap {} KiB, work {} KiB, pauses {pauses}, longest {}.{:03} ms, mode {mode}",
             HISTORY.collections.get(),
             outcome.live >> 10,
             outcome.freed >> 10,

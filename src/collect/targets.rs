@@ -48,7 +48,7 @@ impl Targets {
                 .map_or(Verdict::Settle, |()| Verdict::Leave)
         });
         if any {
-            links.0.unsettle();
+            links.unsettle();
             links.clear_dead(heap.epoch, true);
             self.0.review(|start, _| {
                 Object::at(start).into_iter().for_each(|object| heap.free(object));

@@ -1,23 +1,22 @@
 //! The heap verifier: it traces again, slowly and by other means, and aborts if it reaches an object that
 //! marking did not.
 
-use super::Collector;
-use super::cycle::trace_roots;
+use super::Survey;
 use crate::heap::granules::Granules;
 use crate::heap::kind::Tracing;
-use crate::heap::sets::Set;
-use crate::heap::space::SPACE;
+use crate::heap::mark_bytes::MarkEpoch;
+use crate::heap::space::{Page, SPACE};
 use crate::heap::tracer::{Reach, Sink, Tracer};
-use crate::heap::{Heap, Object, PAGE};
+use crate::heap::{Object, PAGE};
 use crate::mark::interior;
 use crate::sys::array::Array;
 use crate::sys::{self, memory, print};
-use crate::threads::World;
+use crate::threads::Thread;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
-struct Verifier<'a> {
-    heap: &'a Heap,
+struct Verifier {
+    epoch: MarkEpoch,
     reached: Granules,
     pending: Array<usize>,
     /// The object being traced; zero for a root.
@@ -34,12 +33,14 @@ struct Verifier<'a> {
 /// More than a collection takes of its thread's stack.
 const DEEPEST_FRAMES: usize = 32 << 10;
 
-impl Verifier<'_> {
+impl Verifier {
     /// Finds an object by division, where the marker multiplies.
     fn object_containing(&self, address: usize) -> Option<Object> {
         let page = (address - SPACE.address(0)) / PAGE;
-        let first = (page > 0 && !self.heap.pages.sets.contains(Set::Free, page))
-            .then(|| SPACE.page(page).first())?;
+        if SPACE.page(page).tag.load(Relaxed) & Page::IN_USE == 0 {
+            return None;
+        }
+        let first = SPACE.page(page).first();
         let (start, size) = (SPACE.address(first), SPACE.span(first).bytes.load(Relaxed));
         Object::at(address - (address - start) % size)
     }
@@ -49,7 +50,7 @@ impl Verifier<'_> {
         let counts = reach == Reach::Interior
             || !interior::is_restricted()
             || interior::is_allowed(address - object.start);
-        if counts && object.is_marked(self.heap.epoch) {
+        if counts && object.is_marked(self.epoch) {
             if !self.reached.contains(object.start) {
                 self.reached.insert(object.start);
                 self.pending
@@ -70,7 +71,7 @@ impl Verifier<'_> {
     }
 }
 
-impl Sink for Verifier<'_> {
+impl Sink for Verifier {
     fn offsets(&mut self, offsets: &[usize], reach: Reach) {
         offsets.iter().for_each(|offset| self.reach(SPACE.address(0) + offset, reach));
     }
@@ -89,13 +90,13 @@ impl Sink for Verifier<'_> {
 }
 
 /// Does nothing unless the verifier is on.
-pub fn check(collector: &mut Collector, world: &World) {
-    let Collector { heap, roots, finalizers, threads, .. } = collector;
-    let Some(dangling_before) = heap.dangling.take() else { return };
+pub fn check(survey: &Survey) {
+    let (world, locked) = (survey.world(), survey.world().locked());
+    let Some(dangling_before) = locked.heap().dangling.take() else { return };
     let own = world.members().find(|(member, _)| member.id == sys::thread_id());
     let top = own.map_or(0, |(_, context)| context.stack_pointer);
     let mut verifier = Verifier {
-        heap,
+        epoch: locked.heap().epoch,
         reached: Granules::new(),
         pending: Array::new(),
         parent: 0,
@@ -103,21 +104,26 @@ pub fn check(collector: &mut Collector, world: &World) {
         dangling: Granules::new(),
         own_frames: top.saturating_sub(DEEPEST_FRAMES)..top,
     };
-    for thread in threads.threads() {
+    // The collecting thread's cache holds only what callbacks have put there, and is marked just before the sweep.
+    if let Some(thread) = Thread::current() {
+        locked.mark_own_cache(thread);
+    }
+    for thread in locked.threads().threads() {
         thread.cache.for_each_slot(|slot| {
             verifier.reach(slot.start, Reach::Interior);
             verifier.pending.clear();
             verifier.dangling.insert_range(slot.range());
         });
     }
-    heap.for_each_span(|first| {
+    locked.heap().for_each_span(|first| {
         if !SPACE.page(first).bin().kind().traits().collected {
             Object::all_in(first).for_each(|object| verifier.reach(object.start, Reach::Interior));
         }
     });
     let mut tracer = Tracer::new(&mut verifier);
-    trace_roots(roots, world, &mut tracer);
-    finalizers.trace(&mut tracer, true);
+    // The roots were found a moment ago, and the world has stood still since.
+    let _ = survey.trace_roots(&mut tracer);
+    locked.finalizers().trace(&mut tracer, true);
     drop(tracer);
     while let Some(object) = verifier.pending.pop().and_then(Object::at) {
         if !matches!(object.kind().traits().tracing, Tracing::None) {
@@ -125,5 +131,5 @@ pub fn check(collector: &mut Collector, world: &World) {
             object.trace(&mut Tracer::new(&mut verifier));
         }
     }
-    heap.dangling = Some(verifier.dangling);
+    locked.heap().dangling = Some(verifier.dangling);
 }

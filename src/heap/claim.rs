@@ -81,7 +81,12 @@ impl Heap {
             if !self.pages.sets.contains(Set::Unswept, first) {
                 return Some(first);
             }
-            self.sweep_span(first);
+            if self.has_disclaimer(bin.kind()) {
+                // Only a collection calls disclaimers. Its sweep offers the span again.
+                self.set_in_ring(first, false);
+            } else {
+                self.sweep_span(first);
+            }
         }
     }
 

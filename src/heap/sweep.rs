@@ -3,7 +3,7 @@
 use super::sets::Set;
 use super::space::SPACE;
 use super::usage::USAGE;
-use super::{Heap, Kind, Object, mark_bytes};
+use super::{Heap, Kind, mark_bytes};
 use core::ffi::c_void;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -35,8 +35,9 @@ pub enum Reuse {
 }
 
 pub(super) struct Progress {
-    /// No page below this one is unswept.
+    /// The pages at which the sweep goes on, for spans without a disclaimer and with one.
     next: usize,
+    next_disclaimed: usize,
     reuse: Reuse,
     /// How many more resident pages may be blacklisted, so that the list cannot inflate the heap.
     blacklist_room: usize,
@@ -46,7 +47,14 @@ pub(super) struct Progress {
 
 impl Progress {
     pub const fn new() -> Self {
-        Self { next: 0, reuse: Reuse::Worthwhile, blacklist_room: 0, died_young: 0, sparse: 0 }
+        Self {
+            next: 0,
+            next_disclaimed: 0,
+            reuse: Reuse::Worthwhile,
+            blacklist_room: 0,
+            died_young: 0,
+            sparse: 0,
+        }
     }
 }
 
@@ -82,6 +90,7 @@ impl Heap {
         sets.assign(Set::Young, |_| 0);
         self.sweep = Progress {
             next: 1,
+            next_disclaimed: 1,
             reuse,
             blacklist_room: 64 + USAGE.span_pages.get() / 8,
             died_young: 0,
@@ -99,28 +108,39 @@ impl Heap {
         self.sweep.sparse
     }
 
-    /// Sweeps up to `most` spans, and returns whether that was all.
-    /// While the world is `stopped`, spans that have a disclaimer are left for later.
-    pub fn sweep(&mut self, most: usize, stopped: bool) -> bool {
-        let (mut from, mut skipped) = (self.sweep.next, false);
+    /// Sweeps up to `most` spans, and returns whether that was all. Those that have a disclaimer are left
+    /// for [`Heap::next_disclaimed_span`].
+    pub fn sweep(&mut self, most: usize) -> bool {
         for _ in 0..most {
-            let Some(page) = self.pages.sets.first(from..SPACE.page_count(), |group| group[Set::Unswept])
-            else {
-                return !skipped;
-            };
-            from = page + 1;
+            let Some(page) = self.first_unswept(self.sweep.next) else { return true };
+            self.sweep.next = page + 1;
             if self.pages.sets.contains(Set::Free, page) {
                 self.sweep_free_page(page);
-            } else if stopped && self.has_disclaimer(SPACE.page(page).bin().kind()) {
-                (from, skipped) = (Self::pages_of(page).end, true);
+            } else if self.has_disclaimer(SPACE.page(page).bin().kind()) {
+                self.sweep.next = Self::pages_of(page).end;
             } else {
                 self.sweep_span(page);
             }
-            if !skipped {
-                self.sweep.next = from;
-            }
         }
         false
+    }
+
+    fn first_unswept(&self, from: usize) -> Option<usize> {
+        self.pages.sets.first(from..SPACE.page_count(), |group| group[Set::Unswept])
+    }
+
+    /// The next span that [`Heap::sweep`] has left, with its disclaimer unless that has since been removed.
+    pub fn next_disclaimed_span(&mut self) -> Option<(usize, Option<Disclaimer>)> {
+        let first = self.first_unswept(self.sweep.next_disclaimed)?;
+        self.sweep.next_disclaimed = first;
+        Some((first, self.disclaimers[SPACE.page(first).bin().kind().index()]))
+    }
+
+    /// Sweeps a span whose disclaimer has seen its dead objects, unless that has freed the whole span.
+    pub fn sweep_disclaimed_span(&mut self, first: usize) {
+        if self.pages.sets.contains(Set::Unswept, first) {
+            self.sweep_span(first);
+        }
     }
 
     fn sweep_free_page(&mut self, page: usize) {
@@ -135,14 +155,6 @@ impl Heap {
 
     pub(super) fn sweep_span(&mut self, first: usize) {
         let (kind, span, epoch) = (SPACE.page(first).bin().kind(), SPACE.span(first), self.epoch);
-        if let Some(disclaimer) = self.disclaimers[kind.index()] {
-            for object in Object::all_in(first).filter(|object| !object.is_marked(epoch)) {
-                // SAFETY: whoever set the disclaimer promised that it suits the kind's objects.
-                if unsafe { (disclaimer.reclaim)(object.start as *mut c_void) } != 0 {
-                    object.mark(epoch);
-                }
-            }
-        }
         let used = span.used.load(Relaxed) as usize;
         let [kept, new] = mark_bytes::sweep(self.mark_bytes_of(first), used, epoch);
         self.sweep.died_young += new * span.bytes.load(Relaxed);

@@ -2,19 +2,18 @@
 
 use super::scanner::Edges;
 use super::{CallerFrame, Failure, GraphNode, Label, NO_MEMORY, RootKind, Scanner, Seen};
-use crate::collect::{self, Collector, embedder};
+use crate::collect::{self, Rules, Survey};
 use crate::heap::Object;
 use crate::heap::tracer::Tracer;
-use crate::leak::UnderLock;
+use crate::lock::{LockCell, Locked};
 use crate::roots::Source;
 use crate::sys;
 use crate::sys::array::Array;
 use crate::sys::memory::{self, OutOfMemory};
-use crate::threads::World;
 use core::ops::Range;
 
 /// The start and length of each range that `__lsan_register_root_region` was given.
-static REGIONS: UnderLock<Array<(usize, usize)>> = UnderLock::new(Array::new());
+static REGIONS: LockCell<Array<(usize, usize)>> = LockCell::new(Array::new());
 
 /// Adds a range, which need not be mapped, to the roots of searches, or takes one away.
 pub fn set_root_region(start: usize, len: usize, wanted: bool) -> Result<(), OutOfMemory> {
@@ -29,8 +28,7 @@ pub fn set_root_region(start: usize, len: usize, wanted: bool) -> Result<(), Out
 
 /// The heap and its roots, while the world is stopped.
 pub struct Graph<'a> {
-    collector: &'a mut Collector,
-    world: &'a World<'a>,
+    survey: Survey<'a>,
     /// The part of the calling thread's stack that is ours, and the program's registers.
     ours: Range<usize>,
     registers: Option<Range<usize>>,
@@ -41,12 +39,9 @@ pub fn with_graph<R>(
     caller_frame: Option<&CallerFrame>,
     search: impl FnOnce(&mut Graph) -> Result<R, Failure>,
 ) -> Result<R, Failure> {
-    let result = collect::with_context(|collector, context| {
-        let scope = collector.scope;
+    let result = collect::with_context(|locked, context| {
         // A thread that was waiting for the lock with the signal blocked has given up by the next try.
-        let world = (0..3)
-            .find_map(|_| collector.threads.stop(scope, context).ok())
-            .ok_or("a thread would not stop")?;
+        let world = (0..3).find_map(|_| locked.stop_world(context).ok()).ok_or("a thread would not stop")?;
         let ours = caller_frame.map_or(0..0, |caller_frame| {
             // A handler on a signal stack shares no stack with the program.
             let apart = context.signal_stack.contains(&context.stack_pointer)
@@ -57,11 +52,9 @@ pub fn with_graph<R>(
                 context.stack_pointer..caller_frame.stack_pointer
             }
         });
-        let surveyed = collector.roots.survey(&world).or(Err(NO_ROOTS));
+        let survey = Survey::begin(&world).or(Err(NO_ROOTS))?;
         let registers = caller_frame.map(CallerFrame::registers);
-        let result = surveyed.and_then(|()| search(&mut Graph { collector, world: &world, ours, registers }));
-        collector.roots.mappings.restore();
-        result
+        search(&mut Graph { survey, ours, registers })
     });
     result.unwrap_or(Err(NO_MEMORY))
 }
@@ -70,14 +63,18 @@ const NO_ROOTS: Failure =
     "the program's mappings and stacks could not be listed; the check needs /proc and two free descriptors";
 
 impl Graph<'_> {
+    fn locked(&self) -> &Locked {
+        self.survey.world().locked()
+    }
+
     pub fn scanner(&self) -> Scanner {
-        Scanner::new(self.collector.roots.whole_process)
+        Scanner::new(self.locked().config().rules() == Rules::Malloc)
     }
 
     /// A set of just the slots that wait in threads' caches, which look like objects and are none.
     pub fn unseen<N: GraphNode>(&self) -> Result<Seen, Failure> {
         let mut seen = Seen::new()?;
-        for thread in self.collector.threads.threads() {
+        for thread in self.locked().threads().threads() {
             thread.cache.for_each_slot(|slot| {
                 if !N::knows_if_live(slot) {
                     seen.insert(slot);
@@ -92,7 +89,7 @@ impl Graph<'_> {
 
     /// Visits the slots that are not free, in the order of their addresses.
     pub fn for_each_object(&self, mut visit: impl FnMut(Object)) {
-        self.collector.heap.for_each_span(|first| Object::all_in(first).for_each(&mut visit));
+        self.locked().heap().for_each_span(|first| Object::all_in(first).for_each(&mut visit));
     }
 
     /// Visits each pointer in the roots: what it is in, its address if known, and its target.
@@ -122,16 +119,13 @@ impl Graph<'_> {
                 scan(source, range.start.max(ours.end)..range.end);
             }
         };
-        self.collector
-            .roots
-            .for_each(self.world, embedder::current(), &mut scan_programs_part)
-            .or(Err(NO_ROOTS))?;
+        self.survey.for_each_range(&mut scan_programs_part).or(Err(NO_ROOTS))?;
 
         let mut from_tables = |at, node| visit(RootKind::Tables.into(), at, node);
         let mut edges = Edges { scanner, visit: &mut from_tables };
         let mut tracer = Tracer::new(&mut edges);
-        embedder::current().trace_roots(&mut tracer);
-        self.collector.finalizers.trace(&mut tracer, true);
+        self.locked().embedders().trace_roots(self.survey.world(), &mut tracer);
+        self.locked().finalizers().trace(&mut tracer, true);
         Ok(())
     }
 }

@@ -6,7 +6,6 @@
 
 use super::notes::{Block, State};
 use super::report::{Entry, ErrorKind, HeapError, Reason};
-use crate::collect;
 use crate::heap::Object;
 use crate::leak::terms::Function;
 use crate::malloc::slots;
@@ -186,7 +185,7 @@ fn is_new(error: &HeapError) -> bool {
     static MET: SharedMap<1> = SharedMap::new();
     let stacks = error.stacks.map(|stack| stack.map_or(usize::MAX, |stack| stack.0 as usize));
     let key = stacks.into_iter().fold(unwind::mix(1, error.kind as usize + 2), unwind::mix) | 1;
-    let _turn = collect::lock();
+    let _turn = crate::lock::lock();
     let new = MET.get(key).is_none();
     if new {
         // Without memory it is only reported again.

@@ -9,9 +9,7 @@ use core::ops::{Deref, DerefMut};
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::compiler_fence;
 
-/// The word of [`Thread::spare`] that holds the address of the thread's [`Local`] while that is not in use.
-/// It is zero in a new thread.
-const READY: usize = 7;
+/// What the thread's `checker` word holds in place of the address of its [`Local`], while that is borrowed.
 const IN_USE: usize = 1;
 
 /// All zeros is a valid one. It stays with the thread's record, and so passes to a later thread.
@@ -33,13 +31,13 @@ impl Local {
     /// `None` if there is no memory, or in a signal handler that interrupted its use.
     #[inline(always)]
     pub fn borrow() -> Option<Borrowed> {
-        let ready = Thread::current().map(|thread| (thread, thread.spare[READY].load(Relaxed)));
+        let ready = Thread::current().map(|thread| (thread, thread.clients.checker.load(Relaxed)));
         let (thread, address) = match ready {
             Some((thread, address)) if address > IN_USE => (thread, address),
             Some((_, IN_USE)) => return None,
             _ => Self::first_use()?,
         };
-        thread.spare[READY].store(IN_USE, Relaxed);
+        thread.clients.checker.store(IN_USE, Relaxed);
         compiler_fence(SeqCst);
         // SAFETY: the mapping is this thread's alone, and the word above keeps a second borrower out.
         Some(Borrowed { thread, local: unsafe { &mut *(address as *mut Self) } })
@@ -81,6 +79,6 @@ impl Drop for Borrowed {
     #[inline(always)]
     fn drop(&mut self) {
         compiler_fence(SeqCst);
-        self.thread.spare[READY].store(core::ptr::from_mut(self.local) as usize, Relaxed);
+        self.thread.clients.checker.store(core::ptr::from_mut(self.local) as usize, Relaxed);
     }
 }

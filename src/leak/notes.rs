@@ -1,9 +1,9 @@
 //! What is known about each block. It lies beside the heap, where no overflow reaches it.
 
-use super::UnderLock;
 use crate::heap::class::{CLASSES, Class};
 use crate::heap::{HUGE_PAGE, Object};
 use crate::leak::terms::Function;
+use crate::lock::LockCell;
 use crate::sys::memory::{self, OutOfMemory};
 use crate::sys::{SavedErrno, WORD, arch};
 use crate::unwind::StackId;
@@ -206,7 +206,7 @@ struct Pool {
     spare: [usize; CLASSES],
 }
 
-static POOL: UnderLock<Pool> = UnderLock::new(Pool { fresh: 0..0, spare: [0; CLASSES] });
+static POOL: LockCell<Pool> = LockCell::new(Pool { fresh: 0..0, spare: [0; CLASSES] });
 
 #[cold]
 fn furnish(start: usize) -> Result<(), OutOfMemory> {

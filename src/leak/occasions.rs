@@ -1,14 +1,15 @@
 //! When a check is made: once as the process ends, when another process asks, and when the program does.
 
 use super::report::{self, Answer, Entry, Reason, Record, socket};
-use super::{UnderLock, guard, lost, tracked};
+use super::{guard, lost, tracked};
 use crate::heap::Object;
 use crate::inspect::CallerFrame;
 use crate::leak::terms::LsanHooks;
+use crate::lock::LockCell;
 use crate::sys::file::File;
 use crate::sys::{self, SavedErrno, lock};
-use crate::{collect, settings, threads};
 use crate::{inspect, unwind};
+use crate::{settings, threads};
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize};
@@ -24,15 +25,15 @@ const DONE: u32 = 1 << 31;
 static LISTS_REACHABLE: AtomicBool = AtomicBool::new(false);
 /// Whether the program's `malloc` is another one than ours.
 static BYPASSED: AtomicBool = AtomicBool::new(false);
-static HOOKS: UnderLock<LsanHooks> =
-    UnderLock::new(LsanHooks { is_turned_off: None, default_suppressions: None });
+static HOOKS: LockCell<LsanHooks> =
+    LockCell::new(LsanHooks { is_turned_off: None, default_suppressions: None });
 /// The address of what `__lsan_default_suppressions` returned.
 static SUPPRESSIONS: AtomicUsize = AtomicUsize::new(0);
 
 /// Learns what a report needs. It may be called again, and from within `malloc`.
 pub fn prepare_to_report() {
     unwind::list_modules();
-    let _turn = collect::lock();
+    let _turn = crate::lock::lock();
     // Without the copies, a report is plain text.
     let _ = report::remember_surroundings();
 }
@@ -111,8 +112,8 @@ pub fn is_promised() -> bool {
 pub fn lock_is_within_reach(patience: u64) -> bool {
     // The holder is noted just after the lock is taken, so only seeing it open proves that it is not ours.
     let began = sys::now();
-    while !collect::holds_lock() && sys::now() - began < patience {
-        if collect::is_open() {
+    while !crate::lock::is_held() && sys::now() - began < patience {
+        if crate::lock::is_open() {
             return true;
         }
         sys::yield_now();
@@ -183,7 +184,7 @@ fn make_room_for_descriptors() {
 #[cold]
 pub fn listen_for_requests() {
     let _errno = SavedErrno::save();
-    let _turn = collect::lock();
+    let _turn = crate::lock::lock();
     threads::accept_requests(on_request);
 }
 

@@ -3,10 +3,11 @@
 //! So a late use of one meets poison and not a new block. And a pointer that still dangles does not come to
 //! name the next block of that size, whose leak it would hide.
 
+use super::guard;
 use super::local::Local;
 use super::notes::{self, Block, State};
-use super::{UnderLock, guard};
 use crate::heap::Object;
+use crate::lock::LockCell;
 use crate::malloc::slots;
 use crate::settings;
 use crate::sys::array::Array;
@@ -43,8 +44,8 @@ struct Queue {
     limit: usize,
 }
 
-static QUEUE: UnderLock<Queue> =
-    UnderLock::new(Queue { inmates: Array::new(), first: 0, bytes: 0, limit: UNGUARDED_LIMIT });
+static QUEUE: LockCell<Queue> =
+    LockCell::new(Queue { inmates: Array::new(), first: 0, bytes: 0, limit: UNGUARDED_LIMIT });
 
 pub fn read_limit() {
     let limit = settings::read(c"TIDEMARK_QUARANTINE", "a size such as 65536, 512K or 64M", settings::size);

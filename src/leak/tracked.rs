@@ -19,7 +19,7 @@ pub fn start(mode: Mode) {
         return;
     }
     occasions::prepare_to_report();
-    let Ok((mut collector, thread)) = collect::enter() else { return };
+    let Ok((locked, thread)) = collect::enter() else { return };
     // Another thread may have chosen meanwhile.
     if Mode::current() != Mode::Plain {
         return;
@@ -29,9 +29,9 @@ pub fn start(mode: Mode) {
         crate::threads::cache::distrust_zeros();
         quarantine::read_limit();
     }
-    collector.disabled += 1;
-    collector.unbatched_kinds = !slots::tracked_kinds();
-    thread.flush(&mut collector.heap);
+    locked.config().set_schedule(collect::Schedule::Never);
+    locked.config().unbatch(!slots::tracked_kinds());
+    thread.flush(&mut locked.heap());
     alloc::observer::install(note_object);
     mode.publish();
 }
@@ -207,7 +207,9 @@ pub unsafe fn reallocate<const GUARDED: bool>(
         Found::Live(block) if resize::<GUARDED>(block, note, size) => {
             return NonNull::new(block.start() as *mut u8);
         }
-        Found::Live(block) => (block.range(), slots::room_to_grow(block.object, size)),
+        Found::Live(block) => {
+            (block.range(), alloc::room_to_grow(block.object, size, alloc::Tail::Arbitrary))
+        }
         Found::Untracked(object) => (object.range(), size),
         Found::Nothing => {
             sys::set_errno(libc::ENOMEM);
@@ -242,7 +244,7 @@ fn resize<const GUARDED: bool>(mut block: Block, note: Note, size: usize) -> boo
     }
     let before = block.note;
     block.publish(before.with(State::Resizing));
-    if !slots::fit_in_place(object, size.saturating_add(front + rear(GUARDED))) {
+    if !alloc::fit_in_place(object, size.saturating_add(front + rear(GUARDED)), alloc::Tail::Arbitrary) {
         block.publish(before);
         return false;
     }

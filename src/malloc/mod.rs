@@ -14,14 +14,11 @@ pub mod untracked;
 
 pub use mode::Mode;
 
-use crate::collect;
+use crate::collect::{self, Rules};
 use crate::heap::PAGE;
-use crate::heap::space::SPACE;
 use crate::heap::usage::USAGE;
-use crate::settings::Generations;
 use crate::sys::SavedErrno;
 use crate::sys::memory::OutOfMemory;
-use crate::threads::Scope;
 use core::ptr::NonNull;
 
 /// A block, or `None` with `errno` set.
@@ -29,15 +26,10 @@ pub type Allocated = Option<NonNull<u8>>;
 
 /// Readies the collector to serve as `malloc` in [`Mode::Plain`]. Later calls change nothing.
 pub fn start() -> Result<(), OutOfMemory> {
-    let (mut collector, _) = collect::enter()?;
+    let (locked, _) = collect::enter()?;
     if Mode::current() == Mode::Unstarted {
         slots::define_kinds().ok_or(OutOfMemory)?;
-        collector.use_native_rules();
-        collector.scope = Scope::EvenBlocked;
-        // Tracking writes takes a descriptor, and would need the program's protected pages left alone.
-        collector.pacer.generations = Generations::Off;
-        collector.roots.whole_process = true;
-        SPACE.ignore_tags();
+        locked.adopt_rules(Rules::Malloc);
         Mode::Plain.publish();
     }
     Ok(())
@@ -45,9 +37,11 @@ pub fn start() -> Result<(), OutOfMemory> {
 
 /// Leaves [`Mode::Plain`] for a mode that collects. Does nothing if another mode has been chosen.
 pub fn start_collecting(mode: Mode) {
-    let mut collector = collect::lock();
+    let locked = crate::lock::lock();
     if Mode::current() == Mode::Plain {
-        collector.pacer.expects_frees = mode != Mode::IgnoreFree;
+        if mode != Mode::IgnoreFree {
+            locked.config().expect_frees();
+        }
         mode.publish();
     }
 }
@@ -60,8 +54,8 @@ pub fn resident_bytes() -> usize {
 /// Releases every free page to the system.
 pub fn trim() {
     let _errno = SavedErrno::save();
-    if let Ok((mut collector, thread)) = collect::enter() {
-        thread.flush(&mut collector.heap);
-        collector.heap.pages.release_beyond(0);
+    if let Ok((locked, thread)) = collect::enter() {
+        thread.flush(&mut locked.heap());
+        locked.heap().pages.release_beyond(0);
     }
 }

@@ -1,7 +1,6 @@
 //! The heap's slots as `malloc` uses them, in every mode.
 
 use crate::alloc;
-use crate::heap::class::LARGEST_SMALL;
 use crate::heap::kind::{Tracing, Traits};
 use crate::heap::space::Page;
 use crate::heap::{Bin, Class, GRANULE, Kind, Object};
@@ -90,12 +89,7 @@ pub fn take(purpose: Use, bytes: usize, alignment: usize) -> Option<NonNull<u8>>
 #[inline(never)]
 pub fn take_slowly(purpose: Use, bytes: usize, alignment: usize, zeroed: bool) -> Option<NonNull<u8>> {
     let kind = kind(purpose, Class::aligned(bytes, alignment).is_none());
-    // The caller may hold any lock of the C library's or the loader's, so no finalizer may run here.
-    let finalizing = Thread::current().map(|thread| (thread, thread.finalizing.load(Relaxed)));
-    finalizing.inspect(|(thread, _)| thread.finalizing.store(true, Relaxed));
-    let slot = alloc::allocate_aligned(kind, bytes, alignment, zeroed);
-    finalizing.inspect(|&(thread, before)| thread.finalizing.store(before, Relaxed));
-    slot
+    alloc::allocate_aligned(kind, bytes, alignment, zeroed)
 }
 
 /// Drops the cached slots that would serve a request if an overflow has damaged the link to the first.
@@ -239,30 +233,6 @@ pub fn unprotect(object: Object) {
     }
     if HAS_PROTECTED.load(Relaxed) {
         make_writable(object.range());
-    }
-}
-
-/// The size to ask for when a block must grow to `size`. A large one that grows by small steps gets a
-/// quarter more, so that its copies add up to linear time.
-#[inline(always)]
-pub fn room_to_grow(object: Object, size: usize) -> usize {
-    if object.is_large() && size > object.size() / 8 * 7 { size.max(object.size() / 4 * 5) } else { size }
-}
-
-/// Whether a large slot of this size holds `bytes` without too much waste.
-#[inline(always)]
-fn suits_large(size: usize, bytes: usize) -> bool {
-    (LARGEST_SMALL.max(size / 4 * 3)..=size).contains(&bytes)
-}
-
-/// Makes a slot suit `bytes` without moving it, if that can be done.
-#[inline(always)]
-pub fn fit_in_place(object: Object, bytes: usize) -> bool {
-    let size = object.size();
-    let room = if bytes > size { room_to_grow(object, bytes) } else { bytes };
-    match object.is_large() {
-        false => alloc::suits_small(size, bytes),
-        true => suits_large(size, bytes) || (bytes >= LARGEST_SMALL && alloc::resize_in_place(object, room)),
     }
 }
 

@@ -6,7 +6,7 @@
 
 use super::slots::{self, Use};
 use super::{Allocated, Mode};
-use crate::alloc::PAD;
+use crate::alloc::{self, PAD};
 use crate::heap::{Class, GRANULE, Object};
 use crate::sys;
 use core::ptr::NonNull;
@@ -63,11 +63,13 @@ pub unsafe fn reallocate(address: usize, size: usize) -> Allocated {
     let mode = Mode::current();
     // If frees are ignored, the old block stays whole for whoever still points to it.
     let keeps_old = mode == Mode::IgnoreFree;
-    if (keeps_old && size < object.size()) || slots::fit_in_place(object, size.saturating_add(PAD)) {
+    if (keeps_old && size < object.size())
+        || alloc::fit_in_place(object, size.saturating_add(PAD), alloc::Tail::Arbitrary)
+    {
         return NonNull::new(address as *mut u8);
     }
     let purpose = if mode == Mode::Plain { Use::Kept } else { Use::Collected };
-    let new = allocate(purpose, slots::room_to_grow(object, size), GRANULE, false)?;
+    let new = allocate(purpose, alloc::room_to_grow(object, size, alloc::Tail::Arbitrary), GRANULE, false)?;
     // SAFETY: both blocks hold the bytes that are copied, and the caller gives up the old one.
     unsafe {
         new.as_ptr().copy_from_nonoverlapping(address as *const u8, size.min(object.size()));

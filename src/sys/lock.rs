@@ -81,12 +81,6 @@ impl<T> Lock<T> {
             wake(&self.state, 1);
         }
     }
-
-    /// The value, for a holder that keeps no guard.
-    #[inline]
-    pub fn value(&self) -> *mut T {
-        self.value.get()
-    }
 }
 
 /// Access to a locked value.

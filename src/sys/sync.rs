@@ -18,6 +18,11 @@ pub fn wait(word: &AtomicU32, value: u32, nanoseconds: Option<u64>) {
     };
 }
 
+/// Lets time pass. A signal may cut it short.
+pub fn sleep(time: core::time::Duration) {
+    wait(&AtomicU32::new(0), 0, Some(time.as_nanos() as u64));
+}
+
 /// Wakes up to `count` threads that wait on `word`.
 pub fn wake(word: &AtomicU32, count: i32) {
     // SAFETY: the address is only a key.

@@ -51,8 +51,27 @@ pub struct Thread {
     pub suspended: AtomicU32,
     /// Whether it is running finalizers.
     pub finalizing: AtomicBool,
-    /// Words for the interfaces' own use; zero in a new thread.
-    pub spare: [AtomicUsize; 8],
+    pub clients: ClientWords,
+}
+
+/// What the layers above the collector keep for each thread. All of it is zero in a new thread.
+#[repr(C)]
+pub struct ClientWords {
+    /// Whether the program has registered the thread through libgc's interface.
+    pub registered: AtomicUsize,
+    /// The number of the collection after which it began the finalizer that it is in.
+    pub finalizing_since: AtomicUsize,
+    /// The leak checker's state for it, while that is not in use.
+    pub checker: AtomicUsize,
+}
+
+impl ClientWords {
+    fn clear(&self) {
+        let Self { registered, finalizing_since, checker } = self;
+        for word in [registered, finalizing_since, checker] {
+            word.store(0, Relaxed);
+        }
+    }
 }
 
 // SAFETY: the only field that is not atomic is the cache's claim, which the heap's lock guards.
@@ -97,7 +116,8 @@ impl Thread {
         self.blocked.store(core::ptr::null_mut(), Relaxed);
         self.suspended.store(0, Relaxed);
         self.finalizing.store(false, Relaxed);
-        self.spare.iter().chain([&self.declared_stack_top]).for_each(|word| word.store(0, Relaxed));
+        self.declared_stack_top.store(0, Relaxed);
+        self.clients.clear();
     }
 
     fn is(&self, other: Option<&Self>) -> bool {
@@ -172,11 +192,6 @@ impl Registry {
         let current = Thread::current();
         self.retire(heap, |thread| !thread.is(current));
         current.inspect(|thread| thread.id.store(FIRST, Relaxed));
-    }
-
-    /// Whether a forked child of the caller's would find nothing here to change.
-    pub fn suits_a_child(&self) -> bool {
-        self.threads.iter().all(|thread| thread.id.load(Relaxed) == FIRST)
     }
 
     /// Retires the threads that a stop found to have ended, and frees the others' [`LargeCache`].

@@ -29,7 +29,6 @@ pub enum Postponed {
 
 impl Postponed {
     /// Whether the cause can pass while the calling thread only waits.
-    #[allow(dead_code)]
     pub fn waiting_can_help(self) -> bool {
         match self {
             Self::SlowThread(_)

@@ -9,6 +9,7 @@
 
 use super::handler::{DEAF, PARKING, Parked};
 use super::{Context, Postponed, Registry, Thread};
+use crate::lock::Locked;
 use crate::sys::array::Array;
 use crate::sys::lock::{Guard, Lock};
 use crate::sys::memory::OutOfMemory;
@@ -75,6 +76,7 @@ pub(super) fn make_room(threads: usize) -> Result<(), OutOfMemory> {
 
 /// Proof that the world is stopped, until it is dropped.
 pub struct World<'a> {
+    locked: &'a Locked,
     members: Guard<'a, Array<Member>>,
     pub scope: Scope,
     /// The program's signal handlers must not run on the collecting thread either.
@@ -83,12 +85,17 @@ pub struct World<'a> {
 
 impl Registry {
     /// Stops the other threads. `context` is the caller's.
-    pub fn stop<'a>(&self, scope: Scope, context: &'a Context) -> Result<World<'a>, Postponed> {
+    pub fn stop<'a>(
+        &self,
+        locked: &'a Locked,
+        scope: Scope,
+        context: &'a Context,
+    ) -> Result<World<'a>, Postponed> {
         let (current, id) = (Thread::current(), sys::thread_id());
         let mut members = MEMBERS.try_lock().ok_or(Postponed::AlreadyStopped)?;
         members.clear();
         PARKING.open();
-        let mut world = World { members, scope, _masked: Masked::asynchronous() };
+        let mut world = World { locked, members, scope, _masked: Masked::asynchronous() };
         world.members.push(Member { id, thread: current, status: Status::Still(context) })?;
         for &thread in self.threads.iter().filter(|thread| !thread.is(current)) {
             // The kernel has given an ended thread's id to the caller, which would never answer its own signal.
@@ -108,7 +115,12 @@ impl Registry {
     }
 }
 
-impl World<'_> {
+impl<'a> World<'a> {
+    /// The lock, which is held for as long as the world is stopped.
+    pub fn locked(&self) -> &'a Locked {
+        self.locked
+    }
+
     /// The threads that stand still, the caller among them.
     pub fn members(&self) -> impl Iterator<Item = (&Member, &Context)> {
         self.members.iter().filter_map(|member| match member.status {

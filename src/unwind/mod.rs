@@ -13,8 +13,7 @@ mod rule;
 mod shared_map;
 mod stack_cache;
 
-use crate::collect;
-use crate::leak::UnderLock;
+use crate::lock::LockCell;
 use crate::sys::arch::weak_symbol;
 use crate::sys::array::Array;
 use crate::sys::{SavedErrno, loader};
@@ -58,7 +57,7 @@ static UNLOADS_SEEN: AtomicUsize = AtomicUsize::new(usize::MAX);
 /// The start and length of the loader's code.
 static LOADER: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 /// Its holder may add to the two tables.
-pub static DEPOT: UnderLock<Depot> = UnderLock::new(Depot { nodes: Array::new(), modules: Modules::new() });
+pub static DEPOT: LockCell<Depot> = LockCell::new(Depot { nodes: Array::new(), modules: Modules::new() });
 
 /// A frame, or at the tip of a stack the function called, posing as a site outside all modules.
 #[derive(Clone, Copy)]
@@ -173,7 +172,7 @@ pub fn list_modules() {
 
 /// The loader's lock comes before ours, and a thread that a fork left behind may hold it for good.
 fn may_wait_for_loader() -> bool {
-    !collect::holds_lock() && !collect::lock().roots.mappings.has_lost_threads
+    !crate::lock::is_held() && !crate::lock::lock().roots().mappings.has_lost_threads
 }
 
 #[inline(always)]

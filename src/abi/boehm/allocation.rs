@@ -8,6 +8,7 @@ use crate::alloc::{self, BadFree, PAD};
 use crate::heap::class::{Hot, Rounding};
 use crate::heap::space::SPACE;
 use crate::heap::{Class, GRANULE, Kind, Object};
+use crate::lock;
 use crate::sys::{self, WORD};
 use core::ffi::{c_char, c_int, c_void};
 use core::ptr::{NonNull, null_mut};
@@ -25,12 +26,12 @@ extern "C-unwind" fn give_up(_bytes: usize) -> *mut c_void {
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_set_all_interior_pointers(on: c_int) {
-    let mut collector = crate::collect::lock();
+    let locked = lock::lock();
     GC_all_interior_pointers.set(on);
     pad();
     // A restriction waits for the next collection, but its end cannot: one may be under way in slices.
     if on != 0 {
-        collector.restrict_interior_pointers(false);
+        locked.restrict_interior_pointers(false);
     }
 }
 
@@ -79,7 +80,8 @@ fn allocate_slowly(size: usize, kind: Kind, own_pad: Option<usize>) -> *mut c_vo
 
 #[inline(always)]
 fn or_last_resort(size: usize, attempt: impl Fn() -> Option<NonNull<u8>>) -> *mut c_void {
-    match attempt().or_else(|| control::collect_despite_stop_function().then(&attempt)?) {
+    let attempt = || alloc::with_finalizers(&attempt);
+    match attempt().or_else(|| control::collect_despite_stop_function().then(attempt)?) {
         Some(object) => object.as_ptr().cast(),
         None => out_of_memory(size),
     }
@@ -261,7 +263,7 @@ pub unsafe fn resize(address: usize, size: usize) -> *mut c_void {
     unsafe {
         let mut new = null_mut();
         if size > 0 {
-            if let Some(resized) = alloc::resize(object, size, pad()) {
+            if let Some(resized) = alloc::with_finalizers(|| alloc::resize(object, size, pad())) {
                 return resized.as_ptr().cast();
             }
             new = out_of_memory(size);
@@ -322,7 +324,7 @@ unsafe extern "C" fn GC_ptr_store_and_dirty(slot: *mut usize, value: usize) {
 #[unsafe(no_mangle)]
 extern "C" fn GC_set_pages_executable(wanted: c_int) {
     if wanted != 0 {
-        let _locked = crate::collect::lock();
+        let _locked = lock::lock();
         SPACE.make_executable();
     }
 }

@@ -4,9 +4,11 @@ use super::leaks::GC_find_leak;
 use super::start::{self, has_started};
 use super::variables::variables;
 use super::{Callback, statistics};
-use crate::collect::{self, Cause, Collector, embedder};
+use crate::collect::{self, Cause, Schedule};
 use crate::heap::PAGE;
 use crate::heap::space::SPACE;
+use crate::lock;
+use crate::lock::Locked;
 use core::ffi::{c_int, c_uint, c_void};
 use core::num::NonZeroUsize;
 
@@ -26,8 +28,8 @@ variables! {
     /// Settings that wait for the start, where the environment can overrule them.
     pub MARKERS: c_uint = 0;
     pub EARLY_LIMIT: Option<NonZeroUsize> = None;
-    /// How many calls of `GC_alloc_lock` found the lock held by their own thread.
-    NESTED_LOCKS: usize = 0;
+    /// How many calls of [`hold`] the lock's holder has not undone.
+    HOLDS: usize = 0;
 }
 
 extern "C" fn never_stop() -> c_int {
@@ -40,24 +42,24 @@ pub fn may_collect() -> bool {
     !GC_dont_gc.is_on() && STOP_INSTEAD.get().or(STOP.get()).is_none_or(|stop| unsafe { stop() } == 0)
 }
 
-/// The room for garbage that the divisor asks for, as a percentage of the default.
-pub fn room_percent() -> usize {
+/// The headroom that the divisor asks for, as a percentage of the default.
+pub fn headroom_percent() -> usize {
     (100 * DEFAULT_DIVISOR).checked_div(GC_free_space_divisor.get()).map_or(100, |percent| percent.max(1))
 }
 
 /// Does a full collection and lets finalizers run. Returns whether it took place.
 pub fn collect(stop: Option<StopFn>, cause: Cause, unmap: bool) -> bool {
     start::start();
-    let collected = collect::with_context(|collector, context| {
+    let collected = collect::with_context(|locked, context| {
         STOP_INSTEAD.set(stop);
-        let collected = collector.collect(context, cause);
+        let collected = locked.collect(context, cause).is_ok();
         STOP_INSTEAD.set(None);
         if collected && unmap {
-            collector.heap.pages.release_beyond(0);
+            locked.heap().pages.release_beyond(0);
         }
         collected
     });
-    embedder::current().at_safe_point();
+    collect::after_slow_path();
     collected == Ok(true)
 }
 
@@ -93,44 +95,44 @@ extern "C" fn GC_get_stop_func() -> StopFn {
 }
 
 /// Does a paced collection, or a slice of one, if `wanted`. Returns whether further slices are to come.
-fn advance_if(wanted: impl Fn(&Collector) -> bool) -> bool {
+fn advance_if(wanted: impl Fn(&Locked) -> bool) -> bool {
     if !wanted(&start::lock()) {
         return false;
     }
-    let more = collect::with_context(|collector, context| {
-        if wanted(collector) {
-            collector.advance(context);
+    let more = collect::with_context(|locked, context| {
+        if wanted(locked) {
+            locked.advance(context);
         }
-        collector.is_collecting() && collector.is_incremental() && collector.may_collect()
+        locked.is_collecting() && locked.is_incremental() && locked.may_collect()
     });
-    embedder::current().at_safe_point();
+    collect::after_slow_path();
     more == Ok(true)
 }
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn GC_collect_a_little() -> c_int {
-    let is_due =
-        |collector: &Collector| !collector.manual && collector.pacer.allocated() >= collector.pacer.room();
-    advance_if(|collector| collector.is_collecting() || is_due(collector)).into()
+    advance_if(|locked| locked.is_collecting() || locked.is_collection_due()).into()
 }
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn GC_start_incremental_collection() {
-    advance_if(Collector::is_incremental);
+    advance_if(Locked::is_incremental);
 }
 
-pub fn enable_incremental(collector: &mut Collector) {
-    collector.settings.incremental |= !GC_find_leak.is_on() && !start::is_set(c"GC_DISABLE_INCREMENTAL");
+pub fn enable_incremental(locked: &Locked) {
+    if !GC_find_leak.is_on() && !start::is_set(c"GC_DISABLE_INCREMENTAL") {
+        locked.config().request_short_pauses();
+    }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_enable_incremental() {
-    enable_incremental(&mut start::lock());
+    enable_incremental(&start::lock());
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_is_incremental_mode() -> c_int {
-    collect::lock().is_incremental().into()
+    lock::lock().is_incremental().into()
 }
 
 /// `GC_PROTECTS_NONE`: tracked pages can be written by system calls too.
@@ -141,13 +143,13 @@ extern "C" fn GC_incremental_protection_needs() -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_disable() {
-    let _locked = collect::lock();
+    let _locked = lock::lock();
     GC_dont_gc.set(GC_dont_gc.get() + 1);
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_enable() {
-    let _locked = collect::lock();
+    let _locked = lock::lock();
     GC_dont_gc.set((GC_dont_gc.get() - 1).max(0));
 }
 
@@ -158,41 +160,41 @@ extern "C" fn GC_is_disabled() -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_set_disable_automatic_collection(disabled: c_int) {
-    collect::lock().manual = disabled != 0;
+    lock::lock().config().set_schedule(if disabled != 0 { Schedule::Manual } else { Schedule::Automatic });
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_get_disable_automatic_collection() -> c_int {
-    collect::lock().manual.into()
+    (lock::lock().config().schedule() == Schedule::Manual).into()
 }
 
 /// Lets the heap reach `bytes` before it collects. The pages are mapped, and not touched.
-pub fn expand_to(collector: &mut Collector, bytes: usize) -> bool {
+pub fn expand_to(locked: &Locked, bytes: usize) -> bool {
     let missing = (bytes / PAGE).saturating_sub(SPACE.page_count());
-    let granted = bytes / PAGE <= collector.heap.pages.limit
-        && (missing == 0 || collector.heap.pages.grow(missing).is_ok());
+    let limit = locked.heap().pages.limit;
+    let granted = bytes / PAGE <= limit && (missing == 0 || locked.heap().pages.grow(missing).is_ok());
     if granted {
-        collector.pacer.least_heap = collector.pacer.least_heap.max(bytes);
-        statistics::note_promised_size(collector);
+        locked.config().raise_least_heap(bytes);
+        statistics::note_promised_size(locked);
     }
     granted
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_expand_hp(bytes: usize) -> c_int {
-    let mut collector = start::lock();
-    let granted = expand_to(&mut collector, statistics::heap_size().saturating_add(bytes));
+    let locked = start::lock();
+    let granted = expand_to(&locked, statistics::heap_size().saturating_add(bytes));
     statistics::announce_resize();
     granted.into()
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_set_max_heap_size(bytes: usize) {
-    let mut collector = collect::lock();
+    let locked = lock::lock();
     EARLY_LIMIT.set(NonZeroUsize::new(bytes));
     if has_started() {
-        collector.set_heap_limit(bytes);
-        statistics::note_promised_size(&collector);
+        locked.set_heap_limit(bytes);
+        statistics::note_promised_size(&locked);
     }
 }
 
@@ -202,9 +204,9 @@ extern "C" fn GC_set_markers_count(markers: c_uint) {
 }
 
 /// Markers are started for each collection that repays them, so this only says how many there may be.
-pub fn publish_markers(collector: &Collector) {
+pub fn publish_markers(locked: &Locked) {
     if !GC_parallel.is_on() {
-        GC_parallel.set(collector.markers.limit() as c_int - 1);
+        GC_parallel.set(locked.markers().limit() as c_int - 1);
     }
 }
 
@@ -227,20 +229,16 @@ unsafe extern "C-unwind" fn GC_call_with_alloc_lock(function: Callback, data: *m
 
 /// Takes the lock until [`let_go`].
 pub fn hold() {
-    if collect::holds_lock() {
-        NESTED_LOCKS.set(NESTED_LOCKS.get() + 1);
-    } else {
-        core::mem::forget(start::enter());
-    }
+    start::enter().0.leave_held();
+    HOLDS.set(HOLDS.get() + 1);
 }
 
 /// Undoes one [`hold`], if the calling thread has made one.
 pub fn let_go() {
-    match NESTED_LOCKS.get() {
-        _ if !collect::holds_lock() => {}
-        // SAFETY: the outermost `hold` forgot its guard.
-        0 => unsafe { collect::unlock() },
-        nested => NESTED_LOCKS.set(nested - 1),
+    if lock::is_held() && HOLDS.get() > 0 {
+        HOLDS.set(HOLDS.get() - 1);
+        // SAFETY: the count shows that `hold` left a token on this thread.
+        drop(unsafe { Locked::reclaim() });
     }
 }
 

@@ -181,7 +181,7 @@ fn look_up(function: &str, address: usize) -> Option<Checked> {
 
 /// A collectable object is only poisoned, so that a pointer which outlives it does no further harm.
 unsafe fn free(address: usize) {
-    let (mut collector, _) = start::enter();
+    let (locked, _) = start::enter();
     let Some(checked) = look_up("GC_debug_free", address) else {
         // SAFETY: the caller gives the object up.
         return Object::at(address).into_iter().for_each(|object| unsafe { allocation::free(object.start) });
@@ -195,7 +195,7 @@ unsafe fn free(address: usize) {
         // SAFETY: the caller gives the object up.
         unsafe { allocation::free(object.start) };
     } else {
-        collector.finalizers.withdraw(object.start);
+        locked.finalizers().withdraw(object.start);
         let filler = if object.kind().traits().has_tracing_function() { 0 } else { POISON };
         // SAFETY: the bytes lie in the object.
         unsafe { (checked.body() as *mut u8).write_bytes(filler, checked.capacity()) };

@@ -33,9 +33,9 @@ static FINALIZED: LazyKind = LazyKind::new(|| {
 });
 
 fn register(kind: Kind, procedure: Option<DisclaimFn>, keeps_referents: bool) {
-    let mut collector = start::lock();
+    let locked = start::lock();
     if !GC_find_leak.is_on() {
-        collector.heap.set_disclaimer(kind, procedure.map(|reclaim| Disclaimer { reclaim, keeps_referents }));
+        locked.heap().set_disclaimer(kind, procedure.map(|reclaim| Disclaimer { reclaim, keeps_referents }));
     }
 }
 

@@ -4,6 +4,7 @@ use super::allocation::kind_numbered;
 use super::messages::Channel::{Log, Output};
 use super::start;
 use super::statistics::{GC_gc_no, free_bytes, heap_size};
+use crate::collect::LinkKind;
 use crate::collect::stats::HISTORY;
 use crate::heap::space::SPACE;
 use crate::heap::{Bin, Class, GRANULE, Heap, Object};
@@ -27,14 +28,14 @@ pub fn after_collection(logs: bool, dumps: bool) {
 }
 
 fn dump(name: Option<&CStr>) {
-    let collector = start::lock();
+    let locked = start::lock();
     match name {
         Some(name) => Output.line(format_args!("***GC Dump {}", name.to_bytes().escape_ascii())),
         None => Output.line(format_args!("***GC Dump collection #{}", GC_gc_no.get())),
     }
     Output.line(format_args!("{}", summary()));
-    collector.roots.registered.iter().for_each(|(range, _)| Output.line(format_args!("root {range:x?}")));
-    dump_spans(&collector.heap);
+    locked.roots().registered.iter().for_each(|(range, _)| Output.line(format_args!("root {range:x?}")));
+    dump_spans(&locked.heap());
 }
 
 fn dump_spans(heap: &Heap) {
@@ -63,22 +64,20 @@ unsafe extern "C" fn GC_dump_named(name: *const c_char) {
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_dump_regions() {
-    dump_spans(&start::lock().heap);
+    dump_spans(&start::lock().heap());
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_dump_finalization() {
-    let collector = start::lock();
-    for (links, length) in collector.links.iter().zip(["short", "long"]) {
-        links.0.iter().for_each(|(link, target)| {
-            Output.line(format_args!("{length} link at {link:#x} to {target:#x}"))
-        });
+    let locked = start::lock();
+    for (kind, name) in [(LinkKind::Short, "short"), (LinkKind::Long, "long")] {
+        for (link, target) in locked.weak_links().of_kind(kind).iter() {
+            Output.line(format_args!("{name} link at {link:#x} to {target:#x}"));
+        }
     }
-    collector
-        .finalizers
-        .table
-        .iter()
-        .for_each(|(object, _)| Output.line(format_args!("finalizer for {object:#x}")));
+    for (object, _) in locked.finalizers().table.iter() {
+        Output.line(format_args!("finalizer for {object:#x}"));
+    }
 }
 
 /// Free lists belong to threads, so this prints the caller's.

@@ -7,6 +7,7 @@ use super::{messages, start};
 use crate::collect;
 use crate::collect::finalizers::{self, FinalizeFn, Finalizer, Order};
 use crate::heap::Object;
+use crate::lock::{self, Locked};
 use crate::sys::SavedErrno;
 use crate::threads::Thread;
 use core::ffi::{c_int, c_void};
@@ -22,18 +23,20 @@ variables! {
 
 /// Runs the finalizers that are due, or tells the program to.
 #[inline]
-pub fn at_safe_point() {
+pub fn after_slow_path() {
     /// The last collection of which the notifier has heard.
     static NOTIFIED: AtomicUsize = AtomicUsize::new(0);
 
     if !GC_finalize_on_demand.is_on() {
         if finalizers::any_due() {
-            Thread::current().inspect(|thread| give_up_on_stuck_finalizer(thread));
+            if let Some(thread) = Thread::current() {
+                give_up_on_stuck_finalizer(thread);
+            }
             collect::run_finalizers_unless_deferred();
         }
     } else if finalizers::any_due()
         && let (Some(notify), collection) = (GC_finalizer_notifier.get(), GC_gc_no.get())
-        && !collect::holds_lock()
+        && !lock::is_held()
         && NOTIFIED.swap(collection, Relaxed) != collection
     {
         let _errno = SavedErrno::save();
@@ -46,17 +49,19 @@ pub fn at_safe_point() {
 /// after a few collections the others run anyway, as they do in libgc.
 fn give_up_on_stuck_finalizer(thread: &Thread) {
     const PATIENCE: usize = 4;
-    let (since, now) = (&thread.spare[1], GC_gc_no.get());
+    let (since, now) = (&thread.clients.finalizing_since, GC_gc_no.get());
     if !thread.finalizing.load(Relaxed) || now.wrapping_sub(since.load(Relaxed)) >= PATIENCE {
         thread.finalizing.store(false, Relaxed);
         since.store(now, Relaxed);
     }
 }
 
-pub fn announce_due() {
-    if let Some(callback) = ON_DUE.get() {
+pub fn announce_due(locked: &Locked) {
+    let Some(callback) = ON_DUE.get() else { return };
+    for index in 0.. {
+        let Some(due) = locked.finalizers().newly_due().get(index).copied() else { return };
         // SAFETY: the program gave the function to be called under the lock.
-        collect::lock().finalizers.newly_due().iter().for_each(|due| unsafe { callback(due.argument()) });
+        unsafe { callback(due.argument()) };
     }
 }
 
@@ -69,7 +74,7 @@ unsafe fn register(
     data: usize,
     order: Order,
 ) -> Option<Option<Finalizer>> {
-    let (mut collector, _) = start::enter();
+    let (locked, _) = start::enter();
     let object = Object::containing(address).filter(|_| !GC_find_leak.is_on());
     let Some((object, Ok(offset))) = object.map(|object| (object, u32::try_from(address - object.start)))
     else {
@@ -77,8 +82,8 @@ unsafe fn register(
     };
     let finalizer = function.map(|function| Finalizer { function, data, order, offset });
     // SAFETY: the caller promises a function that suits the object and the data.
-    let old = unsafe { collector.finalizers.set(object, finalizer) };
-    drop(collector);
+    let old = unsafe { locked.finalizers().set(object, finalizer) };
+    drop(locked);
     old.inspect_err(|_| messages::warn(c"GC Warning: No memory for the finalizer of %#lx\n", address)).ok()
 }
 
@@ -126,7 +131,7 @@ extern "C-unwind" fn GC_invoke_finalizers() -> c_int {
 #[unsafe(no_mangle)]
 extern "C-unwind" fn GC_finalize_all() {
     loop {
-        start::lock().finalizers.make_all_due();
+        start::lock().finalizers().make_all_due();
         if collect::run_finalizers() == 0 {
             return;
         }

@@ -5,14 +5,13 @@ use super::variables::variables;
 use super::{
     control, debug, dump, finalization, leaks, marks, pthreads, roots, statistics, threads, toggles,
 };
-use crate::collect::embedder::{self, Embedder, Event};
-use crate::collect::{self, Collector};
-use crate::heap::Heap;
+use crate::collect;
+use crate::collect::embedder::{Embedder, Event};
 use crate::heap::tracer::Tracer;
+use crate::lock::Locked;
 use crate::roots::Policy;
-use crate::settings::Generations;
 use crate::sys::loader::Module;
-use crate::threads::Thread;
+use crate::threads::{Thread, World};
 use core::ffi::c_int;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
@@ -47,22 +46,21 @@ fn number_of(event: Event) -> Option<c_int> {
 }
 
 fn call(hook: Option<Hook>) {
-    // SAFETY: the program gave the hook for this stage.
-    hook.inspect(|hook| unsafe { hook() });
+    if let Some(hook) = hook {
+        // SAFETY: the program gave the hook for this stage.
+        unsafe { hook() };
+    }
 }
 
-fn announce_threads(event: c_int) {
-    if let Some(callback) = ON_THREAD.get() {
-        let (collector, own) = (collect::lock(), Thread::current().map(Thread::handle));
-        let stopped =
-            |thread: &&&Thread| Some(thread.handle()) != own && thread.blocked.load(Relaxed).is_null();
-        // SAFETY: the program gave the callback for this stage.
-        collector
-            .threads
-            .threads()
-            .iter()
-            .filter(stopped)
-            .for_each(|thread| unsafe { callback(event, thread.handle()) });
+fn announce_threads(locked: &Locked, event: c_int) {
+    let Some(callback) = ON_THREAD.get() else { return };
+    let own = Thread::current().map(Thread::handle);
+    for index in 0.. {
+        let Some(thread) = locked.threads().threads().get(index).copied() else { return };
+        if Some(thread.handle()) != own && thread.blocked.load(Relaxed).is_null() {
+            // SAFETY: the program gave the callback for this stage.
+            unsafe { callback(event, thread.handle()) };
+        }
     }
 }
 
@@ -74,10 +72,14 @@ fn take_owed_roots() -> Option<Hook> {
 
 struct Libgc;
 
-pub fn install(collector: &mut Collector) {
-    static LIBGC: &dyn Embedder = &Libgc;
-    Libgc.configure(collector);
-    embedder::install(&LIBGC);
+pub fn install(locked: &Locked) {
+    static AFTER_SLOW_PATH: fn() = || {
+        statistics::announce_resize();
+        finalization::after_slow_path();
+    };
+    Libgc.configure(locked);
+    locked.install(&Libgc);
+    collect::replace_after_slow_path(&AFTER_SLOW_PATH);
 }
 
 impl Policy for Libgc {
@@ -91,32 +93,32 @@ impl Policy for Libgc {
 }
 
 impl Embedder for Libgc {
-    fn may_collect(&self) -> bool {
+    fn may_collect(&self, _: &Locked) -> bool {
         control::may_collect()
     }
 
-    fn configure(&self, collector: &mut Collector) {
-        collector.restrict_interior_pointers(!GC_all_interior_pointers.is_on());
-        collector.pacer.percent = control::room_percent();
+    fn configure(&self, locked: &Locked) {
+        locked.restrict_interior_pointers(!GC_all_interior_pointers.is_on());
+        locked.config().set_headroom_percent(control::headroom_percent());
         if leaks::GC_find_leak.is_on() {
-            collector.pacer.generations = Generations::Off;
+            locked.config().forbid_write_tracking();
         }
     }
 
-    fn event(&self, event: Event) {
+    fn event(&self, locked: &Locked, event: Event) {
         match event {
             Event::Start => marks::MARKING.set(true),
             Event::Pause => {
                 call(ON_START.get());
                 ROOTS_OWED.set(true);
-                toggles::review();
+                toggles::review(locked);
             }
-            Event::Stopped => announce_threads(THREAD_SUSPENDED),
+            Event::Stopped => announce_threads(locked, THREAD_SUSPENDED),
             // The world would not stop. What the hook pushes now is ignored.
             Event::Resumed if ROOTS_OWED.get() => {
                 call(take_owed_roots().filter(|_| ON_START.get().is_some()))
             }
-            Event::SweepStart => finalization::announce_due(),
+            Event::SweepStart => finalization::announce_due(locked),
             Event::End => {
                 statistics::end_period();
                 leaks::report();
@@ -129,31 +131,26 @@ impl Embedder for Libgc {
             unsafe { callback(number) };
         }
         if event == Event::Resuming {
-            announce_threads(THREAD_UNSUSPENDED);
+            announce_threads(locked, THREAD_UNSUSPENDED);
         }
     }
 
-    fn trace_roots(&self, tracer: &mut Tracer) -> usize {
-        toggles::trace(tracer);
+    fn trace_roots(&self, world: &World, tracer: &mut Tracer) -> usize {
+        toggles::trace(world.locked(), tracer);
         pthreads::trace_results(tracer);
         let pushed = marks::lend(tracer, |_| call(take_owed_roots()));
         threads::read_stack_bottom();
         pushed
     }
 
-    fn marked(&self, heap: &mut Heap) {
-        leaks::find(heap);
+    fn marked(&self, world: &World) {
+        leaks::find(world.locked());
     }
 
-    fn before_sweep(&self, heap: &mut Heap) {
+    fn before_sweep(&self, world: &World) {
         marks::MARKING.set(false);
-        toggles::forget_dead(heap.epoch);
-        debug::inspect_heap(heap);
+        toggles::forget_dead(world.locked());
+        debug::inspect_heap(&world.locked().heap());
         statistics::GC_gc_no.set(statistics::GC_gc_no.get() + 1);
-    }
-
-    fn at_safe_point(&self) {
-        statistics::announce_resize();
-        finalization::at_safe_point();
     }
 }

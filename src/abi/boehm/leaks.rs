@@ -9,9 +9,10 @@ use super::{control, start};
 use crate::collect::Cause;
 use crate::collect::table::{Table, Verdict};
 use crate::heap::kind::KINDS;
-use crate::heap::{Heap, Kind, Object};
+use crate::heap::{Kind, Object};
+use crate::lock::LockCell;
+use crate::lock::Locked;
 use crate::sys::array::Array;
-use crate::sys::lock::Lock;
 use core::ffi::{CStr, c_int};
 use core::fmt;
 use core::sync::atomic::AtomicBool;
@@ -48,9 +49,9 @@ struct Note {
 // SAFETY: the header's file name is only an address, which is probed before it is read.
 unsafe impl Send for Note {}
 
-static NOTES: Lock<Array<Note>> = Lock::new(Array::new());
+static NOTES: LockCell<Array<Note>> = LockCell::new(Array::new());
 /// The leaks that have been reported.
-static KNOWN: Lock<Table<()>> = Lock::new(Table::new());
+static KNOWN: LockCell<Table<()>> = LockCell::new(Table::new());
 
 pub fn note(finding: Finding, object: Object) {
     let checked = Checked::of(object);
@@ -63,11 +64,11 @@ pub fn note(finding: Finding, object: Object) {
 }
 
 /// In find-leak mode, notes the unmarked objects and marks them.
-pub fn find(heap: &Heap) {
+pub fn find(locked: &Locked) {
     if !GC_find_leak.is_on() {
         return;
     }
-    let mut known = KNOWN.lock();
+    let (mut known, heap) = (KNOWN.borrow_mut(locked), locked.heap());
     let is_lost = |object: &Object| !object.is_marked(heap.epoch);
     known.review(|address, ()| {
         Object::at(address).filter(is_lost).map_or(Verdict::Remove, |_| Verdict::Leave)

@@ -2,8 +2,9 @@
 
 use super::leaks::GC_find_leak;
 use super::{DUPLICATE, NO_MEMORY, NOT_FOUND, SUCCESS, UNIMPLEMENTED, messages, start};
-use crate::collect::{self, LONG, SHORT};
+use crate::collect::LinkKind;
 use crate::heap::Object;
+use crate::lock;
 use crate::sys::WORD;
 use core::ffi::c_int;
 
@@ -18,14 +19,14 @@ fn check_address(link: usize) {
 
 /// The link must stay writable for as long as it is registered, here and in `move_link`.
 #[inline]
-unsafe fn register(length: usize, link: usize, target: usize) -> c_int {
+unsafe fn register(kind: LinkKind, link: usize, target: usize) -> c_int {
     check_address(link);
-    let (mut collector, _) = start::enter();
+    let (locked, _) = start::enter();
     if GC_find_leak.is_on() {
         return UNIMPLEMENTED;
     }
     // SAFETY: the caller's promise.
-    match unsafe { collector.links[length].insert(link, target) } {
+    match unsafe { locked.weak_links().of_kind(kind).insert(link, target) } {
         Ok(false) => SUCCESS,
         Ok(true) => DUPLICATE,
         Err(_) => NO_MEMORY,
@@ -33,13 +34,15 @@ unsafe fn register(length: usize, link: usize, target: usize) -> c_int {
 }
 
 #[inline]
-unsafe fn move_link(length: usize, link: usize, new_link: usize) -> c_int {
+unsafe fn move_link(kind: LinkKind, link: usize, new_link: usize) -> c_int {
     check_address(new_link);
-    let links = &mut collect::lock().links[length];
-    match links.0.get(link) {
+    let locked = lock::lock();
+    let mut all = locked.weak_links();
+    let links = all.of_kind(kind);
+    match links.target_of(link) {
         None => NOT_FOUND,
         Some(_) if new_link == link => SUCCESS,
-        Some(_) if links.0.get(new_link).is_some() => DUPLICATE,
+        Some(_) if links.target_of(new_link).is_some() => DUPLICATE,
         Some(target) => {
             // The removal makes the room that the insertion needs.
             links.remove(link);
@@ -51,29 +54,29 @@ unsafe fn move_link(length: usize, link: usize, new_link: usize) -> c_int {
 }
 
 macro_rules! link_functions {
-    ($($length:ident => $register:ident $move:ident $unregister:ident;)*) => {$(
+    ($($kind:ident => $register:ident $move:ident $unregister:ident;)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $register(link: usize, target: usize) -> c_int {
             // SAFETY: the caller passes a link that lasts.
-            unsafe { register($length, link, target) }
+            unsafe { register(LinkKind::$kind, link, target) }
         }
 
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $move(link: usize, new_link: usize) -> c_int {
             // SAFETY: the caller passes a link that lasts.
-            unsafe { move_link($length, link, new_link) }
+            unsafe { move_link(LinkKind::$kind, link, new_link) }
         }
 
         #[unsafe(no_mangle)]
         extern "C" fn $unregister(link: usize) -> c_int {
-            collect::lock().links[$length].remove(link).is_some().into()
+            lock::lock().weak_links().of_kind(LinkKind::$kind).remove(link).is_some().into()
         }
     )*};
 }
 
 link_functions! {
-    SHORT => GC_general_register_disappearing_link GC_move_disappearing_link GC_unregister_disappearing_link;
-    LONG => GC_register_long_link GC_move_long_link GC_unregister_long_link;
+    Short => GC_general_register_disappearing_link GC_move_disappearing_link GC_unregister_disappearing_link;
+    Long => GC_register_long_link GC_move_long_link GC_unregister_long_link;
 }
 
 #[unsafe(no_mangle)]
@@ -82,5 +85,5 @@ extern "C" fn GC_register_disappearing_link(link: usize) -> c_int {
         messages::abort(format_args!("GC_register_disappearing_link({link:#x}): not in an object"))
     };
     // SAFETY: a link in an object is forgotten when that dies.
-    unsafe { register(SHORT, link, holder.start) }
+    unsafe { register(LinkKind::Short, link, holder.start) }
 }

@@ -2,12 +2,14 @@
 
 use super::start;
 use super::variables::variables;
-use crate::collect;
 use crate::heap::Object;
+use crate::heap::space::{Page, SPACE};
 use crate::heap::tracer::{Reach, Tracer};
+use crate::lock;
 use core::ffi::{c_int, c_void};
 use core::ops::Range;
 use core::ptr::null_mut;
+use core::sync::atomic::Ordering::Relaxed;
 
 // Only the collecting thread runs the program's code, so one of each is enough.
 variables! {
@@ -31,7 +33,7 @@ pub fn lend<R>(tracer: &mut Tracer, body: impl FnOnce(*mut c_void) -> R) -> usiz
 
 fn lent<'a>() -> Option<&'a mut Tracer<'a>> {
     // SAFETY: the holder of the lock is inside `lend`, where nothing else uses the tracer.
-    collect::holds_lock().then(|| unsafe { LENT.get().cast::<Tracer>().as_mut() })?
+    lock::is_held().then(|| unsafe { LENT.get().cast::<Tracer>().as_mut() })?
 }
 
 #[unsafe(no_mangle)]
@@ -70,31 +72,33 @@ unsafe extern "C" fn GC_push_all_eager(low: usize, high: usize) {
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_is_marked(address: usize) -> c_int {
-    let collector = collect::lock();
-    Object::containing(address).is_some_and(|object| object.is_marked(collector.heap.epoch)).into()
+    let locked = lock::lock();
+    Object::containing(address).is_some_and(|object| object.is_marked(locked.heap().epoch)).into()
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_set_mark_bit(address: usize) {
-    let mut collector = collect::lock();
+    let locked = lock::lock();
     let Some(object) = Object::containing(address) else { return };
     // If the program runs again before marking ends, it can reach the object, which must then have been traced.
     match lent() {
-        _ if !(MARKING.get() && collector.is_incremental()) => object.mark(collector.heap.epoch),
+        _ if !(MARKING.get() && locked.is_incremental()) => object.mark(locked.heap().epoch),
         Some(tracer) => {
             tracer.visit(object.start);
             tracer.flush();
         }
-        None => collector.markers.keep(object),
+        None => locked.markers().keep(object),
     }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_clear_mark_bit(address: usize) {
-    let mut collector = collect::lock();
-    Object::containing(address).into_iter().for_each(Object::unmark);
+    let locked = lock::lock();
+    if let Some(object) = Object::containing(address) {
+        object.unmark();
+    }
     // A minor collection takes for granted that what old objects point to is marked.
-    collector.pacer.back_off();
+    locked.distrust_marks();
 }
 
 #[unsafe(no_mangle)]
@@ -102,13 +106,18 @@ unsafe extern "C-unwind" fn GC_enumerate_reachable_objects_inner(
     visit: unsafe extern "C-unwind" fn(object: usize, bytes: usize, data: *mut c_void),
     data: *mut c_void,
 ) {
-    let collector = start::lock();
-    collector.heap.for_each_span(|first| {
-        let reachable =
-            |object: &Object| object.is_marked(collector.heap.epoch) || !object.kind().traits().collected;
-        // SAFETY: the caller gave the function for this data.
-        Object::all_in(first)
-            .filter(reachable)
-            .for_each(|object| unsafe { visit(object.start, object.size(), data) });
-    });
+    let locked = start::lock();
+    let epoch = locked.heap().epoch;
+    // The function may allocate, so the heap is not borrowed while it runs.
+    for page in 1..SPACE.page_count() {
+        if SPACE.page(page).tag.load(Relaxed) & Page::IN_USE == 0 || SPACE.page(page).first() != page {
+            continue;
+        }
+        for object in Object::all_in(page) {
+            if object.is_marked(epoch) || !object.kind().traits().collected {
+                // SAFETY: the caller gave the function for this data.
+                unsafe { visit(object.start, object.size(), data) };
+            }
+        }
+    }
 }

@@ -11,9 +11,6 @@
 //! | `threads`, `pthreads`, `suspension` | Threads and their stacks |
 //! | `debug`, `leaks`, `checks` | The checking allocator, find-leak mode and pointer checks |
 //! | `statistics`, `dump`, `messages` | What the program is told |
-//!
-//! The few tables of this layer have locks of their own only to satisfy Rust. They are taken under the
-//! collector's, so they are never contended, and never held across a `fork`.
 
 #![allow(non_snake_case, non_upper_case_globals)]
 

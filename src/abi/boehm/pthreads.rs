@@ -4,12 +4,13 @@
 //! is kept here from its end until it is joined.
 
 use super::{Callback, control, messages, start, threads};
-use crate::collect;
 use crate::heap::Object;
 use crate::heap::tracer::{Reach, Tracer};
+use crate::lock;
+use crate::lock::LockCell;
 use crate::sys::array::Array;
-use crate::sys::lock::{self, Lock};
 use crate::sys::memory;
+use crate::sys::sync;
 use core::ffi::{c_char, c_int, c_void};
 use core::mem::MaybeUninit;
 use core::sync::atomic::AtomicU32;
@@ -32,7 +33,7 @@ unsafe extern "C-unwind" {
 
 /// Ended threads whose results point into the heap. A handle can be used again the moment that its thread
 /// is joined, so it may be here twice.
-static RESULTS: Lock<Array<(pthread_t, usize)>> = Lock::new(Array::new());
+static RESULTS: LockCell<Array<(pthread_t, usize)>> = LockCell::new(Array::new());
 
 pub fn trace_results(tracer: &mut Tracer) {
     for (_, result) in RESULTS.lock().iter() {
@@ -42,8 +43,8 @@ pub fn trace_results(tracer: &mut Tracer) {
 }
 
 fn forget_result(matches: impl Fn(&(pthread_t, usize)) -> bool) {
-    let _locked = collect::lock();
-    let mut results = RESULTS.lock();
+    let locked = lock::lock();
+    let mut results = RESULTS.borrow_mut(&locked);
     if let Some(index) = results.iter().position(matches) {
         let last = results.len() - 1;
         results.swap(index, last);
@@ -90,7 +91,7 @@ unsafe extern "C-unwind" fn run(launch: *mut c_void) -> *mut c_void {
     let result = unsafe {
         let (body, argument, taken) = ((*launch).body, (*launch).argument, &(*launch).taken);
         taken.store(1, Release);
-        lock::wake(taken, 1);
+        sync::wake(taken, 1);
         body(argument)
     };
     keep_result(result as usize);
@@ -109,7 +110,7 @@ unsafe extern "C-unwind" fn GC_pthread_create(
     // SAFETY: the caller's arguments are `pthread_create`'s, and `launch` outlasts its use.
     let error = unsafe { pthread_create(thread, attributes, run, (&raw const launch).cast_mut().cast()) };
     while error == 0 && launch.taken.load(Acquire) == 0 {
-        lock::wait(&launch.taken, 0, None);
+        sync::wait(&launch.taken, 0, None);
     }
     error
 }

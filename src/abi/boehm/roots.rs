@@ -2,7 +2,8 @@
 
 use super::variables::variables;
 use super::{messages, start};
-use crate::collect;
+use crate::collect::Rules;
+use crate::lock;
 use crate::mark::interior;
 use crate::sys::loader::{self, Module};
 use core::ffi::{c_char, c_int};
@@ -20,7 +21,7 @@ pub fn scans_data(module: &Module, segment: Range<usize>) -> bool {
     // SAFETY: the program gave the filter for this purpose.
     let accepts =
         |filter: SegmentFilter| unsafe { filter(module.name.as_ptr(), segment.start, segment.len()) } != 0;
-    (!GC_no_dls.is_on() && FILTER.get().is_none_or(accepts)) || collect::lock().has_native_rules()
+    (!GC_no_dls.is_on() && FILTER.get().is_none_or(accepts)) || lock::lock().config().rules() > Rules::Libgc
 }
 
 #[unsafe(no_mangle)]
@@ -32,7 +33,7 @@ extern "C" fn GC_register_has_static_roots_callback(filter: Option<SegmentFilter
 extern "C" fn GC_is_tmp_root(address: usize) -> c_int {
     let mut found = false;
     loader::while_locked(&mut || {
-        let _locked = collect::lock();
+        let _locked = lock::lock();
         let holds =
             |module: &Module| module.data().any(|data| data.contains(&address) && scans_data(module, data));
         // SAFETY: the loader is locked.
@@ -43,30 +44,30 @@ extern "C" fn GC_is_tmp_root(address: usize) -> c_int {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn GC_add_roots(low: usize, high: usize) {
-    messages::or_abort(start::lock().roots.registered.insert(low..high, 0));
+    messages::or_abort(start::lock().roots().registered.insert(low..high, 0));
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_remove_roots(low: usize, high: usize) {
-    collect::lock().roots.registered.remove_within(low..high);
+    lock::lock().roots().registered.remove_within(low..high);
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_clear_roots() {
-    collect::lock().roots.registered.remove_within(0..usize::MAX);
+    lock::lock().roots().registered.remove_within(0..usize::MAX);
 }
 
 /// Without the memory to record it, the range is still scanned, which loses nothing.
 #[unsafe(no_mangle)]
 extern "C" fn GC_exclude_static_roots(low: usize, high: usize) {
     if low < high {
-        let _ = collect::lock().roots.exclude(low..high);
+        let _ = lock::lock().roots().exclude(low..high);
     }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_clear_exclusion_table() {
-    collect::lock().roots.clear_exclusions();
+    lock::lock().roots().clear_exclusions();
 }
 
 /// Lets a pointer this far into an object keep it.

@@ -3,7 +3,9 @@
 use super::allocation::GC_all_interior_pointers;
 use super::variables::{GC_full_freq, GC_time_limit, GC_use_entire_heap, Variable};
 use super::{control, hooks, kinds, leaks, messages, statistics, threads};
-use crate::collect::{self, Collector, Locked};
+use crate::collect;
+use crate::lock;
+use crate::lock::Locked;
 use crate::settings::{self, count, read, size};
 use crate::sys::{self, SavedErrno};
 use crate::threads::Thread;
@@ -36,22 +38,22 @@ pub fn enter() -> (Locked, &'static Thread) {
 /// Takes the lock, for a call that gives the thread no object.
 pub fn lock() -> Locked {
     start();
-    collect::lock()
+    lock::lock()
 }
 
 #[cold]
 fn start_now() {
     let _errno = SavedErrno::save();
-    let (mut collector, thread) = messages::or_abort(collect::enter());
+    let (locked, thread) = messages::or_abort(collect::enter());
     if STARTED.load(Relaxed) {
         return;
     }
     threads::adopt_first(thread);
     kinds::publish_bounds();
-    read_environment(&mut collector);
-    hooks::install(&mut collector);
+    read_environment(&locked);
+    hooks::install(&locked);
     STARTED.store(true, Release);
-    drop(collector);
+    drop(locked);
     leaks::arrange_final_check();
 }
 
@@ -60,7 +62,7 @@ pub fn is_set(name: &CStr) -> bool {
     sys::variable(name).is_some()
 }
 
-fn read_environment(collector: &mut Collector) {
+fn read_environment(locked: &Locked) {
     let switches: [(_, &Variable<c_int>); 4] = [
         (c"GC_ALL_INTERIOR_POINTERS", &GC_all_interior_pointers),
         (c"GC_DONT_GC", &control::GC_dont_gc),
@@ -82,19 +84,19 @@ fn read_environment(collector: &mut Collector) {
         .inspect(|&on| control::UNMAPS.set(on.into()));
     let asked = Some(control::MARKERS.get() as usize).filter(|&markers| markers > 0);
     if let Some(markers) = number(c"GC_MARKERS").or(asked).or_else(|| number(c"GC_NPROCS")) {
-        collector.markers.set_limit(markers);
+        locked.markers().set_limit(markers);
     }
     if is_set(c"GC_ENABLE_INCREMENTAL") {
-        control::enable_incremental(collector);
+        control::enable_incremental(locked);
     }
 
     let bytes = |name| read(name, "a size such as 65536, 512k, 64M or 2G", size);
     if let Some(limit) = bytes(c"GC_MAXIMUM_HEAP_SIZE").or(control::EARLY_LIMIT.get().map(Into::into)) {
-        collector.set_heap_limit(limit);
+        locked.set_heap_limit(limit);
     }
-    statistics::note_promised_size(collector);
+    statistics::note_promised_size(locked);
     if let Some(initial) =
-        bytes(c"GC_INITIAL_HEAP_SIZE").filter(|&initial| !control::expand_to(collector, initial))
+        bytes(c"GC_INITIAL_HEAP_SIZE").filter(|&initial| !control::expand_to(locked, initial))
     {
         messages::complain(format_args!("ignoring GC_INITIAL_HEAP_SIZE: no room for {initial} bytes"));
     }

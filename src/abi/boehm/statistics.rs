@@ -3,9 +3,10 @@
 use super::control::GC_parallel;
 use super::variables::{GC_non_gc_bytes, variables};
 use crate::collect::stats::HISTORY;
-use crate::collect::{self, Collector};
 use crate::heap::PAGE;
 use crate::heap::usage::USAGE;
+use crate::lock;
+use crate::lock::Locked;
 use crate::sys::WORD;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
@@ -30,8 +31,8 @@ variables! {
 static OTHER_ALLOCATED: AtomicUsize = AtomicUsize::new(0);
 pub static OTHER_FREED: AtomicUsize = AtomicUsize::new(0);
 
-pub fn note_promised_size(collector: &Collector) {
-    PROMISED_SIZE.set(collector.pacer.least_heap.min(collector.heap.pages.limit.saturating_mul(PAGE)));
+pub fn note_promised_size(locked: &Locked) {
+    PROMISED_SIZE.set(locked.least_heap().min(locked.heap().pages.limit.saturating_mul(PAGE)));
 }
 
 pub fn heap_size() -> usize {
@@ -60,8 +61,8 @@ struct Totals {
 
 impl Totals {
     fn ever() -> Self {
-        let collector = collect::lock();
-        let stats = collector.threads.cache_stats();
+        let locked = lock::lock();
+        let stats = locked.threads().cache_stats();
         Self {
             allocated: stats.allocated_bytes().wrapping_add(OTHER_ALLOCATED.load(Relaxed)),
             freed: (USAGE.returned.get() + stats.freed_bytes)
@@ -90,7 +91,7 @@ pub fn end_period() {
 #[inline]
 pub fn announce_resize() {
     if let Some(callback) = GC_on_heap_resize.get().filter(|_| heap_size() != ANNOUNCED_SIZE.get()) {
-        let _locked = collect::lock();
+        let _locked = lock::lock();
         ANNOUNCED_SIZE.set(heap_size());
         // SAFETY: the program gave the function to be called under the lock.
         unsafe { callback(ANNOUNCED_SIZE.get()) };
@@ -142,7 +143,7 @@ unsafe extern "C" fn GC_get_heap_usage_safe(
     since_collection: *mut usize,
     total: *mut usize,
 ) {
-    let _locked = collect::lock();
+    let _locked = lock::lock();
     let totals = Totals::ever();
     let values =
         [heap_size(), free_bytes(), unmapped_bytes(), totals.since_collection().allocated, totals.allocated];
@@ -156,7 +157,7 @@ unsafe extern "C" fn GC_get_heap_usage_safe(
 
 /// Fills a `struct GC_prof_stats_s` of the caller's size. Returns the size of the known fields in it.
 unsafe fn fill_profile(destination: *mut u8, bytes: usize) -> usize {
-    let _locked = collect::lock();
+    let _locked = lock::lock();
     let totals = Totals::ever();
     let recent = totals.since_collection();
     let fields: [usize; 12] = [

@@ -5,10 +5,13 @@
 
 use super::threads::Transition;
 use super::{control, messages, start};
-use crate::collect::{self, Collector};
+use crate::collect;
+use crate::lock;
+use crate::lock::LockCell;
+use crate::lock::Locked;
 use crate::sys::array::Array;
-use crate::sys::lock::{self, Lock};
 use crate::sys::pthread::Descriptor;
+use crate::sys::sync;
 use crate::threads::{Context, Scope, Thread, World};
 use core::ffi::c_int;
 use core::ptr::null_mut;
@@ -20,11 +23,11 @@ const PARKED: u32 = 1;
 const BLOCKED_ANYWAY: u32 = 2;
 
 /// The suspended threads. One that has ended and is not yet joined can be among them.
-static SUSPENDED: Lock<Array<pthread_t>> = Lock::new(Array::new());
+static SUSPENDED: LockCell<Array<pthread_t>> = LockCell::new(Array::new());
 
 /// There is no way to report a failure, so this waits for as long as a thread takes.
-fn stop<'a>(collector: &Collector, context: &'a Context) -> World<'a> {
-    core::iter::repeat_with(|| collector.threads.stop(Scope::Joined, context))
+fn stop<'a>(locked: &'a Locked, context: &'a Context) -> World<'a> {
+    core::iter::repeat_with(|| locked.threads().stop(locked, Scope::Joined, context))
         .flatten()
         .next()
         .expect("it repeats")
@@ -37,17 +40,17 @@ fn note_suspended(handle: pthread_t) {
 fn suspend_self(thread: &Thread) {
     Context::capture(|context| {
         let _blocked = Transition::to(context);
-        let _locked = collect::lock();
+        let _locked = lock::lock();
         thread.suspended.store(BLOCKED_ANYWAY, Relaxed);
         note_suspended(thread.handle());
     });
 }
 
-fn suspend_other(collector: &mut Collector, context: &Context, handle: pthread_t) {
+fn suspend_other(locked: &Locked, context: &Context, handle: pthread_t) {
     if SUSPENDED.lock().contains(&handle) {
         return;
     }
-    let world = stop(collector, context);
+    let world = stop(locked, context);
     let member = world.members().find_map(|(member, context)| {
         member.thread.filter(|thread| thread.handle() == handle).map(|thread| (thread, context))
     });
@@ -67,26 +70,24 @@ unsafe extern "C" fn GC_suspend_thread(handle: pthread_t) {
     if own.handle() == handle {
         suspend_self(own);
     } else {
-        messages::or_abort(collect::with_context(|collector, context| {
-            suspend_other(collector, context, handle)
-        }));
+        messages::or_abort(collect::with_context(|locked, context| suspend_other(locked, context, handle)));
     }
 }
 
 /// Does nothing unless the thread is suspended.
 pub fn resume(handle: pthread_t) {
-    let collector = collect::lock();
-    let mut suspended = SUSPENDED.lock();
+    let locked = lock::lock();
+    let mut suspended = SUSPENDED.borrow_mut(&locked);
     if !suspended.contains(&handle) {
         return;
     }
     suspended.retain(|&mut other| other != handle);
-    for thread in collector.threads.threads().iter().filter(|thread| thread.handle() == handle) {
+    for thread in locked.threads().threads().iter().filter(|thread| thread.handle() == handle) {
         if thread.suspended.load(Relaxed) == PARKED {
             thread.blocked.store(null_mut(), Relaxed);
         }
         thread.suspended.store(0, Release);
-        lock::wake(&thread.suspended, 1);
+        sync::wake(&thread.suspended, 1);
     }
 }
 
@@ -97,7 +98,7 @@ extern "C" fn GC_resume_thread(handle: pthread_t) {
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_is_thread_suspended(handle: pthread_t) -> c_int {
-    let _locked = collect::lock();
+    let _locked = lock::lock();
     SUSPENDED.lock().contains(&handle).into()
 }
 
@@ -107,15 +108,17 @@ struct Held(#[expect(dead_code, reason = "dropping it ends the stop")] World<'st
 // SAFETY: only the thread that holds the collector's lock touches it.
 unsafe impl Send for Held {}
 
-static HELD: Lock<Option<Held>> = Lock::new(None);
+static HELD: LockCell<Option<Held>> = LockCell::new(None);
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_stop_world_external() {
     control::hold();
     Context::capture(|context| {
-        // SAFETY: a world reads its caller's context only when its members are listed, which `Held` prevents.
-        let context = unsafe { &*core::ptr::from_ref(context) };
-        HELD.lock().get_or_insert_with(|| Held(stop(&collect::lock(), context)));
+        let locked = lock::lock();
+        // SAFETY: a world reads its caller's context only when its members are listed, which `Held` prevents. The
+        // token has no data, and stands for the one that `hold` has left until after the world is dropped.
+        let (context, token) = unsafe { (&*core::ptr::from_ref(context), &*core::ptr::from_ref(&locked)) };
+        HELD.borrow_mut(&locked).get_or_insert_with(|| Held(stop(token, context)));
     });
 }
 

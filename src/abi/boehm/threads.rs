@@ -5,7 +5,7 @@
 
 use super::variables::variables;
 use super::{Callback, DUPLICATE, SUCCESS, control, start, suspension};
-use crate::collect;
+use crate::lock;
 use crate::sys::SavedErrno;
 use crate::sys::arch::weak_symbol;
 use crate::sys::memory::peek;
@@ -30,7 +30,7 @@ variables! {
 }
 
 fn registered(thread: &Thread) -> &AtomicUsize {
-    &thread.spare[0]
+    &thread.clients.registered
 }
 
 /// Returns whether the thread was registered already.
@@ -61,7 +61,7 @@ pub fn adopt_first(thread: &Thread) {
 /// Passes on what the program last stored in `GC_stackbottom`.
 pub fn read_stack_bottom() {
     if let Some(first) =
-        collect::lock().threads.threads().iter().find(|thread| thread.handle() == FIRST_THREAD.get())
+        lock::lock().threads().threads().iter().find(|thread| thread.handle() == FIRST_THREAD.get())
     {
         first.declared_stack_top.store(GC_stackbottom.get(), Relaxed);
     }
@@ -144,8 +144,8 @@ extern "C" fn GC_thread_is_registered() -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_unregister_my_thread() -> c_int {
-    let collector = &mut *collect::lock();
-    collector.threads.leave(&mut collector.heap);
+    let locked = lock::lock();
+    locked.threads().leave(&mut locked.heap());
     SUCCESS
 }
 

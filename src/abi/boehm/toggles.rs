@@ -2,11 +2,11 @@
 
 use super::variables::variables;
 use super::{NO_MEMORY, SUCCESS, start};
-use crate::heap::mark_bytes::MarkEpoch;
 use crate::heap::tracer::Tracer;
+use crate::lock::LockCell;
+use crate::lock::Locked;
 use crate::mark::Lookup;
 use crate::sys::array::Array;
-use crate::sys::lock::Lock;
 use core::ffi::c_int;
 
 /// Values of `GC_ToggleRefStatus`. The third is weak.
@@ -19,15 +19,15 @@ struct Toggle {
     strong: bool,
 }
 
-static TOGGLES: Lock<Array<Toggle>> = Lock::new(Array::new());
+static TOGGLES: LockCell<Array<Toggle>> = LockCell::new(Array::new());
 
 variables! {
     DECIDE: Option<unsafe extern "C" fn(usize) -> c_int> = None, GC_set_toggleref_func, GC_get_toggleref_func;
 }
 
-pub fn review() {
+pub fn review(locked: &Locked) {
     let Some(decide) = DECIDE.get() else { return };
-    TOGGLES.lock().retain(|toggle| {
+    TOGGLES.borrow_mut(locked).retain(|toggle| {
         // SAFETY: the program gave the function for its objects, and this one is alive.
         let status = unsafe { decide(toggle.object) };
         toggle.strong = status == STRONG;
@@ -35,17 +35,26 @@ pub fn review() {
     });
 }
 
-pub fn trace(tracer: &mut Tracer) {
-    TOGGLES.lock().iter().filter(|toggle| toggle.strong).for_each(|toggle| tracer.visit(toggle.object));
+pub fn trace(locked: &Locked, tracer: &mut Tracer) {
+    TOGGLES
+        .borrow_mut(locked)
+        .iter()
+        .filter(|toggle| toggle.strong)
+        .for_each(|toggle| tracer.visit(toggle.object));
 }
 
-pub fn forget_dead(epoch: MarkEpoch) {
-    TOGGLES.lock().retain(|toggle| !Lookup::new(epoch).is_dying(toggle.object));
+pub fn forget_dead(locked: &Locked) {
+    let lookup = Lookup::new(locked.heap().epoch);
+    TOGGLES.borrow_mut(locked).retain(|toggle| !lookup.is_dying(toggle.object));
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_toggleref_add(object: usize, strong: c_int) -> c_int {
-    let _locked = start::enter();
+    let locked = &start::enter().0;
     let toggle = Toggle { object, strong: strong != 0 };
-    if DECIDE.get().is_none() || TOGGLES.lock().push(toggle).is_ok() { SUCCESS } else { NO_MEMORY }
+    if DECIDE.get().is_none() || TOGGLES.borrow_mut(locked).push(toggle).is_ok() {
+        SUCCESS
+    } else {
+        NO_MEMORY
+    }
 }

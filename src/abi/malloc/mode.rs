@@ -3,7 +3,8 @@
 pub use crate::malloc::Mode;
 
 use crate::leak::terms::LsanHooks;
-use crate::leak::{UnderLock, occasions, tracked};
+use crate::leak::{occasions, tracked};
+use crate::lock::LockCell;
 use crate::sys::SavedErrno;
 use crate::sys::arch::weak_symbol;
 use crate::sys::memory::peek;
@@ -12,7 +13,7 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
 /// What `libtidemark_malloc.so` hands over when it is initialised, until a mode that reports needs it.
-static LIBRARY: UnderLock<Option<(LsanHooks, extern "C-unwind" fn())>> = UnderLock::new(None);
+static LIBRARY: LockCell<Option<(LsanHooks, extern "C-unwind" fn())>> = LockCell::new(None);
 
 /// Readies the collector to serve as `malloc`, and reads the environment if that exists yet.
 /// Returns false if there is no memory.

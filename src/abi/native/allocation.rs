@@ -41,7 +41,7 @@ pub extern "C-unwind" fn gc_aligned_alloc(alignment: usize, size: usize) -> *mut
         sys::set_errno(libc::EINVAL);
         return or_null(None);
     }
-    or_null(native::allocate_with_alignment(Kind::SCANNED, size.saturating_add(PAD), alignment))
+    or_null(alloc::with_finalizers(|| native::allocate_with_alignment(Kind::SCANNED, size, PAD, alignment)))
 }
 
 /// Copies a string to a new pointer-free object. Otherwise like gc_malloc; NULL also gives NULL.
@@ -81,7 +81,7 @@ pub unsafe extern "C-unwind" fn gc_realloc(object: *mut c_void, size: usize) -> 
 unsafe fn resize(object: *mut c_void, size: usize) -> *mut c_void {
     or_null(match Object::at(object as usize) {
         // SAFETY: the caller gives up the old address.
-        Some(object) => unsafe { alloc::resize(object, size, PAD) },
+        Some(object) => alloc::with_finalizers(|| unsafe { alloc::resize(object, size, PAD) }),
         None if object.is_null() => native::allocate(Kind::SCANNED, size, PAD),
         None => not_an_object("gc_realloc", object),
     })
@@ -110,17 +110,6 @@ pub extern "C" fn gc_base(pointer: *const c_void) -> *mut c_void {
 /// there is none. Never blocks.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_size(pointer: *const c_void) -> usize {
-    use crate::heap::space::Page;
-
-    #[cold]
-    #[inline(never)]
-    extern "C" fn any_size(address: usize) -> usize {
-        let reserved = |object: Object| if object.kind() == Kind::DESCRIBED { layout::TRAILER } else { PAD };
-        Object::containing(address).map_or(0, |object| object.size() - reserved(object))
-    }
-    let plain = Object::containing(pointer as usize).filter(|object| object.kind() != Kind::DESCRIBED);
-    match plain.map(|object| usize::from(object.shape() & Page::SIZE)) {
-        Some(size @ 1..) => size - PAD,
-        _ => any_size(pointer as usize),
-    }
+    let Some(object) = Object::containing(pointer as usize) else { return 0 };
+    object.size() - if object.kind() == Kind::DESCRIBED { layout::TRAILER } else { PAD }
 }

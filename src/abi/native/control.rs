@@ -22,21 +22,22 @@ pub extern "C-unwind" fn gc_collect() {
 /// Stops all collection until the matching gc_enable; the heap grows instead. Calls nest. May wait for the lock.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_disable() {
-    crate::collect::lock().disabled += 1;
+    crate::lock::lock().config().disable();
 }
 
 /// Undoes one gc_disable. May wait for the lock.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_enable() {
-    let mut collector = crate::collect::lock();
-    collector.disabled = collector.disabled.saturating_sub(1);
+    crate::lock::lock().config().enable();
 }
 
 /// Asks for short pauses: automatic collections are then done in slices, where the system can track writes.
 /// May wait for the lock.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_enable_incremental() {
-    let _ = native::enter().map(|mut collector| collector.settings.incremental = true);
+    if let Ok(locked) = native::enter() {
+        locked.config().request_short_pauses();
+    }
 }
 
 /// Makes allocation fail rather than use more than `bytes` for objects; 0 removes the limit.

@@ -3,12 +3,12 @@
 use super::{fail, status};
 use crate::abi::or_null;
 use crate::alloc::native;
+use crate::collect;
 use crate::collect::finalizers::{Finalizer, Order};
-use crate::collect::{self, FINALIZERS_DEFERRED, SHORT};
 use crate::heap::{Kind, Object};
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::AtomicPtr;
-use core::sync::atomic::Ordering::{Acquire, Relaxed};
+use core::sync::atomic::Ordering::Acquire;
 
 /// Runs once, after `object` has become unreachable. The object and all that it points to are still whole,
 /// and storing a pointer to it revives it. No lock of the collector's is held, so it may allocate.
@@ -20,10 +20,7 @@ unsafe fn set_finalizer(object: *mut c_void, function: Finalize, data: *mut c_vo
     let Some(object) = Object::at(object as usize) else { return fail(libc::EINVAL) };
     let finalizer = function.map(|function| Finalizer { function, data: data as usize, order, offset: 0 });
     // SAFETY: the caller's promise.
-    status(
-        native::enter()
-            .and_then(|mut collector| unsafe { collector.finalizers.set(object, finalizer) }.map(drop)),
-    )
+    status(native::enter().and_then(|locked| unsafe { locked.finalizers().set(object, finalizer) }.map(drop)))
 }
 
 /// Sets or replaces an object's finalizer; NULL for `finalize` removes it. `data` is kept alive.
@@ -57,7 +54,7 @@ pub unsafe extern "C" fn gc_set_finalizer_unordered(
 /// gc_run_finalizers, which suits those that take the program's locks. Never blocks.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_defer_finalizers(deferred: bool) {
-    FINALIZERS_DEFERRED.store(deferred, Relaxed);
+    collect::defer_finalizers(deferred);
 }
 
 /// Runs the finalizers that are due on this thread, and returns their number. May wait for the lock.
@@ -76,10 +73,9 @@ pub struct Weak(AtomicPtr<c_void>);
 pub extern "C-unwind" fn gc_weak_new(pointer: *mut c_void) -> *mut Weak {
     let weak = native::allocate(Kind::POINTER_FREE, size_of::<Weak>(), 0).filter(|weak| {
         // SAFETY: the new object has room, and is a link that lies in the heap.
-        status(native::enter().and_then(|mut collector| unsafe {
+        status(native::enter().and_then(|locked| unsafe {
             weak.cast().write(Weak(AtomicPtr::new(pointer)));
-            collector.targets.add(pointer as usize)?;
-            collector.links[SHORT].insert(weak.as_ptr() as usize, pointer as usize).map(drop)
+            locked.weak_links().add_reference(weak.as_ptr() as usize, pointer as usize)
         })) == 0
     });
     or_null(weak).cast()

@@ -1,0 +1,266 @@
+//! One collection, from start to end.
+//!
+//! A collection is a series of pauses that mark, of which the last one finishes, and then a sweep. Usually there is
+//! one pause. There are more when marking is incremental (see `slices`), or when a pause was postponed because a
+//! thread would not stop or a root could not be found.
+//!
+//! Every pause traces the roots, and again every marked object that the program may have written since it was
+//! traced. A minor collection does the same, but starts from the sticky marks of the collection before.
+
+use super::embedder::Event;
+use super::marking::Marking;
+use super::pacing::{CollectionKind, Outcome};
+use super::slices::Slices;
+use super::stats::Pauses;
+use super::sweeping::{self, Effort, Sweeping};
+use super::{Survey, verify};
+use crate::lock::Locked;
+use crate::mark::Budget;
+use crate::sys::print;
+use crate::threads::{Context, Postponed, Thread, World};
+
+/// Why a collection is done.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    /// Allocation used up the headroom.
+    Paced,
+    /// The program asked.
+    Explicit,
+    /// An allocation failed.
+    Scarcity,
+}
+
+/// Why a collection did not take place.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum NotCollected {
+    /// The program has disabled collection, or the caller is a callback.
+    Disabled,
+    Postponed(Postponed),
+}
+
+/// How far a collection has come.
+pub(super) enum Phase {
+    Marking(Marking),
+    Sweeping(Sweeping),
+    /// The next collection is planned, and surplus pages are going back to the system.
+    Releasing(Outcome),
+    Ended(Outcome),
+}
+
+/// A collection in progress.
+pub(super) struct Collection {
+    pub cause: Cause,
+    pub phase: Phase,
+    pub pauses: Pauses,
+    pub slices: Slices,
+}
+
+impl Locked {
+    /// Does a whole full collection.
+    pub fn collect(&self, context: &Context, cause: Cause) -> Result<(), NotCollected> {
+        if !self.may_collect() {
+            return Err(NotCollected::Disabled);
+        }
+        // A collection in progress may keep what has died since it began, so a new one follows it.
+        let unfinished = self.unfinished().take();
+        if let Some(collection) = unfinished {
+            collection.finish(self, context).map_err(NotCollected::Postponed)?;
+        }
+        let collection = Collection::begin(self, CollectionKind::Full, cause);
+        collection.finish(self, context).map_err(NotCollected::Postponed)
+    }
+
+    /// Does the work that allocation has earned: a collection, or a slice of one.
+    pub fn advance(&self, context: &Context) {
+        if !self.may_collect() {
+            return;
+        }
+        let unfinished = self.unfinished().take();
+        let collection =
+            unfinished.unwrap_or_else(|| Collection::begin(self, self.next_kind(), Cause::Paced));
+        if self.is_incremental() && self.writes().turn_on(&mut self.heap()) {
+            collection.run_slices(self, context);
+        } else {
+            // A collection that is postponed lets the heap grow, and is tried again.
+            let _ = collection.finish(self, context);
+        }
+    }
+
+    fn next_kind(&self) -> CollectionKind {
+        let planned = self.pacer().next;
+        if planned == CollectionKind::Minor && self.writes().confirm(&mut self.heap()) {
+            CollectionKind::Minor
+        } else {
+            CollectionKind::Full
+        }
+    }
+
+    /// Whether a collection has begun and not ended.
+    pub fn is_collecting(&self) -> bool {
+        self.unfinished().is_some()
+    }
+
+    /// Whether a collection may start or go on. Inside a callback none may.
+    #[inline]
+    pub fn may_collect(&self) -> bool {
+        !self.is_nested()
+            && self.config().allows_collection()
+            && self.embedders().iter().all(|embedder| embedder.may_collect(self))
+    }
+}
+
+impl Collection {
+    fn begin(locked: &Locked, kind: CollectionKind, cause: Cause) -> Self {
+        for embedder in locked.embedders().iter() {
+            embedder.configure(locked);
+        }
+        locked.announce(Event::Start);
+        let phase = Phase::Marking(Marking::begin(locked, kind));
+        Self { cause, phase, pauses: Pauses::NONE, slices: Slices::new(locked, kind) }
+    }
+
+    /// Does all that is left, in one pause.
+    fn finish(self, locked: &Locked, context: &Context) -> Result<(), Postponed> {
+        self.hold_up_program(locked, |collection| {
+            collection.pause(locked, context, Budget::Unlimited)?;
+            collection.sweep_and_release(locked, Effort::Unlimited);
+            Ok(())
+        })
+    }
+
+    /// Stops the world and marks for about `budget`. If that finishes marking, the sweep begins.
+    pub(super) fn pause(
+        &mut self,
+        locked: &Locked,
+        context: &Context,
+        budget: Budget,
+    ) -> Result<(), Postponed> {
+        if !matches!(self.phase, Phase::Marking(_)) {
+            return Ok(());
+        }
+        locked.announce(Event::Pause);
+        let flushed = Thread::current().map_or(0, |thread| thread.cache.flush(&mut locked.heap()));
+        locked.pacer().flushed = flushed;
+
+        locked.announce(Event::Stopping);
+        let result = locked.stop_world(context).and_then(|world| {
+            take_back_caches(&world);
+            locked.announce(Event::Stopped);
+
+            locked.announce(Event::MarkStart);
+            let marked = self.mark(&world, budget);
+            locked.announce(Event::MarkEnd);
+
+            if budget == Budget::Unlimited {
+                self.sweep_before_resuming(&world);
+            }
+            locked.announce(Event::Resuming);
+            marked
+        });
+        locked.announce(Event::Resumed);
+
+        match (result, &self.phase) {
+            (Err(reason), _) => self.postpone(locked, reason),
+            (Ok(()), Phase::Marking(_)) => {}
+            (Ok(()), _) => locked.announce(Event::SweepStart),
+        }
+        result
+    }
+
+    /// Marks from the roots. If that leaves nothing to trace, settles what is weak and starts the sweep.
+    fn mark(&mut self, world: &World, budget: Budget) -> Result<(), Postponed> {
+        let Phase::Marking(marking) = &mut self.phase else { return Ok(()) };
+        let locked = world.locked();
+        let survey = Survey::begin(world)?;
+        let work_before = locked.markers().work();
+
+        marking.rescan_remembered_set(world);
+        marking.mark_cached_slots(world);
+        marking.mark_rooted_spans(world);
+        marking.mark_roots(&survey)?;
+        if !marking.trace(world, budget, work_before) {
+            return Ok(());
+        }
+        verify::check(&survey);
+        let marked = marking.process_weak_references(world);
+        self.phase = Phase::Sweeping(Sweeping::begin(world, marked, self.cause));
+        Ok(())
+    }
+
+    /// A minor collection can follow only if the survivors' pages are watched before the program runs again, and
+    /// it takes the sweep to know them. Otherwise the sweep waits until the world has resumed.
+    fn sweep_before_resuming(&mut self, world: &World) {
+        let locked = world.locked();
+        if let Phase::Sweeping(sweeping) = &mut self.phase
+            && locked.may_choose_minor()
+        {
+            locked.heap().sweep(usize::MAX);
+            let outcome = sweeping.plan(locked, self.pauses);
+            sweeping::watch_survivors(world);
+            sweeping.planned = Some(outcome);
+        }
+    }
+
+    /// Sweeps, plans the next collection and gives surplus pages back, as far as `effort` goes.
+    pub(super) fn sweep_and_release(&mut self, locked: &Locked, effort: Effort) {
+        if let Phase::Sweeping(sweeping) = &self.phase
+            && sweeping::sweep(locked, effort)
+        {
+            let outcome = sweeping.planned.unwrap_or_else(|| sweeping.plan(locked, self.pauses));
+            self.phase = Phase::Releasing(outcome);
+            if effort != Effort::Unlimited {
+                return;
+            }
+        }
+        if let Phase::Releasing(outcome) = self.phase
+            && sweeping::release(locked, self.cause, effort)
+        {
+            locked.markers().end();
+            locked.record_collection(&outcome);
+            self.phase = Phase::Ended(outcome);
+            locked.announce(Event::SweepEnd);
+        }
+    }
+
+    /// Lets the heap grow for a while, and tells the log why.
+    pub(super) fn postpone(&mut self, locked: &Locked, reason: Postponed) {
+        let entries = locked.table_entries();
+        locked.pacer().postpone(entries);
+        self.slices.postpone();
+        if locked.config().settings().log {
+            print::line(format_args!("collection postponed: {reason}"));
+        }
+    }
+
+    /// Runs `steps` as one pause of the program's. Then ends the collection, or leaves it for later.
+    pub(super) fn hold_up_program<R>(mut self, locked: &Locked, steps: impl FnOnce(&mut Self) -> R) -> R {
+        let began = crate::sys::now();
+        let result = steps(&mut self);
+        locked.markers().dismiss_helpers();
+        self.pauses.record(crate::sys::now() - began);
+        if let Phase::Ended(outcome) = self.phase {
+            locked.log_collection(&outcome, self.pauses);
+            locked.announce(Event::End);
+        } else {
+            *locked.unfinished() = Some(self);
+        }
+        result
+    }
+}
+
+impl Locked {
+    /// Stops the threads that the rules in force concern. `context` is the caller's.
+    pub fn stop_world<'a>(&'a self, context: &'a Context) -> Result<World<'a>, Postponed> {
+        let scope = self.config().scope();
+        self.threads().stop(self, scope, context)
+    }
+}
+
+/// Frees what ended threads held, and what living ones hold beyond their free lists.
+fn take_back_caches(world: &World) {
+    let (mut threads, mut heap) = (world.locked().threads(), world.locked().heap());
+    threads.retire_ended(&mut heap);
+    for thread in threads.threads() {
+        thread.cache.return_reserves(&mut heap);
+    }
+}

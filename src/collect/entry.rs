@@ -1,0 +1,59 @@
+//! The ways into the collector: with the lock alone, or with all that stopping the world needs.
+//!
+//! The loader's lock comes before the collector's.
+
+use super::fork;
+use crate::lock::{self, Locked};
+use crate::sys::memory::OutOfMemory;
+use crate::sys::{QuietFloats, SavedErrno, loader, pthread, valgrind};
+use crate::threads::{Context, Scope, Thread};
+
+/// Takes the lock, after starting the collector and registering the calling thread if that is still to do.
+#[inline]
+pub fn enter() -> Result<(Locked, &'static Thread), OutOfMemory> {
+    match Thread::current() {
+        Some(thread) => Ok((lock::lock(), thread)),
+        None => join(),
+    }
+}
+
+#[cold]
+fn join() -> Result<(Locked, &'static Thread), OutOfMemory> {
+    let _errno = SavedErrno::save();
+    fork::handle_forks();
+    let locked = lock::lock();
+    locked.start()?;
+    let thread = locked.threads().join(&mut locked.heap())?;
+    Ok((locked, thread))
+}
+
+/// Runs `body` with all that stopping the world needs: the locks, and the calling thread's context.
+pub fn with_context<R>(body: impl FnOnce(&Locked, &Context) -> R) -> Result<R, OutOfMemory> {
+    let _errno = SavedErrno::save();
+    let _floats = QuietFloats::begin();
+    let _silence = valgrind::Silence::begin();
+    let (locked, _) = enter()?;
+    // Threads that will not be stopped must be kept from unloading a library.
+    let locks_loader =
+        locked.config().scope() == Scope::Joined && !locked.is_nested() && !pthread::is_single_threaded();
+    drop(locked);
+    let result = Context::capture(|context| {
+        let mut body = Some(body);
+        let mut result = None;
+        let mut run = || result = body.take().map(|body| body(&lock::lock(), context));
+        if locks_loader {
+            loader::while_locked(&mut run);
+        } else {
+            run();
+        }
+        result.expect("the body runs once")
+    });
+    clear_dead_stack();
+    Ok(result)
+}
+
+/// Wipes the frames that a collection has left, whose addresses would keep garbage alive next time.
+#[inline(never)]
+fn clear_dead_stack() {
+    core::hint::black_box(&mut [0u8; 6 << 10]);
+}

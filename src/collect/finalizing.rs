@@ -1,0 +1,73 @@
+//! Where finalizers run: when the program asks, and after the slow paths of the interfaces that allow it.
+//!
+//! `malloc` and Rust's global allocator allow it nowhere, because their callers may hold any lock.
+
+use super::{enter, finalizers};
+use crate::lock;
+use crate::sys::SavedErrno;
+use crate::threads::Thread;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicPtr};
+
+static DEFERRED: AtomicBool = AtomicBool::new(false);
+static BY_DEFAULT: fn() = run_finalizers_unless_deferred;
+static AFTER_SLOW_PATH: AtomicPtr<fn()> = AtomicPtr::new((&raw const BY_DEFAULT).cast_mut());
+
+/// While `deferred`, finalizers run only in [`run_finalizers`].
+pub fn defer_finalizers(deferred: bool) {
+    DEFERRED.store(deferred, Relaxed);
+}
+
+/// Gives the program its turn, at the end of a slow allocation or an explicit collection.
+#[inline]
+pub fn after_slow_path() {
+    // SAFETY: the pointer always comes from a static reference.
+    let function = unsafe { *AFTER_SLOW_PATH.load(Acquire) };
+    function();
+}
+
+/// Has [`after_slow_path`] call `function`, for an interface that has its own rules for running finalizers.
+pub fn replace_after_slow_path(function: &'static fn()) {
+    AFTER_SLOW_PATH.store(core::ptr::from_ref(function).cast_mut(), Release);
+}
+
+/// Runs the finalizers that are due, and counts them.
+pub fn run_finalizers() -> usize {
+    let mut count = 0;
+    while let Some(due) = take_due() {
+        due.run();
+        count += 1;
+    }
+    count
+}
+
+fn take_due() -> Option<finalizers::Due> {
+    if !finalizers::any_due() {
+        return None;
+    }
+    let (locked, _) = enter().ok()?;
+    locked.finalizers().take_due()
+}
+
+/// Runs the finalizers that are due, unless they are deferred or the thread is in a finalizer or a callback.
+#[inline]
+pub fn run_finalizers_unless_deferred() {
+    struct Finalizing(&'static Thread);
+
+    impl Drop for Finalizing {
+        fn drop(&mut self) {
+            self.0.finalizing.store(false, Relaxed);
+        }
+    }
+
+    if finalizers::any_due()
+        && !DEFERRED.load(Relaxed)
+        && !lock::is_held()
+        && let Some(thread) = Thread::current()
+        && !thread.finalizing.swap(true, Relaxed)
+    {
+        let _errno = SavedErrno::save();
+        let _until_return_or_unwind = Finalizing(thread);
+        run_finalizers();
+    }
+}

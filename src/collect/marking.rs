@@ -1,0 +1,195 @@
+//! The steps of marking, which pauses and slices share.
+
+use super::Survey;
+use super::pacing::CollectionKind;
+use crate::heap::Object;
+use crate::heap::kind::Tracing;
+use crate::heap::sets::Set;
+use crate::heap::space::SPACE;
+use crate::lock::Locked;
+use crate::mark::{Budget, Drained, Mutators, Work};
+use crate::sys::{WORD, valgrind};
+use crate::threads::{Postponed, Thread, World};
+use core::ops::Range;
+
+/// The state of a collection that is marking.
+pub(super) struct Marking {
+    kind: CollectionKind,
+    /// Whether the program has run since some object was marked, so that the remembered set matters.
+    pub has_old_marks: bool,
+    /// The page from which rooted spans are still to be marked, if any are.
+    rooted_from: Option<usize>,
+    /// The size of the roots at the last pause.
+    root_bytes: usize,
+}
+
+/// What a finished marking tells the pacer.
+#[derive(Clone, Copy)]
+pub(super) struct Marked {
+    pub kind: CollectionKind,
+    pub root_bytes: usize,
+    /// The work that went into objects which only await their finalizers.
+    pub finalization_work: Work,
+}
+
+impl Marking {
+    /// A full collection moves to the other mark epoch, which unmarks everything at no cost.
+    pub fn begin(locked: &Locked, kind: CollectionKind) -> Self {
+        let is_full = kind == CollectionKind::Full;
+        if is_full {
+            let epoch = locked.heap().epoch.other();
+            locked.heap().epoch = epoch;
+            locked.finalizers().table.unsettle();
+            locked.weak_links().short.unsettle();
+            locked.weak_links().long.unsettle();
+        }
+        let expected = locked.pacer().last_work(kind).map_or(Work::ZERO, Work::from_bytes);
+        locked.markers().begin(locked.heap().epoch, expected);
+        Self { kind, has_old_marks: !is_full, rooted_from: is_full.then_some(1), root_bytes: 0 }
+    }
+
+    /// Queues the marked objects that the program may have written.
+    pub fn rescan_remembered_set(&self, world: &World) {
+        let locked = world.locked();
+        valgrind::define(SPACE.mapped());
+        if self.has_old_marks {
+            locked.writes().confirm(&mut locked.heap());
+            rescan_dirty_pages(locked, 0..SPACE.page_count(), false);
+        }
+    }
+
+    /// Marks the free slots in threads' caches. That comes first, so that nothing scans their stale contents.
+    pub fn mark_cached_slots(&self, world: &World) {
+        let epoch = world.locked().heap().epoch;
+        for thread in world.locked().threads().threads() {
+            thread.cache.for_each_slot(|slot| slot.mark(epoch));
+        }
+    }
+
+    /// Attends to the spans whose objects are roots, or must be traced in every pause.
+    pub fn mark_rooted_spans(&mut self, world: &World) {
+        let locked = world.locked();
+        let epoch = locked.heap().epoch;
+        let mut from = 1;
+        while let Some(first) = next_rooted_span(locked, from) {
+            let kind = SPACE.page(first).bin().kind();
+            if self.has_old_marks && matches!(kind.traits().tracing, Tracing::Arbitrary(_)) {
+                for object in Object::all_in(first).filter(|object| object.is_marked(epoch)) {
+                    locked.markers().keep(object);
+                }
+            }
+            let is_unvisited = self.rooted_from.is_some_and(|unvisited| first >= unvisited);
+            let is_young = locked.heap().pages.sets.contains(Set::Young, first);
+            // Only marked objects are traced again when written, and these spans' unmarked ones count too.
+            let may_be_stale = locked.heap().keeps_referents(kind);
+            if is_unvisited || is_young || may_be_stale {
+                mark_rooted_span(locked, first);
+            }
+            from = first + 1;
+        }
+        self.rooted_from = None;
+        self.has_old_marks = true;
+    }
+
+    /// Marks the next rooted span that this collection has not visited. Returns false if there is none.
+    pub fn mark_next_rooted_span(&mut self, locked: &Locked) -> bool {
+        let next = self.rooted_from.and_then(|from| next_rooted_span(locked, from));
+        self.rooted_from = next.map(|first| first + 1);
+        if let Some(first) = next {
+            mark_rooted_span(locked, first);
+        }
+        next.is_some()
+    }
+
+    /// Marks what the program's roots and the finalizers' data point to.
+    pub fn mark_roots(&mut self, survey: &Survey) -> Result<(), Postponed> {
+        let locked = survey.world().locked();
+        let mut markers = locked.markers();
+        let mut tracer = markers.tracer();
+        self.root_bytes = survey.trace_roots(&mut tracer)?;
+        locked.finalizers().trace(&mut tracer, false);
+        Ok(())
+    }
+
+    /// Traces for what is left of a pause's `budget`, and at least half of it. Returns whether marking is complete.
+    pub fn trace(&self, world: &World, budget: Budget, work_before: Work) -> bool {
+        let mut markers = world.locked().markers();
+        let budget = match budget {
+            Budget::Unlimited => Budget::Unlimited,
+            Budget::Work(whole) => {
+                Budget::Work((work_before + whole).saturating_sub(markers.work()).max(whole / 2))
+            }
+        };
+        markers.drain(budget, Mutators::Stopped) == Drained::Done
+    }
+
+    /// Clears weak links and queues finalizers, after which whatever is unmarked is dead.
+    pub fn process_weak_references(&self, world: &World) -> Marked {
+        let locked = world.locked();
+        let epoch = locked.heap().epoch;
+        for embedder in locked.embedders().iter() {
+            embedder.marked(world);
+        }
+        let work_before = locked.markers().work();
+        let nothing_can_revive = locked.finalizers().table.len() == 0;
+        locked.weak_links().short.clear_dead(epoch, nothing_can_revive);
+        locked.finalizers().find_due(epoch, &mut locked.markers());
+
+        let mut links = locked.weak_links();
+        links.short.clear_dead(epoch, true);
+        links.long.clear_dead(epoch, true);
+        if self.kind == CollectionKind::Full {
+            let links = &mut *links;
+            links.targets.release(&mut locked.heap(), &mut links.short);
+        }
+        // Weak links are no roots, but each costs a collection as much as a few words of those do.
+        let root_bytes = self.root_bytes + 2 * WORD * links.len();
+        drop(links);
+
+        for embedder in locked.embedders().iter() {
+            embedder.before_sweep(world);
+        }
+        Marked { kind: self.kind, root_bytes, finalization_work: locked.markers().work() - work_before }
+    }
+}
+
+impl Locked {
+    /// Marks the slots in the calling thread's cache. A callback must do so after it has added any, because the
+    /// collection that called it may be past [`Marking::mark_cached_slots`].
+    pub fn mark_own_cache(&self, thread: &Thread) {
+        let epoch = self.heap().epoch;
+        thread.cache.for_each_slot(|slot| slot.mark(epoch));
+    }
+}
+
+/// Queues the marked objects on those of `pages` that may have been written.
+pub(super) fn rescan_dirty_pages(locked: &Locked, pages: Range<usize>, keep_watching: bool) {
+    let mut markers = locked.markers();
+    markers.begin_rescan();
+    locked
+        .writes()
+        .for_each_dirty(&mut locked.heap(), pages, keep_watching, |_, range| markers.rescan(range));
+}
+
+fn next_rooted_span(locked: &Locked, from: usize) -> Option<usize> {
+    locked.heap().pages.sets.first(from..SPACE.page_count(), |group| group[Set::Rooted])
+}
+
+fn mark_rooted_span(locked: &Locked, first: usize) {
+    let bin = SPACE.page(first).bin();
+    let epoch = locked.heap().epoch;
+    let keeps_referents = locked.heap().keeps_referents(bin.kind());
+    let unmarked = Object::all_in(first).filter(|object| !object.is_marked(epoch));
+    let mut markers = locked.markers();
+    markers.charge(Work::LOOKUP * bin.class().slots() / 2);
+    if !bin.kind().traits().collected {
+        for object in unmarked {
+            markers.keep(object);
+        }
+    } else if keeps_referents {
+        let mut tracer = markers.tracer();
+        for object in unmarked {
+            object.trace(&mut tracer);
+        }
+    }
+}

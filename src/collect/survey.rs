@@ -1,0 +1,44 @@
+//! A look at the roots of a stopped world.
+
+use crate::heap::tracer::Tracer;
+use crate::roots::Visitor;
+use crate::threads::{Postponed, World};
+
+/// Proof that the program's memory has been listed and made readable. Dropping it restores the protections.
+pub struct Survey<'a>(&'a World<'a>);
+
+impl<'a> Survey<'a> {
+    pub fn begin(world: &'a World<'a>) -> Result<Self, Postponed> {
+        // A survey that fails half way has protections to restore too.
+        let survey = Self(world);
+        world.locked().roots().survey(world)?;
+        Ok(survey)
+    }
+
+    pub fn world(&self) -> &'a World<'a> {
+        self.0
+    }
+
+    /// Visits each range of the program's memory that is a root.
+    pub fn for_each_range(&self, visit: &mut Visitor) -> Result<(), Postponed> {
+        let locked = self.0.locked();
+        locked.roots().for_each(self.0, &locked.embedders(), visit)
+    }
+
+    /// Reports the embedders' roots and then the program's. Returns their size.
+    pub fn trace_roots(&self, tracer: &mut Tracer) -> Result<usize, Postponed> {
+        let mut bytes = self.0.locked().embedders().trace_roots(self.0, tracer);
+        self.for_each_range(&mut |source, range| {
+            bytes += range.len();
+            // SAFETY: a survey's ranges are readable for as long as it lasts.
+            unsafe { tracer.visit_range(range, source.reach()) }
+        })?;
+        Ok(bytes)
+    }
+}
+
+impl Drop for Survey<'_> {
+    fn drop(&mut self) {
+        self.0.locked().roots().mappings.restore();
+    }
+}

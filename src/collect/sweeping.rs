@@ -1,0 +1,143 @@
+//! The steps after marking, which pauses and slices share: sweeping, planning, and giving memory back.
+
+use super::Cause;
+use super::marking::Marked;
+use super::pacing::{CollectionKind, Outcome};
+use super::stats::Pauses;
+use crate::heap::space::SPACE;
+use crate::heap::usage::USAGE;
+use crate::heap::{Disclaimer, Object, Reuse, SweepScope};
+use crate::lock::Locked;
+use crate::threads::{Thread, World};
+use core::ffi::c_void;
+
+/// The work that a write fault is worth, and a change to the protection of one page.
+const FAULT_WORK: usize = 16 << 10;
+const PROTECTION_WORK: usize = 4 << 10;
+
+/// How much of a step to do at once.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Effort {
+    Unlimited,
+    /// About as much as it takes to sweep this many spans.
+    Spans(usize),
+}
+
+impl Effort {
+    /// How many units of work to do, if each costs as much as sweeping `spans` spans.
+    fn units(self, spans: usize) -> usize {
+        match self {
+            Self::Unlimited => usize::MAX,
+            Self::Spans(effort) => effort / spans,
+        }
+    }
+}
+
+/// The state of a collection that is sweeping.
+pub(super) struct Sweeping {
+    marked: Marked,
+    /// When marking ended: the bytes allocated since the last collection, in use, and ever reclaimed.
+    allocated: usize,
+    used: usize,
+    reclaimed: usize,
+    /// What the pacer was told, if that was done before the world resumed.
+    pub planned: Option<Outcome>,
+}
+
+impl Sweeping {
+    pub fn begin(world: &World, marked: Marked, cause: Cause) -> Self {
+        let locked = world.locked();
+        // A callback may have freed unmarked objects into the cache.
+        if let Some(thread) = Thread::current() {
+            locked.mark_own_cache(thread);
+        }
+        let entries = locked.table_entries();
+        locked.pacer().entries_kept = entries;
+        let scope = if marked.kind == CollectionKind::Full { SweepScope::All } else { SweepScope::Young };
+        let reuse = if cause == Cause::Scarcity { Reuse::EverySlot } else { Reuse::Worthwhile };
+        locked.heap().start_sweep(scope, reuse);
+        let allocated = locked.pacer().allocated();
+        Self { marked, allocated, used: USAGE.bytes(), reclaimed: USAGE.reclaimed.get(), planned: None }
+    }
+
+    /// Tells the pacer what the collection found, so that it plans the next.
+    pub fn plan(&self, locked: &Locked, pauses: Pauses) -> Outcome {
+        let faults = core::mem::take(&mut locked.writes().faults);
+        let protections = core::mem::take(&mut locked.writes().protections);
+        let fault_work = if self.marked.kind == CollectionKind::Minor { faults * FAULT_WORK } else { 0 };
+        let freed = USAGE.reclaimed.get() - self.reclaimed;
+        let live = self.used.saturating_sub(freed);
+        let heap = locked.heap();
+        let outcome = Outcome {
+            kind: self.marked.kind,
+            sliced: pauses.count > 0,
+            live,
+            scanned: USAGE.scanned.get().min(live),
+            roots: self.marked.root_bytes,
+            allocated: self.allocated,
+            freed,
+            died_young: heap.died_young(),
+            sparse: heap.sparse(),
+            work: locked.markers().work().as_bytes() + fault_work,
+            watching_work: protections * PROTECTION_WORK,
+            finalization_work: self.marked.finalization_work.as_bytes(),
+        };
+        locked.pacer().plan(outcome, &locked.config());
+        outcome
+    }
+}
+
+/// Watches the survivors' pages if the next collection is to be a minor one.
+pub(super) fn watch_survivors(world: &World) {
+    let locked = world.locked();
+    let (mut pacer, mut writes, mut heap) = (locked.pacer(), locked.writes(), locked.heap());
+    if pacer.next == CollectionKind::Minor {
+        if writes.turn_on(&mut heap) {
+            writes.watch(&mut heap, 0..SPACE.page_count(), true);
+        } else {
+            pacer.back_off();
+        }
+    }
+}
+
+/// Frees unmarked objects. Returns whether all are freed.
+pub(super) fn sweep(locked: &Locked, effort: Effort) -> bool {
+    if !locked.heap().sweep(effort.units(1)) {
+        return false;
+    }
+    for _ in 0..effort.units(1) {
+        let Some((first, disclaimer)) = locked.heap().next_disclaimed_span() else { return true };
+        if let Some(disclaimer) = disclaimer {
+            disclaim(locked, first, disclaimer);
+        }
+        locked.heap().sweep_disclaimed_span(first);
+    }
+    false
+}
+
+/// Shows a span's dead objects to their disclaimer, which is the program's and may allocate or free.
+fn disclaim(locked: &Locked, first: usize, disclaimer: Disclaimer) {
+    let epoch = locked.heap().epoch;
+    for object in Object::all_in(first) {
+        // SAFETY: whoever set the disclaimer promised that it suits the kind's objects.
+        if !object.is_marked(epoch) && unsafe { (disclaimer.reclaim)(object.start as *mut c_void) } != 0 {
+            object.mark(epoch);
+        }
+    }
+}
+
+/// Gives surplus pages back to the system, and stops watching free ones. Returns whether that is done.
+pub(super) fn release(locked: &Locked, cause: Cause, effort: Effort) -> bool {
+    let keep = locked.pacer().pages_to_keep(cause != Cause::Paced, &locked.config());
+    let keep_for_now = keep.max(USAGE.resident_pages.get().saturating_sub(effort.units(4)));
+    locked.heap().pages.release_beyond(keep_for_now);
+    if keep_for_now > keep && USAGE.resident_pages.get() <= keep_for_now {
+        return false;
+    }
+    let has_given_up = locked.pacer().has_given_up(&locked.config()) && !locked.is_incremental();
+    let (mut writes, mut heap) = (locked.writes(), locked.heap());
+    if writes.is_on() && has_given_up {
+        writes.abandon(&mut heap);
+    }
+    !writes.confirm(&mut heap) || writes.unwatch_free(&mut heap, effort.units(64))
+}

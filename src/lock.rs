@@ -1,0 +1,175 @@
+//! The collector's lock, and the cells that it guards.
+//!
+//! [`Locked`] is a token: it holds no data, and proves that its thread has the lock. A thread may take the lock
+//! again while it holds it, as the program's callbacks do when they allocate. Shared state therefore lives in
+//! [`LockCell`]s, each of which is borrowed only while it is in use.
+
+use crate::sys::lock::Lock;
+use crate::sys::{arch, print, pthread};
+use core::cell::{RefCell, RefMut};
+use core::marker::PhantomData;
+use core::ops::{Deref, DerefMut};
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+static LOCK: Lock<()> = Lock::new(());
+/// The thread pointer of the thread that holds the lock, or zero.
+static HOLDER: AtomicUsize = AtomicUsize::new(0);
+/// How many tokens the holder has. Only the holder reads or writes it.
+static DEPTH: AtomicUsize = AtomicUsize::new(0);
+
+/// Proof that the calling thread holds the collector's lock. The lock opens when the last token is dropped.
+pub struct Locked(PhantomData<*mut ()>);
+
+/// Takes the lock, without starting the collector or registering the thread.
+#[inline]
+pub fn lock() -> Locked {
+    let me = arch::thread_pointer();
+    if HOLDER.load(Relaxed) != me {
+        if pthread::is_single_threaded() {
+            // SAFETY: a thread that is alone, and does not hold the lock, finds it open.
+            unsafe { LOCK.lock_alone() };
+        } else {
+            core::mem::forget(LOCK.lock());
+        }
+        HOLDER.store(me, Relaxed);
+    }
+    DEPTH.store(DEPTH.load(Relaxed) + 1, Relaxed);
+    Locked(PhantomData)
+}
+
+/// Whether the calling thread holds the lock.
+#[inline]
+pub fn is_held() -> bool {
+    HOLDER.load(Relaxed) == arch::thread_pointer()
+}
+
+/// Whether no thread holds the lock at this moment.
+pub fn is_open() -> bool {
+    LOCK.is_open()
+}
+
+impl Locked {
+    /// Whether the thread has more than one token, which means that it is inside a callback.
+    #[inline]
+    pub fn is_nested(&self) -> bool {
+        DEPTH.load(Relaxed) > 1
+    }
+
+    /// Keeps the lock beyond the present call, until [`Locked::reclaim`] brings the token back.
+    pub fn leave_held(self) {
+        core::mem::forget(self);
+    }
+
+    /// Brings back a token that [`Locked::leave_held`] gave up.
+    ///
+    /// # Safety
+    /// The calling thread must have given one up, and not reclaimed it yet.
+    pub unsafe fn reclaim() -> Self {
+        assert!(is_held(), "only the lock's holder can release it");
+        Self(PhantomData)
+    }
+}
+
+impl Drop for Locked {
+    #[inline]
+    fn drop(&mut self) {
+        let depth = DEPTH.load(Relaxed) - 1;
+        DEPTH.store(depth, Relaxed);
+        if depth > 0 {
+            return;
+        }
+        HOLDER.store(0, Relaxed);
+        // SAFETY: this was the last token, so the thread holds the lock and has no further use for it.
+        unsafe { if pthread::is_single_threaded() { LOCK.unlock_alone() } else { LOCK.unlock() } }
+    }
+}
+
+/// A value that only the holder of the collector's lock can reach.
+pub struct LockCell<T>(RefCell<T>);
+
+// SAFETY: the value and its borrow flag are reached only with a `Locked`, which one thread at a time can have.
+unsafe impl<T: Send> Sync for LockCell<T> {}
+
+impl<T> LockCell<T> {
+    pub const fn new(value: T) -> Self {
+        Self(RefCell::new(value))
+    }
+
+    /// Borrows the value. Aborts if it is borrowed already, which only a callback can bring about.
+    #[inline]
+    pub fn borrow_mut<'a>(&'a self, _: &'a Locked) -> RefMut<'a, T> {
+        self.borrow_as_holder()
+    }
+
+    /// Takes the lock and borrows the value, for a caller that needs nothing else.
+    #[inline]
+    pub fn lock(&self) -> Held<'_, T> {
+        let locked = lock();
+        Held { value: self.borrow_as_holder(), _locked: locked }
+    }
+
+    #[inline]
+    fn borrow_as_holder(&self) -> RefMut<'_, T> {
+        self.0.try_borrow_mut().unwrap_or_else(|_| refuse_reentry(core::any::type_name::<T>()))
+    }
+}
+
+/// A borrowed value together with the lock. The borrow ends first.
+pub struct Held<'a, T> {
+    value: RefMut<'a, T>,
+    _locked: Locked,
+}
+
+impl<T> Deref for Held<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T> DerefMut for Held<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.value
+    }
+}
+
+#[cold]
+fn refuse_reentry(part: &str) -> ! {
+    print::fatal(format_args!("a callback called into the collector, and needs {part}, which is in use"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lock_is_held_until_the_last_token_goes_in_whatever_order() {
+        let outer = lock();
+        assert!(!outer.is_nested());
+        let inner = lock();
+        assert!(inner.is_nested());
+        drop(outer);
+        assert!(is_held() && !inner.is_nested());
+        drop(inner);
+        assert!(!is_held());
+    }
+
+    #[test]
+    fn threads_take_turns_at_a_cell() {
+        static COUNT: LockCell<usize> = LockCell::new(0);
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| {
+                    for _ in 0..10_000 {
+                        *COUNT.lock() += 1;
+                    }
+                });
+            }
+        });
+        assert_eq!(*COUNT.lock(), 40_000);
+    }
+}
