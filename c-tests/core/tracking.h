@@ -13,7 +13,6 @@
 APART void skip_unless_writes_can_be_tracked(void) {
     enum { USER_MODE_ONLY = 1, API = 0xaa, WP_ASYNC = 1 << 15 };
     uint64_t handshake[3] = {API, WP_ASYNC, 0};
-    if (prctl(PR_GET_SECCOMP) != 0) SKIP("there is a seccomp filter");
     int file = syscall(SYS_userfaultfd, USER_MODE_ONLY);
     if (file < 0 || ioctl(file, _IOWR(API, 0x3f, handshake), handshake) != 0) SKIP("the kernel cannot track writes");
     close(file);

@@ -81,6 +81,9 @@ impl Locked {
         if self.is_incremental() && self.writes().turn_on(&mut self.heap()) {
             collection.run_slices(self, context);
         } else {
+            if self.config().wants_short_pauses() {
+                self.writes().explain_refusal();
+            }
             // A collection that is postponed lets the heap grow, and is tried again.
             let _ = collection.finish(self, context);
         }

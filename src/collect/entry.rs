@@ -5,6 +5,7 @@
 use super::fork;
 use crate::lock::{self, Locked};
 use crate::sys::memory::OutOfMemory;
+use crate::sys::protection_keys::AllKeys;
 use crate::sys::{QuietFloats, SavedErrno, loader, pthread, valgrind};
 use crate::threads::{Context, Scope, Thread};
 
@@ -31,6 +32,7 @@ fn join() -> Result<(Locked, &'static Thread), OutOfMemory> {
 pub fn with_context<R>(body: impl FnOnce(&Locked, &Context) -> R) -> Result<R, OutOfMemory> {
     let _errno = SavedErrno::save();
     let _floats = QuietFloats::begin();
+    let _keys = AllKeys::grant();
     let _silence = valgrind::Silence::begin();
     let (locked, _) = enter()?;
     // Threads that will not be stopped must be kept from unloading a library.

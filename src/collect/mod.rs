@@ -160,7 +160,7 @@ impl Locked {
 
     /// Whether short pauses are wanted, and the system has not refused what they need.
     pub fn is_incremental(&self) -> bool {
-        self.config().wants_short_pauses() && !self.writes().refused
+        self.config().wants_short_pauses() && !self.writes().is_refused()
     }
 
     /// Makes the next collection a full one, because the sticky marks can no longer be trusted.

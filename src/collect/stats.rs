@@ -113,7 +113,7 @@ impl Locked {
     }
 
     pub fn mode(&self) -> Mode {
-        if self.writes().refused {
+        if self.writes().is_refused() {
             Mode::Untracked
         } else if self.is_incremental() {
             Mode::Incremental

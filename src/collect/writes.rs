@@ -1,4 +1,4 @@
-//! Which scanned pages may have been written since their marked objects were traced.
+//! The remembered set: which scanned pages may have been written since their marked objects were traced.
 //!
 //! A page is clean only if we asked the kernel to watch it and the kernel says that it is unwritten. When
 //! tracking is refused or lost no page is watched, so every page is dirty and nothing can be missed.
@@ -7,20 +7,35 @@ use crate::heap::pages::REGION;
 use crate::heap::sets::{Group, Set};
 use crate::heap::space::SPACE;
 use crate::heap::{Heap, PAGE};
-use crate::sys::memory;
-use crate::sys::write_watch::WriteWatch;
+use crate::sys::write_tracker::{self, Effort, Refusal, WriteTracker};
+use crate::sys::{memory, print};
 use core::ops::Range;
 
 pub struct Writes {
-    kernel: Option<WriteWatch>,
-    /// How many pages the kernel has been told of.
+    tracker: Option<WriteTracker>,
+    /// How many pages the tracker has been told of.
     registered: usize,
-    /// Whether the last attempt to start tracking failed.
-    pub refused: bool,
-    /// System pages that were found written, and pages that were put under watch, ever.
+    /// Why the last attempt to track failed, if it did.
+    refusal: Option<Refusal>,
+    has_explained: bool,
+    audited: Audited,
+    /// System pages that were found written since the pacer last took the count.
     pub faults: usize,
+    /// The cost of watching since the pacer last took it, in changes to the protection of one page.
     pub protections: usize,
 }
+
+/// How well it is known, since a page was last put under watch, that no write can bypass the tracker.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Audited {
+    No,
+    Partly,
+    Fully,
+}
+
+/// What a system call, and a descriptor or mapping in an audit, cost in the unit of [`Writes::protections`].
+const CALL_COST: usize = 4;
+const AUDIT_ITEM_COST: usize = 2;
 
 fn watched(group: &Group) -> u64 {
     group[Set::Watched]
@@ -48,25 +63,61 @@ fn for_each_run(
 
 impl Writes {
     pub const fn new() -> Self {
-        Self { kernel: None, registered: 0, refused: false, faults: 0, protections: 0 }
+        Self {
+            tracker: None,
+            registered: 0,
+            refusal: None,
+            has_explained: false,
+            audited: Audited::Fully,
+            faults: 0,
+            protections: 0,
+        }
     }
 
     pub fn is_on(&self) -> bool {
-        self.kernel.is_some()
+        self.tracker.is_some()
+    }
+
+    /// Whether the last attempt to track writes failed.
+    pub fn is_refused(&self) -> bool {
+        self.refusal.is_some()
+    }
+
+    /// Tells a user who asked for short pauses why there are none, once.
+    pub fn explain_refusal(&mut self) {
+        if let Some(refusal) = self.refusal
+            && !self.has_explained
+        {
+            self.has_explained = true;
+            print::line(format_args!("no short pauses: {refusal}"));
+        }
     }
 
     /// Starts tracking unless it is on. Returns whether it is.
     pub fn turn_on(&mut self, heap: &mut Heap) -> bool {
-        if !self.confirm(heap) {
-            self.kernel = WriteWatch::open();
-            self.register(heap);
-            self.refused = !self.is_on();
+        if self.confirm(heap) {
+            return true;
+        }
+        match WriteTracker::open() {
+            Ok(tracker) => {
+                self.tracker = Some(tracker);
+                self.refusal = None;
+                self.register(heap);
+                // Watching pages only to give up at the next audit would split their huge pages for nothing.
+                self.audit(heap, Effort::Brief);
+                if !self.is_on() {
+                    self.refusal.get_or_insert(Refusal::Unavailable);
+                }
+            }
+            Err(refusal) => self.refusal = Some(refusal),
         }
         self.is_on()
     }
 
+    /// Makes every page dirty.
     pub fn turn_off(&mut self, heap: &mut Heap) {
-        (self.kernel, self.registered) = (None, 0);
+        self.tracker = None;
+        self.registered = 0;
         heap.pages.sets.assign(Set::Watched, |_| 0);
     }
 
@@ -84,18 +135,36 @@ impl Writes {
     /// Checks that the program has not forked, closed our descriptors or installed a filter.
     /// Call it before the methods below whenever the program has run.
     pub fn confirm(&mut self, heap: &mut Heap) -> bool {
-        if self.kernel.as_ref().is_some_and(|kernel| !kernel.is_intact()) {
+        if self.tracker.as_ref().is_some_and(|tracker| !tracker.is_intact()) {
             self.turn_off(heap);
         }
         self.is_on()
     }
 
+    /// Tells the tracker of the pages that the heap has gained.
     fn register(&mut self, heap: &mut Heap) {
-        let new = core::mem::replace(&mut self.registered, SPACE.page_count())..self.registered;
-        if !new.is_empty()
-            && self.kernel.as_ref().and_then(|kernel| kernel.register(SPACE.addresses(new))).is_none()
-        {
+        let Some(tracker) = &self.tracker else { return };
+        let new = self.registered..SPACE.page_count();
+        self.registered = new.end;
+        if !new.is_empty() && tracker.register(SPACE.addresses(new)).is_none() {
             self.turn_off(heap);
+        }
+    }
+
+    /// Stops tracking if a write to a watched page could go unseen.
+    fn audit(&mut self, heap: &mut Heap, effort: Effort) {
+        if !self.is_on() {
+            return;
+        }
+        match write_tracker::audit(SPACE.mapped(), effort) {
+            Ok(audit) => {
+                self.protections += audit.items * AUDIT_ITEM_COST;
+                self.audited = if audit.is_complete { Audited::Fully } else { Audited::Partly };
+            }
+            Err(refusal) => {
+                self.refusal = Some(refusal);
+                self.turn_off(heap);
+            }
         }
     }
 
@@ -110,12 +179,15 @@ impl Writes {
         keep_watching: bool,
         mut visit: impl FnMut(&mut Heap, Range<usize>),
     ) {
+        if !keep_watching && self.audited != Audited::Fully {
+            self.audit(heap, Effort::Complete);
+        }
         let unwatched = |group: &Group| group[Set::Scanned] & !group[Set::Watched];
         for_each_run(heap, SPACE.addresses(pages.clone()), unwatched, &mut visit);
 
         let sets = &heap.pages.sets;
-        let (Some(first), Some(last), Some(kernel)) =
-            (sets.first(pages.clone(), watched), sets.last(pages.clone(), watched), &self.kernel)
+        let (Some(first), Some(last), Some(tracker)) =
+            (sets.first(pages.clone(), watched), sets.last(pages.clone(), watched), &self.tracker)
         else {
             return;
         };
@@ -123,7 +195,7 @@ impl Writes {
         let system_page = memory::system_page();
         // A page can be reported in several parts, so it stays in the set until the reports have passed it.
         let mut reported = 0..0;
-        let answer = kernel.for_each_written(asked, |range| {
+        let answer = tracker.for_each_written(asked, |range| {
             let now = SPACE.pages_of(range.clone());
             heap.pages.sets.remove(Set::Watched, reported.start..reported.end.min(now.start));
             for_each_run(
@@ -135,7 +207,9 @@ impl Writes {
                     let whole =
                         part.start / system_page * system_page..part.end.next_multiple_of(system_page);
                     // If this fails the part stays dirty, which is safe.
-                    keep_watching.then(|| kernel.set_watched(whole, true));
+                    if keep_watching && tracker.watch(whole).is_some() {
+                        self.audited = Audited::No;
+                    }
                     visit(heap, part);
                 },
             );
@@ -159,8 +233,12 @@ impl Writes {
             pages.start = run.end;
             while let Some(start) = run.find(|&page| eligible(page)) {
                 let end = run.find(|&page| !eligible(page)).unwrap_or(run.end);
-                self.set_watched(heap, start.next_multiple_of(unit())..end / unit() * unit(), true);
+                self.watch_run(heap, start.next_multiple_of(unit())..end / unit() * unit());
             }
+        }
+        if self.audited == Audited::No {
+            // A slice must stay short. The pause that relies on these pages makes up what it leaves out.
+            self.audit(heap, if dense { Effort::Complete } else { Effort::Brief });
         }
     }
 
@@ -176,18 +254,36 @@ impl Writes {
                 return true;
             };
             pages.start = run.end;
-            self.set_watched(heap, run.start / unit() * unit()..run.end.next_multiple_of(unit()), false);
+            self.unwatch_run(heap, run.start / unit() * unit()..run.end.next_multiple_of(unit()));
         }
         false
     }
 
-    fn set_watched(&mut self, heap: &mut Heap, pages: Range<usize>, watched: bool) {
-        let Some(kernel) = self.kernel.as_ref().filter(|_| !pages.is_empty()) else { return };
-        self.protections += pages.len() + 4;
-        match kernel.set_watched(SPACE.addresses(pages.clone()), watched) {
-            None => self.turn_off(heap),
-            Some(()) if watched => heap.pages.sets.insert(Set::Watched, pages),
-            Some(()) => heap.pages.sets.remove(Set::Watched, pages),
+    fn watch_run(&mut self, heap: &mut Heap, pages: Range<usize>) {
+        if self.change(heap, pages.clone(), WriteTracker::watch) {
+            heap.pages.sets.insert(Set::Watched, pages);
+            self.audited = Audited::No;
         }
+    }
+
+    fn unwatch_run(&mut self, heap: &mut Heap, pages: Range<usize>) {
+        if self.change(heap, pages.clone(), WriteTracker::unwatch) {
+            heap.pages.sets.remove(Set::Watched, pages);
+        }
+    }
+
+    /// Has the tracker change the protection of some pages. Returns whether it did.
+    fn change(
+        &mut self,
+        heap: &mut Heap,
+        pages: Range<usize>,
+        how: fn(&WriteTracker, Range<usize>) -> Option<()>,
+    ) -> bool {
+        let Some(tracker) = self.tracker.as_ref().filter(|_| !pages.is_empty()) else { return false };
+        self.protections += pages.len() + CALL_COST;
+        if how(tracker, SPACE.addresses(pages)).is_none() {
+            self.turn_off(heap);
+        }
+        self.is_on()
     }
 }

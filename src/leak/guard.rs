@@ -9,8 +9,9 @@ use super::report::{Entry, ErrorKind, HeapError, Reason};
 use crate::heap::Object;
 use crate::leak::terms::Function;
 use crate::malloc::slots;
+use crate::sys::SavedErrno;
 use crate::sys::memory::{self, peek};
-use crate::sys::{SavedErrno, residence};
+use crate::sys::residence::{Residence, TouchedBy};
 use crate::unwind::{self, SharedMap, StackId};
 use core::ops::Range;
 use core::sync::atomic::AtomicBool;
@@ -112,7 +113,7 @@ pub fn inspect(block: &Block) -> Option<HeapError> {
     let mut written = first_other(range.start..pages.start, FREED);
     if !pages.is_empty() {
         let _errno = SavedErrno::save();
-        residence::for_each_touched(pages.clone(), false, &mut |part| {
+        Residence::open().for_each_touched(pages.clone(), TouchedBy::ThisProcess, &mut |part| {
             written = written.or_else(|| first_other(part, 0))
         });
         written = written.or_else(|| first_other(pages.end..range.end, FREED));

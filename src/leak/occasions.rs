@@ -76,6 +76,7 @@ pub fn new_record(reason: Reason) -> Record {
 }
 
 fn check(reason: Reason, list_reachable: bool, caller_frame: Option<&CallerFrame>) -> Record {
+    let _demand = sys::sandbox::Demand::begin();
     let (mut record, hook) = (new_record(reason), HOOKS.lock().is_turned_off);
     // SAFETY: the hook has LeakSanitizer's type.
     let turned_off = hook.is_some_and(|hook| unsafe { hook() } != 0);

@@ -213,8 +213,9 @@ unsafe fn release_slowly(start: usize) {
     let _ = unsafe { alloc::free(start) };
 }
 
-pub fn note_protection(range: Range<usize>) {
+pub fn note_protection(range: Range<usize>, key: i32) {
     if Object::page_at(range.start).is_some() {
+        crate::sys::protection_keys::note_use(key);
         HAS_PROTECTED.store(true, Relaxed);
     }
 }
@@ -227,8 +228,7 @@ pub fn unprotect(object: Object) {
         let (_errno, page) = (SavedErrno::save(), memory::system_page());
         let pages = slot.start.next_multiple_of(page)..slot.end / page * page;
         if !pages.is_empty() {
-            // SAFETY: this only allows more.
-            unsafe { memory::protect(pages, libc::PROT_READ | libc::PROT_WRITE) };
+            memory::make_ordinary(pages);
         }
     }
     if HAS_PROTECTED.load(Relaxed) {

@@ -1,20 +1,18 @@
 //! Finding the roots: the memory outside the heap in which the program may keep pointers.
 
-mod epoll;
-mod layout;
 mod mappings;
 mod ranges;
 mod stacks;
 
 use crate::heap::tracer::Reach;
+use crate::sys::address_space::Layout;
 use crate::sys::arch::RED_ZONE;
 use crate::sys::array::Array;
 use crate::sys::loader::{self, Module};
-use crate::sys::memory::{self, OutOfMemory};
+use crate::sys::memory::{self, OutOfMemory, Prober};
 use crate::sys::pthread::{self, Descriptor};
 use crate::threads::{Postponed, Scope, World};
 use core::ops::Range;
-use layout::Layout;
 use mappings::Mappings;
 use ranges::Ranges;
 
@@ -82,10 +80,22 @@ pub struct Roots {
     layout: Layout,
 }
 
-/// Visits what is left of `range` without the holes, which are starts and ends in order.
+/// Makes the holes' ends ascend as well as their starts, so that they can be searched.
+fn order_holes(holes: &mut Array<(usize, usize)>) {
+    holes.sort_unstable();
+    let mut reached = 0;
+    holes.retain(|&mut (_, end)| {
+        let reaches_further = end > reached;
+        reached = reached.max(end);
+        reaches_further
+    });
+}
+
+/// Visits what is left of `range` without the holes, which are starts and ends as [`order_holes`] leaves them.
 fn for_each_part_outside(holes: &[(usize, usize)], range: Range<usize>, visit: &mut dyn FnMut(Range<usize>)) {
     let mut from = range.start;
-    for &(start, end) in holes.iter().take_while(|&&(start, _)| start < range.end) {
+    let passed = holes.partition_point(|&(_, end)| end <= range.start);
+    for &(start, end) in holes[passed..].iter().take_while(|&&(start, _)| start < range.end) {
         if from < start {
             visit(from..start);
         }
@@ -122,32 +132,17 @@ impl Roots {
         self.excluded.push((range.start, range.end.max(range.start)))
     }
 
-    /// Makes the exclusions' ends ascend as well as their starts, so that they can be searched.
-    fn order_exclusions(&mut self) {
-        self.excluded.sort_unstable();
-        let mut reached = 0;
-        self.excluded.retain(|&mut (_, end)| {
-            let reaches_further = end > reached;
-            reached = reached.max(end);
-            reaches_further
-        });
-    }
-
     pub fn clear_exclusions(&mut self) {
         self.excluded.clear();
     }
 
-    fn visit_included(excluded: &[(usize, usize)], source: Source, range: Range<usize>, visit: &mut Visitor) {
-        let passed = excluded.partition_point(|&(_, end)| end <= range.start);
-        for_each_part_outside(&excluded[passed..], range, &mut |part| visit(source, part));
-    }
-
     /// Prepares for a look at the roots and the heap, which [`Mappings::restore`] ends.
-    pub fn survey(&mut self, world: &World) -> Result<(), Postponed> {
+    /// Returns how many mappings and descriptors it looked at.
+    pub fn survey(&mut self, world: &World) -> Result<usize, Postponed> {
         if self.whole_process {
             self.mappings.survey(world).ok_or(Postponed::UnreadableMappings)
         } else {
-            Ok(())
+            Ok(0)
         }
     }
 
@@ -159,21 +154,23 @@ impl Roots {
         visit: &mut Visitor,
     ) -> Result<(), Postponed> {
         self.module_locals.clear();
-        self.order_exclusions();
+        order_holes(&mut self.excluded);
         self.layout.forget();
         let mut complete = true;
+        let mut prober = Prober::default();
         let module = |module: &Module| {
             for segment in module.data().filter(|segment| policy.scans_data(module, segment.clone())) {
-                let mut visit_part = |part| {
-                    for_each_part_outside(&[self.own], part, &mut |part| {
-                        Self::visit_included(&self.excluded, Source::Data, part, visit)
-                    })
-                };
                 // A program may protect pages of its data, but only if it has a whole one there.
-                match segment.len() < memory::system_page() {
-                    true => visit_part(segment),
-                    false => memory::for_each_readable(segment, visit_part),
-                }
+                let may_be_protected = segment.len() >= memory::system_page();
+                for_each_part_outside(&[self.own], segment, &mut |part| {
+                    for_each_part_outside(&self.excluded, part, &mut |part| {
+                        if may_be_protected {
+                            prober.for_each_readable(part, |part| visit(Source::Data, part));
+                        } else {
+                            visit(Source::Data, part);
+                        }
+                    });
+                });
             }
             if module.id != 0 && module.locals_size() > 0 {
                 complete &= self.module_locals.push((module.id, module.locals_size())).is_ok();
@@ -186,12 +183,13 @@ impl Roots {
         }
         self.mappings.for_each(visit);
 
-        self.registered
-            .iter()
-            .for_each(|(range, _)| Self::visit_included(&self.excluded, Source::Registered, range, visit));
+        for (range, _) in self.registered.iter() {
+            for_each_part_outside(&self.excluded, range, &mut |part| {
+                prober.for_each_readable(part, |part| visit(Source::Registered, part));
+            });
+        }
         for (fiber, saved_at) in self.fibers.iter() {
-            // SAFETY: whoever declared the stack promised that the variable stays readable.
-            let saved = if saved_at == 0 { 0 } else { unsafe { memory::peek::<usize>(saved_at) } };
+            let saved = if saved_at == 0 { 0 } else { prober.word(saved_at).unwrap_or(0) };
             let start = if fiber.contains(&saved) { fiber.start.max(saved - RED_ZONE) } else { fiber.start };
             memory::for_each_readable(start..fiber.end, |part| visit(Source::Fiber, part));
         }

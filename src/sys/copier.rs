@@ -2,57 +2,60 @@
 //! kernel does the reading.
 
 use super::file::File;
-use super::memory;
+use super::{memory, sandbox};
 use core::ffi::c_void;
 
-/// Has a pipe to pass the bytes through, unless descriptors have run out. Emulators and filters allow
-/// that more often than they do `process_vm_readv`.
-pub struct Copier(Option<[File; 2]>);
+/// How the bytes are copied.
+pub enum Copier {
+    /// Through a pipe's two ends. Emulators and filters allow that more often than `process_vm_readv`.
+    Pipe { output: File, input: File },
+    /// With `process_vm_readv`, because descriptors have run out.
+    Direct,
+    /// By probing after all, because the program's seccomp filter may kill for the other ways.
+    Probing,
+}
 
 impl Copier {
     pub fn new() -> Self {
-        let mut ends = [0i32; 2];
+        if !sandbox::allows_optional_calls() {
+            return Self::Probing;
+        }
+        let mut ends = [-1i32; 2];
         // SAFETY: `ends` is writable.
-        let opened = unsafe { libc::syscall(libc::SYS_pipe2, &mut ends, libc::O_CLOEXEC) } == 0;
-        let end = |index: usize| File::adopt(ends[index].into());
-        Self(opened.then(|| Some([end(0)?, end(1)?])).flatten())
+        unsafe { libc::syscall(libc::SYS_pipe2, &mut ends, libc::O_CLOEXEC) };
+        match ends.map(|end| File::adopt(end.into())) {
+            [Some(output), Some(input)] => Self::Pipe { output, input },
+            _ => Self::Direct,
+        }
     }
 
     /// The `N` bytes at `address`, a multiple of `N`, if they can be read.
     pub fn read<const N: usize>(&self, address: usize) -> Option<[u8; N]> {
-        address.is_multiple_of(N).then_some(())?;
+        if !address.is_multiple_of(N) {
+            return None;
+        }
+        let mut bytes = [0; N];
+        let is_copied = match self {
+            Self::Pipe { output, input } => {
+                // SAFETY: the kernel checks `address`.
+                let written = unsafe { libc::syscall(libc::SYS_write, input.descriptor(), address, N) };
+                written > 0 && output.read(&mut bytes)?.len() == N
+            }
+            Self::Direct => {
+                let to = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: N };
+                let from = libc::iovec { iov_base: address as *mut c_void, iov_len: N };
+                // SAFETY: the kernel checks `address`, and writes only to `bytes`.
+                unsafe { libc::process_vm_readv(super::thread_id(), &to, 1, &from, 1, 0) == N as isize }
+            }
+            Self::Probing => false,
+        };
+        if is_copied {
+            return Some(bytes);
+        }
         // With large pages, QEMU refuses to copy from the part of the loader's last page that holds the main
         // thread's descriptor.
-        let is_wrongly_refused = || memory::is_emulated() && memory::is_readable(address);
+        let may_probe = matches!(self, Self::Probing) || memory::is_emulated();
         // SAFETY: the bytes are probed first, and lie in one page.
-        self.copy(address).or_else(|| is_wrongly_refused().then(|| unsafe { memory::peek(address) }))
-    }
-
-    fn copy<const N: usize>(&self, address: usize) -> Option<[u8; N]> {
-        let mut bytes = [0; N];
-        let part = |start: usize| libc::iovec { iov_base: start as *mut c_void, iov_len: N };
-        // SAFETY: the kernel checks `address`, and writes only to `bytes`.
-        let count = unsafe {
-            match &self.0 {
-                Some([output, input]) => {
-                    (libc::syscall(libc::SYS_write, input.descriptor(), address, N) > 0).then_some(())?;
-                    output.read(&mut bytes)?.len() as libc::c_long
-                }
-                None => {
-                    let (to, from) = (part(bytes.as_mut_ptr() as usize), part(address));
-                    let [one, no_flags] = [1usize, 0];
-                    libc::syscall(
-                        libc::SYS_process_vm_readv,
-                        super::thread_id(),
-                        &to,
-                        one,
-                        &from,
-                        one,
-                        no_flags,
-                    )
-                }
-            }
-        };
-        (count == N as libc::c_long).then_some(bytes)
+        (may_probe && memory::is_readable(address)).then(|| unsafe { memory::peek(address) })
     }
 }

@@ -3,6 +3,7 @@
 use super::sandbox;
 use core::ffi::CStr;
 use core::mem::ManuallyDrop;
+use core::ops::ControlFlow;
 
 /// An open descriptor, closed when dropped.
 pub struct File(i32);
@@ -36,27 +37,47 @@ impl File {
         buffer.get(..usize::try_from(count).ok()?)
     }
 
+    /// Makes an `ioctl`, and returns its result unless it failed.
+    ///
+    /// # Safety
+    /// `T` must be the request's type of argument, and what the request does must be sound.
+    pub(super) unsafe fn control<T>(&self, request: u32, argument: &mut T) -> Option<usize> {
+        // SAFETY: the caller vouches for the request, and the argument is writable.
+        let result =
+            unsafe { libc::syscall(libc::SYS_ioctl, self.0, request, core::ptr::from_mut(argument)) };
+        usize::try_from(result).ok()
+    }
+
     /// Visits each line, cut to 256 bytes. `None` means that the file could not be read to its end.
     pub fn for_each_line(&self, mut visit: impl FnMut(&[u8])) -> Option<()> {
-        let (mut buffer, mut line, mut len) = ([0; 1024], [0; 256], 0);
+        self.try_for_each_line(|line| {
+            visit(line);
+            ControlFlow::Continue(())
+        })
+    }
+
+    /// Visits each line, cut to 256 bytes, until `visit` breaks. `None` means that reading failed.
+    pub fn try_for_each_line(&self, mut visit: impl FnMut(&[u8]) -> ControlFlow<()>) -> Option<()> {
+        let (mut buffer, mut line, mut len) = ([0; 2048], [0; 256], 0);
         loop {
             let bytes = self.read(&mut buffer)?;
             if bytes.is_empty() {
                 return Some(());
             }
-            for &byte in bytes {
-                if byte == b'\n' {
-                    visit(&line[..core::mem::take(&mut len)]);
-                } else if len < line.len() {
-                    line[len] = byte;
-                    len += 1;
+            for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+                let text = piece.strip_suffix(b"\n").unwrap_or(piece);
+                let count = text.len().min(line.len() - len);
+                line[len..][..count].copy_from_slice(&text[..count]);
+                len += count;
+                if text.len() < piece.len() && visit(&line[..core::mem::take(&mut len)]).is_break() {
+                    return Some(());
                 }
             }
         }
     }
 
-    /// Visits the name of each entry of a directory.
-    pub fn for_each_entry(&self, mut visit: impl FnMut(&[u8])) -> Option<()> {
+    /// Visits the name of each entry of a directory, until `visit` breaks. `None` means that reading failed.
+    pub fn try_for_each_entry(&self, mut visit: impl FnMut(&CStr) -> ControlFlow<()>) -> Option<()> {
         let mut buffer = [0u8; 1024];
         loop {
             // SAFETY: the buffer is writable.
@@ -69,7 +90,9 @@ impl File {
             while !entries.is_empty() {
                 // An entry is its inode, its offset, its length, its type and its name.
                 let len = usize::from(u16::from_ne_bytes([entries[16], entries[17]]));
-                visit(CStr::from_bytes_until_nul(&entries[19..len]).ok()?.to_bytes());
+                if visit(CStr::from_bytes_until_nul(&entries[19..len]).ok()?).is_break() {
+                    return Some(());
+                }
                 entries = &entries[len..];
             }
         }

@@ -1,15 +1,16 @@
 //! Mapping, releasing and probing memory.
 
 use super::own_mappings;
+pub use super::readable::{Prober, for_each_readable, is_mapped, is_readable};
 use core::ffi::c_void;
 use core::ops::Range;
 use core::ptr::{NonNull, null_mut};
 use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
+use linux_raw_sys::general::{MADV_COLLAPSE, MADV_GUARD_INSTALL, MADV_GUARD_REMOVE};
 
 const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
 const ANONYMOUS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-const MADV_COLLAPSE: i32 = 25;
 
 /// The system, or the heap limit, allows no more memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,11 +101,13 @@ pub unsafe fn protect(range: Range<usize>, protection: i32) -> bool {
     unsafe { libc::syscall(libc::SYS_mprotect, range.start, range.len(), protection) == 0 }
 }
 
+/// Gives the kernel advice about whole system pages. Returns whether it was taken.
+///
 /// # Safety
 /// If the advice discards contents, nothing may need them.
-unsafe fn advise(range: Range<usize>, advice: i32) -> bool {
+pub(super) unsafe fn advise(range: Range<usize>, advice: i32) -> bool {
     // SAFETY: the caller's promise.
-    unsafe { libc::madvise(range.start as *mut c_void, range.len(), advice) == 0 }
+    unsafe { libc::syscall(libc::SYS_madvise, range.start, range.len(), advice) == 0 }
 }
 
 /// Whether this is an emulator such as QEMU's, which claims to follow any advice, even nonsense.
@@ -140,50 +143,41 @@ pub fn prefer_huge_pages(range: Range<usize>) {
 /// Asks that huge pages which were split be joined again.
 pub fn rejoin_huge_pages(range: Range<usize>) {
     // SAFETY: contents are kept.
-    unsafe { advise(range, MADV_COLLAPSE) };
+    unsafe { advise(range, MADV_COLLAPSE as i32) };
 }
 
-/// Whether every page of the range is mapped, readable or not.
-pub fn is_mapped(range: Range<usize>) -> bool {
-    let start = range.start & !(system_page() - 1);
-    let Some(bytes) = range.end.checked_sub(start) else { return false };
-    // SAFETY: with this flag Linux only checks the range.
-    match unsafe { libc::syscall(libc::SYS_msync, start, bytes, libc::MS_ASYNC) } {
-        0 => true,
-        _ if super::errno() == libc::ENOMEM => false,
-        // A filter refuses the call.
-        _ => (start..range.end).step_by(system_page()).all(is_readable),
-    }
-}
-
-/// Whether the word at `address` can be read.
-pub fn is_readable(address: usize) -> bool {
-    let word = address & !(super::WORD - 1);
-    let (compare, nobody) = (libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG, 0usize);
-    // SAFETY: the kernel reads the word, and then wakes and moves no waiter.
-    let answer = unsafe { libc::syscall(libc::SYS_futex, word, compare, nobody, nobody, word, 0) };
-    answer == 0 || super::errno() != libc::EFAULT
-}
-
-/// Visits the parts of `range` that can be read.
-pub fn for_each_readable(range: Range<usize>, mut visit: impl FnMut(Range<usize>)) {
-    let page = system_page();
-    let first = range.start & !(page - 1);
-    // SAFETY: contents are kept. The call fails if any page is absent or protected.
-    let is_all_readable = || unsafe { advise(first..range.end, libc::MADV_POPULATE_READ) };
-    if range.len() > 2 * page && !is_emulated() && is_all_readable() {
-        return visit(range);
-    }
-    let mut start = range.start;
-    for at in (first..range.end).step_by(page).filter(|&at| !is_readable(at)) {
-        if start < at {
-            visit(start..at);
+/// Makes whole system pages of the heap readable and writable, whatever protection, protection key or guard
+/// region the program gave them.
+pub fn make_ordinary(range: Range<usize>) {
+    // SAFETY: these calls only allow more.
+    unsafe {
+        if super::protection_keys::are_used() {
+            libc::syscall(libc::SYS_pkey_mprotect, range.start, range.len(), READ_WRITE, 0);
+        } else {
+            protect(range.clone(), READ_WRITE);
         }
-        start = at + page;
     }
-    if start < range.end {
-        visit(start..range.end);
-    }
+    remove_guard_regions(range);
+}
+
+/// Whether the kernel has guard regions: pages that fault although their mapping allows access (Linux 6.13).
+pub(super) fn has_guard_regions() -> bool {
+    !is_emulated() && remove_guard_regions(0..0)
+}
+
+/// Makes the guard regions among whole system pages read as zeros. Returns whether it could.
+pub(super) fn remove_guard_regions(range: Range<usize>) -> bool {
+    // SAFETY: other pages keep their contents.
+    unsafe { advise(range, MADV_GUARD_REMOVE as i32) }
+}
+
+/// Makes whole system pages a guard region. Returns whether it could.
+///
+/// # Safety
+/// Nothing may need their contents, or access to them.
+pub(super) unsafe fn install_guard_region(range: Range<usize>) -> bool {
+    // SAFETY: the caller gives the pages up.
+    unsafe { advise(range, MADV_GUARD_INSTALL as i32) }
 }
 
 /// The aligned words of `range`.

@@ -3,6 +3,7 @@
 //! Nothing here calls `malloc` or is a cancellation point, so all of it may run inside `malloc`,
 //! under the heap's lock and with the world stopped.
 
+pub mod address_space;
 pub mod arch;
 pub mod array;
 mod copier;
@@ -13,16 +14,19 @@ pub mod loader;
 pub mod lock;
 pub mod memory;
 pub mod own_mappings;
+mod pagemap;
 pub mod print;
 pub mod procfs;
+pub mod protection_keys;
 pub mod pthread;
+mod readable;
 pub mod residence;
 pub mod sandbox;
 pub mod sanitizer;
 pub mod signal;
 pub mod sync;
 pub mod valgrind;
-pub mod write_watch;
+pub mod write_tracker;
 
 /// The size of a pointer, and the alignment at which one is recognised.
 pub const WORD: usize = size_of::<usize>();

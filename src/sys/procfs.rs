@@ -1,8 +1,9 @@
-//! What `/proc` tells about threads and mappings. It may not be mounted.
+//! What `/proc` tells about threads, descriptors and mappings. It may not be mounted.
 
 use super::file::File;
 use super::print::Text;
-use core::ops::Range;
+use core::ffi::CStr;
+use core::ops::{ControlFlow, Range};
 
 /// Parses an unsigned number.
 pub fn number(text: &[u8], radix: u32) -> Option<usize> {
@@ -17,15 +18,18 @@ pub fn for_each_thread(mut visit: impl FnMut(i32)) -> Option<()> {
     let tasks = File::open(c"/proc/self/task")?;
     let mut link = [0u8; 16];
     // SAFETY: the path is a C string, and `link` is writable.
-    let len = unsafe { libc::readlink(c"/proc/self".as_ptr(), link.as_mut_ptr().cast(), link.len()) };
+    let len = unsafe {
+        libc::readlinkat(libc::AT_FDCWD, c"/proc/self".as_ptr(), link.as_mut_ptr().cast(), link.len())
+    };
     let process = number(link.get(..usize::try_from(len).ok()?)?, 10)?;
     if process as i32 != super::process_id() || super::memory::is_emulated() {
         return None;
     }
-    tasks.for_each_entry(|name| {
-        if let Some(id) = number(name, 10) {
+    tasks.try_for_each_entry(|name| {
+        if let Some(id) = number(name.to_bytes(), 10) {
             visit(id as i32);
         }
+        ControlFlow::Continue(())
     })
 }
 
@@ -55,6 +59,64 @@ pub fn value_of(line: &[u8], key: &str, radix: u32) -> Option<usize> {
     number(fields(line.strip_prefix(key.as_bytes())?).next()?, radix)
 }
 
+/// One of the program's descriptors. No question about it waits for a file system or a device.
+pub(super) struct OpenFile<'a> {
+    pub descriptor: i32,
+    directory: &'a File,
+    entry: &'a CStr,
+}
+
+impl OpenFile<'_> {
+    /// As much of its path, or of the kernel's description of it, as fits. It is empty if the file has been closed.
+    pub fn name<'a>(&self, buffer: &'a mut [u8]) -> &'a [u8] {
+        // SAFETY: the entry is a C string, and the buffer has the room that the call is told of.
+        let len = unsafe {
+            libc::readlinkat(
+                self.directory.descriptor(),
+                self.entry.as_ptr(),
+                buffer.as_mut_ptr().cast(),
+                buffer.len(),
+            )
+        };
+        buffer.get(..len as usize).unwrap_or_default()
+    }
+
+    /// The flags that `open` takes.
+    pub fn flags(&self) -> Option<i32> {
+        // SAFETY: the call only reads flags.
+        let flags = unsafe { libc::syscall(libc::SYS_fcntl, self.descriptor, libc::F_GETFL) };
+        (flags >= 0).then_some(flags as i32)
+    }
+
+    /// It costs a fraction of what [`OpenFile::name`] does.
+    pub fn is_socket_or_pipe(&self) -> bool {
+        let flags = libc::AT_EMPTY_PATH | libc::AT_STATX_DONT_SYNC;
+        // SAFETY: zeros are a valid `statx`, which stays so if the call fails, and it is writable.
+        let mode = unsafe {
+            let mut status: linux_raw_sys::general::statx = core::mem::zeroed();
+            libc::syscall(
+                libc::SYS_statx,
+                self.descriptor,
+                c"".as_ptr(),
+                flags,
+                libc::STATX_TYPE,
+                &raw mut status,
+            );
+            status.stx_mode
+        };
+        matches!(u32::from(mode) & libc::S_IFMT, libc::S_IFSOCK | libc::S_IFIFO)
+    }
+}
+
+/// Visits the open descriptors, until `visit` breaks.
+pub(super) fn try_for_each_open_file(mut visit: impl FnMut(&OpenFile) -> ControlFlow<()>) -> Option<()> {
+    let directory = File::open(c"/proc/thread-self/fd")?;
+    directory.try_for_each_entry(|entry| match number(entry.to_bytes(), 10) {
+        Some(number) => visit(&OpenFile { descriptor: number as i32, directory: &directory, entry }),
+        None => ControlFlow::Continue(()),
+    })
+}
+
 /// What is behind a mapping.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Backing {
@@ -64,6 +126,8 @@ pub enum Backing {
     SharedMemory,
     /// A file, of whose pages the process gets its own copies.
     PrivateFile,
+    /// A queue of io_uring or of Linux's asynchronous I/O.
+    IoRing,
     /// A shared file, a device, or something of the kernel's.
     Other,
 }
@@ -82,6 +146,10 @@ impl Mapping {
         self.start..self.end
     }
 
+    pub fn overlaps(&self, range: &Range<usize>) -> bool {
+        self.start < range.end && range.start < self.end
+    }
+
     /// A line is the range, the permissions, an offset, a device, an inode and perhaps a name.
     fn parse(line: &[u8]) -> Option<Self> {
         let mut fields = fields(line);
@@ -94,6 +162,7 @@ impl Mapping {
         let backing = match sharing {
             b'p' if is_memory => Backing::Anonymous,
             b's' if is_memory || is_any(&["/memfd:"]) => Backing::SharedMemory,
+            _ if is_any(&["/[aio]", "anon_inode:[io_uring]"]) => Backing::IoRing,
             b'p' if is_any(&["/"]) && (is_any(&["/dev/shm/"]) || !is_any(&["/dev/", "/sys/", "/proc/"])) => {
                 Backing::PrivateFile
             }
@@ -105,22 +174,57 @@ impl Mapping {
     }
 }
 
-/// Visits the mappings in the order of their addresses.
-pub fn for_each_mapping(mut visit: impl FnMut(Mapping)) -> Option<()> {
+/// Visits the mappings in the order of their addresses, until `visit` breaks.
+pub fn try_for_each_mapping(mut visit: impl FnMut(Mapping) -> ControlFlow<()>) -> Option<()> {
     let mut understood = true;
     // `/proc/self/maps` is empty once the main thread has exited.
-    File::open(c"/proc/thread-self/maps")?
-        .for_each_line(|line| understood &= Mapping::parse(line).map(&mut visit).is_some())?;
+    File::open(c"/proc/thread-self/maps")?.try_for_each_line(|line| match Mapping::parse(line) {
+        Some(mapping) => visit(mapping),
+        None => {
+            understood = false;
+            ControlFlow::Break(())
+        }
+    })?;
     understood.then_some(())
+}
+
+/// Visits all the mappings in the order of their addresses.
+pub fn for_each_mapping(mut visit: impl FnMut(Mapping)) -> Option<()> {
+    try_for_each_mapping(|mapping| {
+        visit(mapping);
+        ControlFlow::Continue(())
+    })
+}
+
+/// Visits, in order, the mappings that overlap `kept`, are shared, or have a page in memory or in swap. It is much slower
+/// than [`for_each_mapping`], but unlike the page map it is open to a process that is not dumpable.
+pub(super) fn for_each_used_mapping(kept: Range<usize>, mut visit: impl FnMut(Mapping)) -> Option<()> {
+    let Some(file) = File::open(c"/proc/thread-self/smaps") else { return for_each_mapping(visit) };
+    let mut unvisited = None;
+    file.for_each_line(|line| {
+        let is_used = match Mapping::parse(line) {
+            Some(mapping) => {
+                unvisited = Some(mapping);
+                mapping.backing == Backing::SharedMemory || mapping.overlaps(&kept)
+            }
+            None => ["Rss:", "Swap:", "Private_Hugetlb:", "Shared_Hugetlb:"]
+                .iter()
+                .any(|key| value_of(line, key, 10).is_some_and(|size| size > 0)),
+        };
+        if is_used && let Some(mapping) = unvisited.take() {
+            visit(mapping);
+        }
+    })
 }
 
 /// The mapping that contains `address`.
 pub fn mapping_containing(address: usize) -> Option<Range<usize>> {
-    let mut found = None;
-    for_each_mapping(|mapping| {
-        found = found.take().or(Some(mapping.range()).filter(|range| range.contains(&address)))
+    let mut last = 0..0;
+    try_for_each_mapping(|mapping| {
+        last = mapping.range();
+        if address < last.end { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     })?;
-    found
+    last.contains(&address).then_some(last)
 }
 
 #[cfg(test)]
@@ -136,6 +240,7 @@ mod tests {
             ("r-xp 00026000 fe:00 77     /opt/a b/[heap]", 5, Backing::PrivateFile),
             ("rw-s 00000000 fe:00 78     /var/data", 3, Backing::Other),
             ("rw-p 00000000 00:05 12     /dev/dri/card0", 3, Backing::Other),
+            ("rw-s 00000000 00:13 4096   /[aio] (deleted)", 3, Backing::IoRing),
             ("r--p 00000000 00:00 0      [vvar]", 1, Backing::Other),
         ] {
             let mapping = Mapping::parse(std::format!("7f00a000-7f00c000 {rest}").as_bytes());

@@ -1,29 +1,98 @@
 //! Which pages of a mapping have ever been touched. The rest hold no pointer, and programs map terabytes.
 
 use super::file::File;
-use super::memory;
+use super::sandbox::{self, Filter};
+use super::{memory, pagemap, readable};
 use core::ops::Range;
+use linux_raw_sys::general::{PAGE_IS_GUARD, PAGE_IS_PRESENT, PAGE_IS_SWAPPED};
 
 type Visitor<'a> = dyn FnMut(Range<usize>) + 'a;
 
-/// Visits the parts of `range`, which is whole pages, that are in memory or in swap. It may visit more,
-/// and a part twice. In a mapping of a file, no page that is visited lies past the file's end.
-///
-/// A page of a `shared` mapping may have been touched by another process.
-pub fn for_each_touched(range: Range<usize>, shared: bool, visit: &mut Visitor) {
-    const FEW_PAGES: usize = 4096;
-    let in_memory =
-        |visit: &mut Visitor| (!is_swapping()).then(|| by_mincore(range.clone(), visit)).flatten();
-    let pagemap = || File::open(c"/proc/thread-self/pagemap").filter(|_| !shared);
-    let vast = range.len() > FEW_PAGES * memory::system_page();
-    let done = vast
-        .then(|| by_scan(&pagemap()?, range.clone(), visit))
-        .flatten()
-        .or_else(|| in_memory(visit))
-        .or_else(|| by_entries(&pagemap()?, range.clone(), visit));
-    if done.is_none() {
-        by_mincore(range.clone(), visit);
-        memory::for_each_readable(range, visit);
+/// The category of a page that may hold data, and may or may not be readable. The kernel reports guard
+/// regions and poisoned pages as swapped too.
+const UNCERTAIN: u32 = PAGE_IS_SWAPPED;
+
+/// Whose use of a page counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum TouchedBy {
+    /// The page is in this process's page tables, or in swap on their behalf.
+    ThisProcess,
+    /// The page is shared memory, and exists.
+    AnyProcess,
+}
+
+/// The means of asking that the system allows. Ranges are whole pages. Open it anew after the program has run.
+pub struct Residence {
+    pagemap: Option<File>,
+    /// `mincore` misses pages in swap, and systemd's filter kills for it.
+    trusts_mincore: bool,
+}
+
+impl Residence {
+    /// Knows nothing, so that every readable page counts as touched.
+    pub const CLOSED: Self = Self { pagemap: None, trusts_mincore: false };
+
+    pub fn open() -> Self {
+        // An emulator would show its own page tables.
+        let pagemap = if memory::is_emulated() { None } else { File::open(pagemap::PATH) };
+        Self { pagemap, trusts_mincore: sandbox::filter() == Filter::None && !is_swapping() }
+    }
+
+    /// Whether it can tell any untouched page from a touched one.
+    pub fn is_informed(&self) -> bool {
+        self.pagemap.is_some() || self.trusts_mincore
+    }
+
+    /// Visits the readable parts of `range` that have been touched. It may visit more, and a part twice.
+    pub fn for_each_touched(&self, range: Range<usize>, by: TouchedBy, visit: &mut Visitor) {
+        self.classify(range, by, &mut |pages, category| {
+            if category == PAGE_IS_PRESENT {
+                visit(pages);
+            } else {
+                readable::for_each_readable(pages, &mut *visit);
+            }
+        });
+    }
+
+    /// Whether a page of `range` may have been touched, whether or not it can be read now.
+    pub fn is_any_touched(&self, range: Range<usize>, by: TouchedBy) -> bool {
+        let mut touched = false;
+        self.classify(range, by, &mut |_, _| touched = true);
+        touched
+    }
+
+    /// Visits the guard regions in `range`, which is private memory whose protection allows reading.
+    pub fn for_each_guard(&self, range: Range<usize>, visit: &mut Visitor) {
+        if !memory::has_guard_regions() {
+            return;
+        }
+        if self.scan(range.clone(), PAGE_IS_GUARD, &mut |pages, _| visit(pages)).is_none() {
+            let mut probe = |pages, _| readable::for_each_unreadable(pages, visit);
+            if self.scan(range.clone(), PAGE_IS_SWAPPED, &mut probe).is_none() {
+                readable::for_each_unreadable(range, visit);
+            }
+        }
+    }
+
+    /// Visits the touched pages, as present or as [`UNCERTAIN`], by the cheapest means that works.
+    fn classify(&self, range: Range<usize>, by: TouchedBy, visit: &mut pagemap::Visitor) {
+        let is_own = by == TouchedBy::ThisProcess;
+        if is_own && self.scan(range.clone(), PAGE_IS_PRESENT | PAGE_IS_SWAPPED, visit).is_some() {
+            return;
+        }
+        if is_own
+            && let Some(pagemap) = &self.pagemap
+            && pagemap::read(pagemap, range.clone(), visit).is_some()
+        {
+            return;
+        }
+        if !self.trusts_mincore || by_mincore(range.clone(), visit).is_none() {
+            visit(range, UNCERTAIN);
+        }
+    }
+
+    fn scan(&self, range: Range<usize>, wanted: u32, visit: &mut pagemap::Visitor) -> Option<()> {
+        pagemap::scan(self.pagemap.as_ref()?, range, 0, wanted, visit)
     }
 }
 
@@ -35,55 +104,15 @@ fn is_swapping() -> bool {
     }
 }
 
-/// Visits the runs of pages whose entry is `touched`. `read` fills entries for the pages from an address on.
-fn for_each_run<T: Copy + Default, const N: usize>(
-    range: Range<usize>,
-    read: impl Fn(usize, &mut [T]) -> bool,
-    touched: impl Fn(T) -> bool,
-    visit: &mut Visitor,
-) -> Option<()> {
-    let (page, mut buffer) = (memory::system_page(), [T::default(); N]);
-    for mut at in range.clone().step_by(N * page) {
-        let entries = &mut buffer[..N.min((range.end - at) / page)];
-        read(at, entries).then_some(())?;
-        for run in entries.chunk_by(|&a, &b| touched(a) == touched(b)) {
-            let start = at;
-            at += run.len() * page;
-            if touched(run[0]) {
-                visit(start..at);
-            }
-        }
-    }
-    Some(())
-}
-
-/// Misses pages that are in swap.
-fn by_mincore(range: Range<usize>, visit: &mut Visitor) -> Option<()> {
-    let page = memory::system_page();
-    // SAFETY: the call writes one entry for each page.
-    let read = |at, entries: &mut [u8]| unsafe { libc::mincore(at as *mut _, entries.len() * page, entries.as_mut_ptr()) } == 0;
-    for_each_run::<u8, 2048>(range, read, |entry| entry & 1 == 1, visit)
-}
-
-fn by_entries(pagemap: &File, range: Range<usize>, visit: &mut Visitor) -> Option<()> {
-    const PRESENT_OR_SWAPPED: u64 = 3 << 62;
-    let read = |at: usize, entries: &mut [u64]| {
-        let (offset, bytes) = (at / memory::system_page() * size_of::<u64>(), size_of_val(entries));
-        // SAFETY: the entries are writable.
+/// Its answers are uncertain: of a file that the user may not write, it calls every page resident.
+fn by_mincore(range: Range<usize>, visit: &mut pagemap::Visitor) -> Option<()> {
+    let fill = |at: usize, entries: &mut [u8]| {
+        // SAFETY: the call writes one entry for each page.
         unsafe {
-            libc::syscall(libc::SYS_pread64, pagemap.descriptor(), entries.as_mut_ptr(), bytes, offset)
-                as usize
-                == bytes
+            libc::mincore(at as *mut _, entries.len() * memory::system_page(), entries.as_mut_ptr()) == 0
         }
     };
-    for_each_run::<u64, 256>(range, read, |entry| entry & PRESENT_OR_SWAPPED != 0, visit)
-}
-
-/// Takes time only for the page tables that exist. It needs Linux 6.7.
-fn by_scan(pagemap: &File, range: Range<usize>, visit: &mut Visitor) -> Option<()> {
-    const PAGE_IS_PRESENT: u64 = 1 << 3;
-    const PAGE_IS_SWAPPED: u64 = 1 << 4;
-    super::write_watch::scan(pagemap, range, 0, PAGE_IS_PRESENT | PAGE_IS_SWAPPED, visit)
+    pagemap::for_each_run::<u8, 2048>(range, fill, |entry| if entry & 1 == 1 { UNCERTAIN } else { 0 }, visit)
 }
 
 #[cfg(test)]
@@ -91,31 +120,54 @@ mod tests {
     use super::*;
     use std::vec::Vec;
 
-    #[test]
-    fn each_method_finds_just_the_written_pages() {
+    const WRITTEN: [usize; 6] = [0, 255, 256, 2047, 2048, 4999];
+
+    /// The numbers of the pages that `method` visits, in a mapping of which only [`WRITTEN`] were touched.
+    fn found_by(method: impl Fn(Range<usize>, &mut pagemap::Visitor)) -> Vec<usize> {
         let page = memory::system_page();
         let start = memory::map(5000 * page).unwrap().as_ptr() as usize;
-        let (range, written) = (start..start + 5000 * page, [0, 255, 256, 2047, 2048, 4999]);
+        let range = start..start + 5000 * page;
         // SAFETY: the mapping is ours.
         unsafe {
-            libc::madvise(start as *mut _, range.len(), libc::MADV_NOHUGEPAGE);
-            written.iter().for_each(|index| ((start + index * page) as *mut u8).write(1));
+            memory::advise(range.clone(), libc::MADV_NOHUGEPAGE);
+            for index in WRITTEN {
+                ((start + index * page) as *mut u8).write(1);
+            }
         }
-        let pagemap = File::open(c"/proc/thread-self/pagemap").unwrap();
-        for method in 0..4 {
-            let mut found = Vec::new();
-            let visit =
-                &mut |part: Range<usize>| found.extend(part.step_by(page).map(|at| (at - start) / page));
-            let worked = match method {
-                0 => by_mincore(range.clone(), visit),
-                1 => by_entries(&pagemap, range.clone(), visit),
-                2 => by_scan(&pagemap, range.clone(), visit),
-                _ => {
-                    for_each_touched(range.clone(), false, visit);
-                    Some(())
-                }
-            };
-            assert!(found == written || (method == 2 && worked.is_none()), "method {method}: {found:?}");
+        let mut found = Vec::new();
+        method(range, &mut |part, _| found.extend(part.step_by(page).map(|at| (at - start) / page)));
+        found
+    }
+
+    #[test]
+    fn each_method_finds_just_the_written_pages() {
+        let residence = Residence::open();
+        assert_eq!(
+            found_by(|range, visit| residence.classify(range, TouchedBy::ThisProcess, visit)),
+            WRITTEN
+        );
+        if residence.trusts_mincore {
+            assert_eq!(found_by(|range, visit| by_mincore(range, visit).unwrap()), WRITTEN);
         }
+        if let Some(pagemap) = &residence.pagemap {
+            assert_eq!(found_by(|range, visit| pagemap::read(pagemap, range, visit).unwrap()), WRITTEN);
+        }
+    }
+
+    #[test]
+    fn a_kernel_that_tracks_writes_can_scan() {
+        if crate::sys::write_tracker::WriteTracker::open().is_err() {
+            return std::eprintln!("skipped: the kernel may be too old to scan");
+        }
+        let residence = Residence::open();
+        assert_eq!(found_by(|range, visit| residence.scan(range, PAGE_IS_PRESENT, visit).unwrap()), WRITTEN);
+    }
+
+    #[test]
+    fn without_any_method_every_page_counts() {
+        assert_eq!(
+            found_by(|range, visit| Residence::CLOSED.classify(range, TouchedBy::ThisProcess, visit)).len(),
+            5000
+        );
     }
 }

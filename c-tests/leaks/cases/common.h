@@ -28,6 +28,7 @@
 
 static NOINLINE void say(const char *s) { if (write(1, s, strlen(s)) < 0) _exit(98); }
 #define CHECK(c) do { if (!(c)) { say("FAILED: " #c "\n"); _exit(99); } } while (0)
+#define SKIP(why) (say(why "\n"), _exit(77))
 
 /* Wipes the dead stack and the scratch registers, so that no stale copy of a
    pointer hides a leak or keeps a block alive by luck. */

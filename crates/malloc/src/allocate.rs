@@ -143,8 +143,34 @@ extern "C-unwind" fn mallinfo() -> libc::mallinfo {
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn mprotect(address: *mut c_void, length: usize, protection: c_int) -> c_int {
     if protection & libc::PROT_WRITE == 0 {
-        collector::tidemark_note_protection(address, length);
+        collector::tidemark_note_protection(address, length, 0);
     }
     // SAFETY: the program's own call.
     unsafe { next::mprotect(address, length, protection) }
+}
+
+/// Tells the collector of a page that gets a protection key, for the reason that [`mprotect`] gives.
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn pkey_mprotect(
+    address: *mut c_void,
+    length: usize,
+    protection: c_int,
+    key: c_int,
+) -> c_int {
+    if protection & libc::PROT_WRITE == 0 || key > 0 {
+        collector::tidemark_note_protection(address, length, key);
+    }
+    // SAFETY: the program's own call.
+    unsafe { next::pkey_mprotect(address, length, protection, key) }
+}
+
+/// Tells the collector of a guard region, for the reason that [`mprotect`] gives.
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn madvise(address: *mut c_void, length: usize, advice: c_int) -> c_int {
+    const MADV_GUARD_INSTALL: c_int = 102;
+    if advice == MADV_GUARD_INSTALL {
+        collector::tidemark_note_protection(address, length, 0);
+    }
+    // SAFETY: the program's own call.
+    unsafe { next::madvise(address, length, advice) }
 }

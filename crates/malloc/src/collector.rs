@@ -25,7 +25,7 @@ unsafe extern "C-unwind" {
     pub safe fn tidemark_totals() -> Totals;
     pub safe fn tidemark_trim();
     pub safe fn tidemark_allow_mismatched_frees();
-    pub safe fn tidemark_note_protection(address: *mut c_void, length: usize);
+    pub safe fn tidemark_note_protection(address: *mut c_void, length: usize, key: c_int);
 
     pub safe fn tidemark_interruptions() -> Interruptions;
     pub safe fn tidemark_note_program_signal();

@@ -92,6 +92,8 @@ functions! {
     signal(signal: c_int, handler: sighandler_t) -> sighandler_t;
     sysv_signal(signal: c_int, handler: sighandler_t) -> sighandler_t;
     sigset(signal: c_int, handler: sighandler_t) -> sighandler_t;
+    madvise(address: *mut c_void, length: usize, advice: c_int) -> c_int;
+    pkey_mprotect(address: *mut c_void, length: usize, protection: c_int, key: c_int) -> c_int;
     mprotect(address: *mut c_void, length: usize, protection: c_int) -> c_int;
     daemon(keep_directory: c_int, keep_streams: c_int) -> c_int;
     quick_exit(status: c_int) -> ();

@@ -218,8 +218,8 @@ extern "C-unwind" fn tidemark_allow_mismatched_frees() {
 
 /// The program is about to take away the right to write to some pages.
 #[unsafe(no_mangle)]
-extern "C-unwind" fn tidemark_note_protection(start: usize, len: usize) {
-    slots::note_protection(start..start.saturating_add(len));
+extern "C-unwind" fn tidemark_note_protection(start: usize, len: usize, key: i32) {
+    slots::note_protection(start..start.saturating_add(len), key);
 }
 
 /// How often the calling thread has run signal handlers. Safe in a signal handler.

@@ -105,6 +105,9 @@ impl Case {
                 run = run.env("LD_PRELOAD", malloc_library());
             }
             let (outcome, report) = (run.finish(), listener.finish());
+            if let Some(skips) = Skip::all_in(&outcome) {
+                return skips;
+            }
             let signal = self.words("signal").first().map(|number| number.parse().unwrap());
             let ended_well = outcome.status.signal() == signal && outcome.status.code().unwrap_or(0) == 0;
             assert!(ended_well && outcome.stdout == "ok\n", "{mode}: {outcome}");

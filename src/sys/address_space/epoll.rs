@@ -1,0 +1,59 @@
+//! The pointers that a program has left with the kernel, as the data of its epoll registrations.
+
+use crate::sys;
+use crate::sys::array::Array;
+use crate::sys::file::File;
+use crate::sys::print::Text;
+use crate::sys::procfs::{self, OpenFile};
+use core::ops::ControlFlow;
+
+/// Appends to `words` the values that the kernel holds for the program and will hand back to it.
+/// Returns how many descriptors and values it looked at, or `None` if some may be missing.
+pub fn gather_kernel_held(words: &mut Array<usize>) -> Option<usize> {
+    let mut descriptors = 0;
+    let mut complete = true;
+    let mut pollable = None;
+    procfs::try_for_each_open_file(|file| {
+        descriptors += 1;
+        if pollable.is_none() {
+            pollable = File::open_unchecked(c"/proc/thread-self/mounts");
+        }
+        if pollable.as_ref().is_none_or(|pollable| may_be_epoll(file, pollable)) && is_epoll(file) {
+            // The process may have no other descriptor to spare.
+            pollable = None;
+            complete &= gather_from(file, words).is_some();
+        }
+        ControlFlow::Continue(())
+    })?;
+    complete.then_some(descriptors + words.len())
+}
+
+/// Tries to remove a file that was never added, which costs a tenth of asking for the name.
+fn may_be_epoll(file: &OpenFile, pollable: &File) -> bool {
+    // SAFETY: no set has `pollable`, so the call fails and changes nothing.
+    let result = unsafe {
+        libc::epoll_ctl(file.descriptor, libc::EPOLL_CTL_DEL, pollable.descriptor(), core::ptr::null_mut())
+    };
+    result == 0 || sys::errno() != libc::EINVAL
+}
+
+fn is_epoll(file: &OpenFile) -> bool {
+    file.name(&mut [0; 32]) == b"anon_inode:[eventpoll]"
+}
+
+fn gather_from(file: &OpenFile, words: &mut Array<usize>) -> Option<()> {
+    let path = Text::<48>::format(format_args!("/proc/thread-self/fdinfo/{}", file.descriptor));
+    let mut fits = true;
+    File::open_unchecked(path.as_c_str())?.for_each_line(|line| {
+        if let Some(word) = data_in(line) {
+            fits &= words.push(word).is_ok();
+        }
+    })?;
+    fits.then_some(())
+}
+
+/// A registration's line is `tfd: 5 events: 19 data: 7f00beef0010 pos:0 ...`.
+fn data_in(line: &[u8]) -> Option<usize> {
+    let mut fields = procfs::fields(line.strip_prefix(b"tfd:")?).skip_while(|&field| field != b"data:");
+    procfs::number(fields.nth(1)?, 16)
+}

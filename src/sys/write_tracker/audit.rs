@@ -1,0 +1,102 @@
+//! Looking for ways to write to the heap that bypass this process's page tables.
+//!
+//! The kernel *pins* a page to let a device, or itself, write there later. Pinning a watched page counts as
+//! a write, so only a pin that is older than the watch can hide one. An audit right after each watch
+//! therefore also covers the pins that come and go between two audits.
+//!
+//! Linux does not say which pages are pinned, and counts only some pins. So the audit also fails if the
+//! process merely has the means to pin a page.
+
+use super::Refusal;
+use crate::sys::file::File;
+use crate::sys::procfs::{self, Backing, OpenFile};
+use core::ops::{ControlFlow, Range};
+
+/// How long an audit may take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// Stop after a few hundred microseconds' worth of descriptors and mappings.
+    Brief,
+    Complete,
+}
+
+/// An audit that found nothing.
+pub struct Audit {
+    /// How many descriptors and mappings it looked at.
+    pub items: usize,
+    /// Whether those were all.
+    pub is_complete: bool,
+}
+
+/// The starts of the names of the files through which a process can have pages pinned for writing.
+const PINNING_FILES: [&str; 12] = [
+    "anon_inode:[io_uring]",
+    "anon_inode:[vfio",
+    "/dev/vfio/",
+    "/dev/iommu",
+    "/dev/infiniband/",
+    "/dev/vhost-vdpa",
+    "/dev/nvidia",
+    "/dev/kfd",
+    "/dev/accel/",
+    "/dev/video",
+    "/dev/sg",
+    "/dev/xdma",
+];
+
+/// Fails if a write to a watched page of `heap` could go unseen. The sandbox must allow optional calls.
+pub fn audit(heap: Range<usize>, effort: Effort) -> Result<Audit, Refusal> {
+    const BRIEF_ITEMS: usize = 256;
+    let minds_pins = crate::sys::variable(c"TIDEMARK_IGNORE_PINS") != Some(b"1");
+    if minds_pins && has_counted_pins().ok_or(Refusal::Unavailable)? {
+        return Err(Refusal::Pinned);
+    }
+    let mut outcome = Ok(Audit { items: 0, is_complete: true });
+    let mut record = |finding: Option<Refusal>| {
+        match (&mut outcome, finding) {
+            (Err(_), _) => {}
+            (Ok(_), Some(refusal)) => outcome = Err(refusal),
+            (Ok(audit), None) if effort == Effort::Brief && audit.items == BRIEF_ITEMS => {
+                audit.is_complete = false
+            }
+            (Ok(audit), None) => {
+                audit.items += 1;
+                return ControlFlow::Continue(());
+            }
+        }
+        ControlFlow::Break(())
+    };
+    if minds_pins {
+        procfs::try_for_each_open_file(|file| record(can_pin(file).then_some(Refusal::Pinned)))
+            .ok_or(Refusal::Unavailable)?;
+    }
+    procfs::try_for_each_mapping(|mapping| match mapping.backing {
+        // A ring outlives the descriptors that its requests were made with.
+        Backing::IoRing if minds_pins => record(Some(Refusal::Pinned)),
+        Backing::Anonymous => record(None),
+        _ if mapping.overlaps(&heap) => record(Some(Refusal::Aliased)),
+        _ if mapping.start >= heap.end && !minds_pins => ControlFlow::Break(()),
+        _ => record(None),
+    })
+    .ok_or(Refusal::Unavailable)?;
+    outcome
+}
+
+/// Whether the process has io_uring's fixed buffers, RDMA's regions or other pins that the kernel counts.
+fn has_counted_pins() -> Option<bool> {
+    let mut pinned = None;
+    File::open_unchecked(c"/proc/thread-self/status")?
+        .for_each_line(|line| pinned = pinned.or_else(|| procfs::value_of(line, "VmPin:", 10)))?;
+    Some(pinned? > 0)
+}
+
+fn can_pin(file: &OpenFile) -> bool {
+    if file.is_socket_or_pipe() {
+        return false;
+    }
+    let reads_directly = |flags| flags & libc::O_DIRECT != 0 && flags & libc::O_ACCMODE != libc::O_WRONLY;
+    let mut buffer = [0; 32];
+    let name = file.name(&mut buffer);
+    file.flags().is_some_and(reads_directly)
+        || PINNING_FILES.iter().any(|start| name.starts_with(start.as_bytes()))
+}
