@@ -22,6 +22,7 @@ pub struct Settings {
     /// Collect at every so many allocations; zero for no such stress.
     pub stress: usize,
     pub incremental: bool,
+    pub huge_pages: bool,
     pub generations: Generations,
     /// Zero leaves these to the collector.
     pub markers: usize,
@@ -35,6 +36,7 @@ impl Settings {
         verify: false,
         stress: 0,
         incremental: false,
+        huge_pages: true,
         generations: Generations::WhereTheyPay,
         markers: 0,
         heap_limit: 0,
@@ -52,6 +54,7 @@ impl Settings {
             verify: read(c"TIDEMARK_VERIFY", "0 or 1", flag).unwrap_or_default(),
             stress: read(c"TIDEMARK_STRESS", "a number of allocations", count).unwrap_or_default(),
             incremental: read(c"TIDEMARK_INCREMENTAL", "0 or 1", flag).unwrap_or_default(),
+            huge_pages: read(c"TIDEMARK_HUGE_PAGES", "0 or 1", flag).unwrap_or(true),
             generations: read(c"TIDEMARK_GENERATIONS", "0, 1 or always", generations)
                 .unwrap_or(Generations::WhereTheyPay),
             markers: read(c"TIDEMARK_MARKERS", "a number of threads", count).unwrap_or_default(),

@@ -7,11 +7,13 @@ pub mod observer;
 mod obtain;
 mod refill;
 mod resize;
+mod transfer;
 
 pub use free::{BadFree, free, is_cacheable};
 pub use obtain::with_finalizers;
 pub use refill::{allocate_aligned, allocate_batch, allocate_slowly};
 pub use resize::{Tail, fit_in_place, grow_cached, resize, room_to_grow};
+pub use transfer::move_contents;
 
 use crate::heap::class::Rounding;
 use crate::heap::{Class, Kind};

@@ -5,7 +5,7 @@
 
 use super::obtain::{obtain, with_finalizers};
 use crate::collect;
-use crate::heap::{Bin, Ceiling, Class, GRANULE, Kind, Object, PAGE, RefillRequest};
+use crate::heap::{Bin, Ceiling, Class, Contents, GRANULE, Kind, Object, PAGE, RefillRequest};
 use crate::lock::Locked;
 use crate::threads::Thread;
 use crate::threads::cache::{self, Cache};
@@ -58,20 +58,21 @@ fn refill_request(locked: &Locked, bin: Bin, ceiling: Ceiling) -> RefillRequest 
 }
 
 fn allocate_large(kind: Kind, bytes: usize, alignment: usize, zeroed: bool) -> Option<NonNull<u8>> {
+    let contents = if zeroed { Contents::Zeros } else { Contents::Any };
     let (start, unzeroed) = obtain(bytes, |locked, thread, ceiling| {
-        let (start, unzeroed) = locked.heap().allocate_large(kind, bytes, alignment, ceiling)?;
+        let (start, unzeroed) = locked.heap().allocate_large(kind, bytes, alignment, contents, ceiling)?;
         thread.cache.count_bypass();
         if locked.is_nested()
             && let Some(object) = Object::at(start)
         {
             object.mark(locked.heap().epoch);
         }
-        if zeroed && kind.traits().has_tracing_function() {
+        if kind.traits().has_tracing_function() {
             // SAFETY: nobody else has seen the new object.
             unsafe { unzeroed.clear() };
             return Ok((start, None));
         }
-        Ok((start, zeroed.then_some(unzeroed)))
+        Ok((start, Some(unzeroed)))
     })?;
     if let Some(unzeroed) = unzeroed {
         // SAFETY: nobody else has seen the new object.

@@ -106,10 +106,10 @@ pub unsafe fn resize(object: Object, size: usize, pad: usize) -> Option<NonNull<
     };
     // SAFETY: both objects hold that many bytes, and the caller gives up the old one.
     unsafe {
-        new.as_ptr().copy_from_nonoverlapping(old, size.min(old_size));
         if object.has_flag(Page::FINALIZABLE) {
             move_finalizer(object, new)?;
         }
+        super::move_contents(object, new, size.min(old_size));
         let _ = free(object.start);
     }
     Some(new)

@@ -121,6 +121,9 @@ impl Locked {
         sanitizer::add_leak_roots(SPACE.extent());
         let settings = Settings::from_environment();
         self.config().load(settings);
+        if !settings.huge_pages {
+            crate::sys::paging::forbid_huge_pages();
+        }
         self.markers().set_limit(settings.markers);
         self.heap().dangling = settings.verify.then(Granules::new);
         self.set_heap_limit(settings.heap_limit);

@@ -130,7 +130,7 @@ fn disclaim(locked: &Locked, first: usize, disclaimer: Disclaimer) {
 pub(super) fn release(locked: &Locked, cause: Cause, effort: Effort) -> bool {
     let keep = locked.pacer().pages_to_keep(cause != Cause::Paced, &locked.config());
     let keep_for_now = keep.max(USAGE.resident_pages.get().saturating_sub(effort.units(4)));
-    locked.heap().pages.release_beyond(keep_for_now);
+    locked.heap().release_beyond(keep_for_now);
     if keep_for_now > keep && USAGE.resident_pages.get() <= keep_for_now {
         return false;
     }

@@ -79,7 +79,7 @@ impl Locked {
         if let Some(keep) = pacer.pages_to_keep_after_frees(&self.config())
             && keep.abs_diff(pacer.refused_trim) > pacer.refused_trim / 8
         {
-            self.heap().pages.release_beyond(keep);
+            self.heap().release_beyond(keep);
             pacer.refused_trim = if USAGE.resident_pages.get() > keep { keep } else { 0 };
         }
     }

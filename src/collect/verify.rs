@@ -93,6 +93,7 @@ impl Sink for Verifier {
 pub fn check(survey: &Survey) {
     let (world, locked) = (survey.world(), survey.world().locked());
     let Some(dangling_before) = locked.heap().dangling.take() else { return };
+    locked.heap().pages.check();
     let own = world.members().find(|(member, _)| member.id == sys::thread_id());
     let top = own.map_or(0, |(_, context)| context.stack_pointer);
     let mut verifier = Verifier {

@@ -118,6 +118,7 @@ impl Writes {
     pub fn turn_off(&mut self, heap: &mut Heap) {
         self.tracker = None;
         self.registered = 0;
+        heap.pages.is_tracked = false;
         heap.pages.sets.assign(Set::Watched, |_| 0);
     }
 
@@ -127,7 +128,7 @@ impl Writes {
         self.turn_off(heap);
         for region in (1..tracked).map(|index| index * REGION..(index + 1) * REGION) {
             if heap.pages.sets.count(region.clone(), |group| group[Set::Resident]) == REGION {
-                memory::rejoin_huge_pages(SPACE.addresses(region));
+                crate::sys::paging::rejoin_huge_pages(SPACE.addresses(region));
             }
         }
     }
@@ -146,6 +147,7 @@ impl Writes {
         let Some(tracker) = &self.tracker else { return };
         let new = self.registered..SPACE.page_count();
         self.registered = new.end;
+        heap.pages.is_tracked = true;
         if !new.is_empty() && tracker.register(SPACE.addresses(new)).is_none() {
             self.turn_off(heap);
         }

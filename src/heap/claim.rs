@@ -1,7 +1,7 @@
 //! Taking free slots for a thread.
 
 use super::mark_bytes::{self, Slots};
-use super::pages::{self, Request};
+use super::pages::{self, Fill, Request, Taken};
 use super::sets::Set;
 use super::space::SPACE;
 use super::usage::USAGE;
@@ -99,12 +99,13 @@ impl Heap {
     ) -> Result<Range<usize>, Shortage> {
         let (class, scanned) = (bin.class(), bin.kind().traits().holds_pointers());
         let (length, count) = (class.pages(), request.slots.min(class.slots()));
-        let (pages, used) = self.pages.take(&Request {
+        let Taken { pages, unzeroed } = self.pages.take(&Request {
             count: length,
             more: if length == 1 && count == class.slots() { request.reserve } else { 0 },
             alignment: PAGE,
             scanned,
             lane: Some((2 * claim.thread + usize::from(scanned)) % pages::LANES),
+            fill: Fill::of_slots(class.size()),
             ceiling: request.ceiling,
         })?;
         let mut end = pages.start;
@@ -127,7 +128,7 @@ impl Heap {
         if count < class.slots() {
             self.set_in_ring(spans.start, true);
         }
-        (claim.count, claim.consecutive, claim.zeroed) = (count, true, used.is_empty());
+        (claim.count, claim.consecutive, claim.zeroed) = (count, true, unzeroed.is_empty());
         claim.next_span = SPACE.address(pages.start + length);
         Ok(spans)
     }

@@ -1,6 +1,6 @@
 //! Objects that have a span to themselves.
 
-use super::pages::Request;
+use super::pages::{Fill, Request};
 use super::sets::Set;
 use super::space::{Page, SPACE};
 use super::usage::USAGE;
@@ -9,52 +9,76 @@ use crate::sys::arch;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
-/// A heap of this size is beyond a processor's caches, so what a sweep has freed is in none of them.
+/// A heap of this size is beyond a processor's caches, so its free pages are seldom in one of them.
 const UNCACHED_HEAP: usize = 64 << 20;
 
-/// The part of a new object that may not be zero.
-pub struct NeedsZeroing {
-    range: Range<usize>,
-    is_uncached: bool,
+/// What a new object must hold.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Contents {
+    /// Whatever its memory held before.
+    Any,
+    /// Only zeros.
+    Zeros,
 }
+
+/// The part of a new object that has yet to be zeroed, which can be done without the lock.
+#[must_use]
+pub struct NeedsZeroing(Range<usize>);
 
 impl NeedsZeroing {
     /// # Safety
     /// The object must be the caller's.
-    pub unsafe fn clear(&self) {
-        // SAFETY: the caller's promise, and objects are whole granules.
+    pub unsafe fn clear(self) {
+        // SAFETY: the range is whole granules of the caller's object.
         unsafe {
-            match self.is_uncached {
-                true => arch::clear_uncached(self.range.clone()),
-                false => (self.range.start as *mut u8).write_bytes(0, self.range.len()),
+            if USAGE.resident_pages.get() * PAGE >= UNCACHED_HEAP {
+                arch::clear_uncached(self.0);
+            } else {
+                (self.0.start as *mut u8).write_bytes(0, self.0.len());
             }
         }
     }
 }
 
 impl Heap {
-    /// Returns the object's address, and what to clear if it is to be zero.
+    /// Returns the object's address, and what is left to clear for it to have these contents.
     pub fn allocate_large(
         &mut self,
         kind: Kind,
         bytes: usize,
         alignment: usize,
+        contents: Contents,
         ceiling: Ceiling,
     ) -> Result<(usize, NeedsZeroing), Shortage> {
         let bytes = bytes.max(1).checked_next_multiple_of(GRANULE).ok_or(Shortage::Exhausted)?;
-        let (count, scanned) = (bytes.div_ceil(PAGE), kind.traits().holds_pointers());
-        let (pages, used) =
-            self.pages.take(&Request { count, more: 0, alignment, scanned, lane: None, ceiling })?;
-        let first = pages.start;
-        Self::open_span(pages.clone(), Bin::new(kind, Class::LARGE), SPACE.chunk_address(first), bytes, 1);
-        self.file_spans(first..first + 1, pages, kind);
+        let mut taken = self.pages.take(&Request {
+            count: bytes.div_ceil(PAGE),
+            more: 0,
+            alignment,
+            scanned: kind.traits().holds_pointers(),
+            lane: None,
+            fill: Fill::Unknown,
+            ceiling,
+        })?;
+        let first = taken.pages.start;
+        match contents {
+            Contents::Any => taken.unzeroed = first..first,
+            Contents::Zeros => self.pages.replace_with_zeros(&mut taken),
+        }
+        Self::open_span(
+            taken.pages.clone(),
+            Bin::new(kind, Class::LARGE),
+            SPACE.chunk_address(first),
+            bytes,
+            1,
+        );
+        self.file_spans(first..first + 1, taken.pages, kind);
         self.mark_bytes_of(first)[0][0] = mark_bytes::NEW;
 
         self.pages.sets.insert(Set::Young, first..first + 1);
         USAGE.take(kind, 1, bytes);
-        let (start, used) = (SPACE.address(first), SPACE.addresses(used));
-        let is_uncached = USAGE.resident_pages.get() * PAGE >= UNCACHED_HEAP && !self.has_fresh_frees;
-        Ok((start, NeedsZeroing { range: used.start..used.end.min(start + bytes), is_uncached }))
+        let (start, unzeroed) = (SPACE.address(first), SPACE.addresses(taken.unzeroed));
+        Ok((start, NeedsZeroing(unzeroed.start..unzeroed.end.min(start + bytes))))
     }
 
     /// Changes the size of a large object where it lies, if the pages after it allow.
@@ -63,24 +87,32 @@ impl Heap {
         let bytes = bytes.checked_next_multiple_of(GRANULE)?;
         let (first, old_bytes) = (object.first_page(), object.size());
         let (old_end, end) = (Self::pages_of(first).end, first + bytes.div_ceil(PAGE));
-        let mut used_end = old_end;
+        let mut unzeroed_end = old_end;
         if end > old_end {
-            let taken =
-                self.pages.sets.first(old_end..end.min(SPACE.page_count()), |group| !group[Set::Free]);
-            if taken.is_some() || object.has_flag(Page::FINALIZABLE | Page::LINKED) {
+            let is_clear =
+                self.pages.sets.all(old_end..end.min(SPACE.page_count()), |group| group[Set::Free]);
+            if !is_clear || object.has_flag(Page::FINALIZABLE | Page::LINKED) {
                 return None;
             }
             if end > SPACE.page_count() {
                 self.pages.grow(end - SPACE.page_count()).ok()?;
             }
-            used_end = self.pages.take_these(old_end..end, ceiling).ok()?.end;
-            (old_end..end).for_each(|index| {
-                SPACE.page(index).describe(first, SPACE.chunk_address(first), object.bin())
-            });
+            let mut taken = self.pages.take_these(old_end..end, Fill::Unknown, ceiling).ok()?;
+            if object.kind().traits().cleared {
+                self.pages.replace_with_zeros(&mut taken);
+            }
+            if !taken.unzeroed.is_empty() {
+                unzeroed_end = taken.unzeroed.end;
+            }
+            for index in old_end..end {
+                SPACE.page(index).describe(first, SPACE.chunk_address(first), object.bin());
+            }
             self.file_spans(0..0, old_end..end, object.kind());
         } else if end < old_end {
             // A weak link may lie in the part that would be cut off, or lead there.
-            (!object.has_flag(Page::LINKED)).then_some(())?;
+            if object.has_flag(Page::LINKED) {
+                return None;
+            }
             self.note_freed(SPACE.addresses(end..old_end));
             self.pages.give(end..old_end);
         }
@@ -88,6 +120,14 @@ impl Heap {
         object.span().bytes.store(bytes, Relaxed);
         USAGE.take(object.kind(), 0, bytes.saturating_sub(old_bytes));
         USAGE.give(&USAGE.returned, object.kind(), 0, old_bytes.saturating_sub(bytes));
-        Some(object.start + old_bytes.min(bytes)..SPACE.address(used_end).min(object.start + bytes))
+        Some(object.start + old_bytes.min(bytes)..SPACE.address(unzeroed_end).min(object.start + bytes))
+    }
+
+    /// Cuts a large object down to its first `count` pages, and releases the rest to the system.
+    pub fn release_tail(&mut self, object: Object, count: usize) {
+        let pages = Self::pages_of(object.first_page());
+        if self.resize_large(object, count * PAGE, Ceiling::Unlimited).is_some() {
+            self.pages.release_among(pages.start + count..pages.end, 0);
+        }
     }
 }

@@ -4,7 +4,6 @@
 //! object. Threads *claim* a span's free slots for their caches. Spans that have room wait in a ring for
 //! each bin, and an empty span's pages can serve any bin.
 
-mod bookmarks;
 mod claim;
 pub mod class;
 pub mod entry;
@@ -16,6 +15,7 @@ pub mod mark_bytes;
 mod mark_pool;
 mod object;
 pub mod pages;
+mod release;
 pub mod sets;
 pub mod space;
 mod sweep;
@@ -26,6 +26,7 @@ pub mod window;
 pub use claim::{Claim, RefillRequest};
 pub use class::Class;
 pub use kind::{Bin, Kind};
+pub use large::Contents;
 pub use object::Object;
 pub use pages::{Ceiling, Shortage};
 pub use sweep::{Disclaimer, Reuse, SweepScope};
@@ -59,8 +60,8 @@ pub struct Heap {
     pub has_collected_objects: bool,
     /// While the verifier is on: where pointers may dangle. Explicit frees are added here.
     pub dangling: Option<granules::Granules>,
-    /// Whether the program has freed a large object since the last sweep began.
-    has_fresh_frees: bool,
+    /// The most pages that have been resident since the side tables were last released.
+    pages_in_tables: usize,
     marks: MarkPool,
     /// For each bin, the first page of the first span in its ring, or zero.
     rings: Array<u32>,
@@ -76,7 +77,7 @@ impl Heap {
             has_tracing_functions: false,
             has_collected_objects: false,
             dangling: None,
-            has_fresh_frees: false,
+            pages_in_tables: 0,
             marks: MarkPool::new(),
             rings: Array::new(),
             disclaimers: [None; KINDS],
@@ -140,7 +141,6 @@ impl Heap {
     /// Frees an object that the program has given up.
     #[inline(always)]
     pub fn free(&mut self, object: Object) {
-        self.has_fresh_frees |= object.is_large();
         self.free_run(object, 1);
     }
 
@@ -180,6 +180,7 @@ impl Heap {
                 self.marks.give(class, page.marks.load(Relaxed));
             }
             self.pages.give(Self::pages_of(first));
+            span.clear();
         } else if room > class.slots() / 8 || (reuse == Reuse::EverySlot && room > 0) {
             self.set_in_ring(first, true);
         }

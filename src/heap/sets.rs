@@ -23,11 +23,18 @@ pub enum Set {
     Watched,
     /// Marking has ended, and its dead objects have not been freed yet.
     Unswept,
+    /// The kernel may back it with a huge page.
+    Huge,
+    /// One of the kernel's mappings begins here, because memory was moved to this page or the one before.
+    Seam,
 }
+
+/// The number of sets.
+const SETS: usize = Set::Seam as usize + 1;
 
 /// The membership of 64 consecutive pages in every set.
 #[derive(Clone, Copy)]
-pub struct Group([u64; 8]);
+pub struct Group([u64; SETS]);
 
 impl Index<Set> for Group {
     type Output = u64;
@@ -59,7 +66,10 @@ pub fn set_bits(mut word: u64) -> impl Iterator<Item = usize> {
 #[inline(always)]
 fn words(mut pages: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
     core::iter::from_fn(move || {
-        let (index, below) = (!pages.is_empty()).then_some((pages.start / 64, pages.start % 64))?;
+        if pages.is_empty() {
+            return None;
+        }
+        let (index, below) = (pages.start / 64, pages.start % 64);
         let count = (pages.end - pages.start).min(64 - below);
         pages.start += count;
         Some((index, u64::MAX >> (64 - count) << below))
@@ -76,7 +86,7 @@ impl Sets {
 
     /// Covers at least `pages` pages. New ones are in no set.
     pub fn cover(&mut self, pages: usize) -> Result<(), OutOfMemory> {
-        self.0.extend_to(pages.div_ceil(64), Group([0; 8]))
+        self.0.extend_to(pages.div_ceil(64), Group([0; SETS]))
     }
 
     #[inline]
@@ -87,7 +97,9 @@ impl Sets {
     /// Calls `change` with each group that the pages lie in, and their bits in it.
     #[inline(always)]
     pub fn update(&mut self, pages: Range<usize>, mut change: impl FnMut(&mut Group, u64)) {
-        words(pages).for_each(|(index, mask)| change(&mut self.0[index], mask));
+        for (index, mask) in words(pages) {
+            change(&mut self.0[index], mask);
+        }
     }
 
     #[inline(always)]
@@ -100,9 +112,33 @@ impl Sets {
         self.update(pages, |group, mask| group[set] &= !mask);
     }
 
+    /// Removes pages from several sets in one pass.
+    #[inline(always)]
+    pub fn remove_from_each<const N: usize>(&mut self, sets: [Set; N], pages: Range<usize>) {
+        self.update(pages, |group, mask| {
+            for set in sets {
+                group[set] &= !mask;
+            }
+        });
+    }
+
     /// Replaces a whole set.
     pub fn assign(&mut self, set: Set, wanted: impl Fn(&Group) -> u64) {
-        self.0.iter_mut().for_each(|group| group.0[set as usize] = wanted(group));
+        for group in self.0.iter_mut() {
+            group[set] = wanted(group);
+        }
+    }
+
+    /// The wanted pages in the group with this index. A group that is not covered has none.
+    #[inline]
+    pub fn word(&self, index: usize, wanted: impl Fn(&Group) -> u64) -> u64 {
+        self.0.get(index).map_or(0, wanted)
+    }
+
+    /// Whether every one of the pages is wanted.
+    #[inline]
+    pub fn all(&self, pages: Range<usize>, wanted: impl Fn(&Group) -> u64) -> bool {
+        self.first(pages, |group| !wanted(group)).is_none()
     }
 
     #[inline]
@@ -154,7 +190,9 @@ mod tests {
     fn searches_agree_with_testing_each_page() {
         let mut sets = Sets::new();
         sets.cover(320).unwrap();
-        [3..4, 60..70, 128..256, 319..320].into_iter().for_each(|pages| sets.insert(Set::Free, pages));
+        for pages in [3..4, 60..70, 128..256, 319..320] {
+            sets.insert(Set::Free, pages);
+        }
         sets.remove(Set::Free, 191..193);
         let free = |group: &Group| group[Set::Free];
         for (start, end) in (0..=320).flat_map(|start| (start..=320).step_by(7).map(move |end| (start, end)))

@@ -11,6 +11,7 @@ use super::mark_bytes::{self, CHUNK};
 use super::window::Window;
 use super::{HUGE_PAGE, PAGE, PAGE_SHIFT};
 use crate::sys::memory::{self, OutOfMemory};
+use crate::sys::{paging, print};
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicUsize};
@@ -29,12 +30,19 @@ pub(super) fn table_size(bytes: usize) -> usize {
     if size > HUGE_TABLE { size.next_multiple_of(HUGE_PAGE) } else { size }
 }
 
+/// Maps zeroed memory at exactly these addresses, without huge pages even where they are the default.
+pub(super) fn map_small_pages(range: Range<usize>) -> Result<(), OutOfMemory> {
+    memory::map_at(range.clone())?;
+    paging::refuse_huge_pages(range);
+    Ok(())
+}
+
 /// Gives the table at `start` huge pages, if what was just `added` to it makes it large enough.
 pub(super) fn use_huge_pages(start: usize, added: Range<usize>) {
     if !added.is_empty() && added.end - start > HUGE_TABLE {
-        memory::prefer_huge_pages(start..added.end);
+        paging::prefer_huge_pages(start..added.end);
         if added.start - start <= HUGE_TABLE {
-            memory::rejoin_huge_pages(start..start + HUGE_PAGE);
+            paging::rejoin_huge_pages(start..start + HUGE_PAGE);
         }
     }
 }
@@ -69,6 +77,12 @@ impl Page {
     #[inline(always)]
     pub fn bin(&self) -> Bin {
         Bin(self.tag.load(Relaxed) % super::kind::BINS as u16)
+    }
+
+    /// Whether it belongs to a span.
+    #[inline(always)]
+    pub fn is_in_use(&self) -> bool {
+        self.tag.load(Relaxed) != 0
     }
 
     /// The offset of its span in the heap.
@@ -134,6 +148,15 @@ pub struct Span {
     /// Neighbours in the ring of its bin's spans that have room; zero if it is not in the ring.
     pub(super) next: AtomicU32,
     pub(super) previous: AtomicU32,
+}
+
+impl Span {
+    /// Zeroes the record of a span that has ended, so that unused parts of the table can be released.
+    pub(super) fn clear(&self) {
+        self.bytes.store(0, Relaxed);
+        self.pages.store(0, Relaxed);
+        self.previous.store(0, Relaxed);
+    }
 }
 
 /// Where everything is. Page 0 is never used, so the addresses held here keep no object alive.
@@ -297,7 +320,7 @@ impl Space {
             table(&self.marks, CHUNK),
         ];
         if let Some(failed) =
-            parts.iter().position(|part| !part.is_empty() && memory::map_at(part.clone()).is_err())
+            parts.iter().position(|part| !part.is_empty() && map_small_pages(part.clone()).is_err())
         {
             // SAFETY: these were mapped just now, and nothing knows of them.
             parts[..failed].iter().for_each(|part| unsafe { memory::unmap(part.start, part.len()) });
@@ -307,14 +330,26 @@ impl Space {
             memory::allow_execution(heap.clone());
         }
         use_huge_pages(self.pages.load(Relaxed), parts[1].clone());
-        // A small program should not pay for a whole huge page.
-        if heap.end > self.address(0) + HUGE_PAGE {
-            memory::prefer_huge_pages(heap.start.max(self.address(0) + HUGE_PAGE)..heap.end);
-        }
         // SAFETY: the table now covers these pages.
         (old..count).for_each(|index| unsafe { self.table().page(index) }.vacate(index));
         self.len.store(count << PAGE_SHIFT, Release);
         Ok(())
+    }
+
+    /// Maps pages of the heap that have lost their mapping.
+    pub(super) fn map_again(&self, pages: Range<usize>) {
+        if map_small_pages(self.addresses(pages.clone())).is_err() {
+            print::fatal(format_args!("the system has unmapped a part of the heap, and cannot map it again"));
+        }
+        if self.is_executable() {
+            memory::allow_execution(self.addresses(pages));
+        }
+    }
+
+    /// The addresses of the table of spans.
+    pub(super) fn span_table(&self) -> Range<usize> {
+        let start = self.spans.load(Relaxed);
+        start..start + table_size(self.page_count() * size_of::<Span>())
     }
 
     /// Where the mark bytes that are not a page's own begin.

@@ -81,7 +81,6 @@ impl Heap {
     /// Starts a sweep of everything, or of the spans that hold new objects.
     pub fn start_sweep(&mut self, scope: SweepScope, reuse: Reuse) {
         self.pages.reset_lanes();
-        self.has_fresh_frees = false;
         let sets = &mut self.pages.sets;
         sets.assign(
             Set::Unswept,
@@ -149,7 +148,11 @@ impl Heap {
         let named = mark_byte.load(Relaxed) == self.epoch.marked() && self.sweep.blacklist_room >= cost;
         self.sweep.blacklist_room -= if named { cost } else { 0 };
         mark_byte.store(mark_bytes::NEW, Relaxed);
-        self.pages.set_blacklisted(page, named);
+        if named {
+            self.pages.blacklist(page);
+        } else {
+            self.pages.unblacklist(page);
+        }
         self.pages.sets.remove(Set::Unswept, page..page + 1);
     }
 

@@ -241,7 +241,7 @@ impl Pool {
             let start = memory::map(step)?.as_ptr() as usize;
             self.fresh = start..start + step;
             if step > HUGE_PAGE {
-                memory::prefer_huge_pages(self.fresh.clone());
+                crate::sys::paging::prefer_huge_pages(self.fresh.clone());
             }
         }
         self.fresh.start += bytes;

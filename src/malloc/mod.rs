@@ -56,6 +56,6 @@ pub fn trim() {
     let _errno = SavedErrno::save();
     if let Ok((locked, thread)) = collect::enter() {
         thread.flush(&mut locked.heap());
-        locked.heap().pages.release_beyond(0);
+        locked.heap().release_all();
     }
 }

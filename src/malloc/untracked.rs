@@ -72,8 +72,11 @@ pub unsafe fn reallocate(address: usize, size: usize) -> Allocated {
     let new = allocate(purpose, alloc::room_to_grow(object, size, alloc::Tail::Arbitrary), GRANULE, false)?;
     // SAFETY: both blocks hold the bytes that are copied, and the caller gives up the old one.
     unsafe {
-        new.as_ptr().copy_from_nonoverlapping(address as *const u8, size.min(object.size()));
-        if !keeps_old {
+        if keeps_old {
+            new.as_ptr().copy_from_nonoverlapping(address as *const u8, size.min(object.size()));
+        } else {
+            slots::unprotect(object);
+            crate::alloc::move_contents(object, new, size.min(object.size()));
             slots::give(address);
         }
     }

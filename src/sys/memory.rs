@@ -7,7 +7,7 @@ use core::ops::Range;
 use core::ptr::{NonNull, null_mut};
 use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
-use linux_raw_sys::general::{MADV_COLLAPSE, MADV_GUARD_INSTALL, MADV_GUARD_REMOVE};
+use linux_raw_sys::general::{MADV_GUARD_INSTALL, MADV_GUARD_REMOVE};
 
 const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
 const ANONYMOUS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
@@ -132,18 +132,6 @@ pub unsafe fn release(range: Range<usize>) -> bool {
     }
     // SAFETY: the caller's promise.
     unsafe { advise(range, libc::MADV_DONTNEED) }
-}
-
-/// Asks for huge pages, which the system is free to refuse.
-pub fn prefer_huge_pages(range: Range<usize>) {
-    // SAFETY: contents are kept.
-    unsafe { advise(range, libc::MADV_HUGEPAGE) };
-}
-
-/// Asks that huge pages which were split be joined again.
-pub fn rejoin_huge_pages(range: Range<usize>) {
-    // SAFETY: contents are kept.
-    unsafe { advise(range, MADV_COLLAPSE as i32) };
 }
 
 /// Makes whole system pages of the heap readable and writable, whatever protection, protection key or guard

@@ -15,6 +15,7 @@ pub mod lock;
 pub mod memory;
 pub mod own_mappings;
 mod pagemap;
+pub mod paging;
 pub mod print;
 pub mod procfs;
 pub mod protection_keys;

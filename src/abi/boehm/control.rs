@@ -55,7 +55,7 @@ pub fn collect(stop: Option<StopFn>, cause: Cause, unmap: bool) -> bool {
         let collected = locked.collect(context, cause).is_ok();
         STOP_INSTEAD.set(None);
         if collected && unmap {
-            locked.heap().pages.release_beyond(0);
+            locked.heap().release_all();
         }
         collected
     });
