@@ -24,6 +24,9 @@ pub struct Settings {
     pub incremental: bool,
     pub huge_pages: bool,
     pub generations: Generations,
+    /// Whether the user vouches for writes to pinned pages, and for the program's own seccomp filters.
+    pub ignore_pins: bool,
+    pub ignore_seccomp: bool,
     /// Zero leaves these to the collector.
     pub markers: usize,
     pub heap_limit: usize,
@@ -38,6 +41,8 @@ impl Settings {
         incremental: false,
         huge_pages: true,
         generations: Generations::WhereTheyPay,
+        ignore_pins: false,
+        ignore_seccomp: false,
         markers: 0,
         heap_limit: 0,
         least_heap: 0,
@@ -57,6 +62,8 @@ impl Settings {
             huge_pages: read(c"TIDEMARK_HUGE_PAGES", "0 or 1", flag).unwrap_or(true),
             generations: read(c"TIDEMARK_GENERATIONS", "0, 1 or always", generations)
                 .unwrap_or(Generations::WhereTheyPay),
+            ignore_pins: read(c"TIDEMARK_IGNORE_PINS", "0 or 1", flag).unwrap_or_default(),
+            ignore_seccomp: read(c"TIDEMARK_IGNORE_SECCOMP", "0 or 1", flag).unwrap_or_default(),
             markers: read(c"TIDEMARK_MARKERS", "a number of threads", count).unwrap_or_default(),
             heap_limit: read(c"TIDEMARK_HEAP_LIMIT", SIZE, size).unwrap_or_default(),
             least_heap: read(c"TIDEMARK_MIN_HEAP", SIZE, size).unwrap_or_default(),

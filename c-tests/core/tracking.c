@@ -121,6 +121,12 @@ static void generations_can_be_turned_off(void) {
     setenv("TIDEMARK_GENERATIONS", "0", 1);
     grow_old(), store_young();
     CHECK(young_survive() == 0 && stats().mode == GC_MODE_FULL);
+    /* CRIU could not dump it otherwise. */
+    for (int file = 0; file < 1024; file++) {
+        char path[32], name[32] = "";
+        sprintf(path, "/proc/self/fd/%d", file);
+        CHECK(readlink(path, name, sizeof name - 1) < 0 || !strstr(name, "userfaultfd"));
+    }
 }
 
 /* The child inherits descriptors that address its parent, whose record of writes it must leave alone. */

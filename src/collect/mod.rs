@@ -124,6 +124,12 @@ impl Locked {
         if !settings.huge_pages {
             crate::sys::paging::forbid_huge_pages();
         }
+        if settings.ignore_pins {
+            self.writes().ignore_pins();
+        }
+        if settings.ignore_seccomp {
+            crate::sys::sandbox::trust_added_filters();
+        }
         self.markers().set_limit(settings.markers);
         self.heap().dangling = settings.verify.then(Granules::new);
         self.set_heap_limit(settings.heap_limit);

@@ -7,7 +7,7 @@ use crate::heap::pages::REGION;
 use crate::heap::sets::{Group, Set};
 use crate::heap::space::SPACE;
 use crate::heap::{Heap, PAGE};
-use crate::sys::write_tracker::{self, Effort, Refusal, WriteTracker};
+use crate::sys::write_tracker::{self, Effort, Pins, Refusal, WriteTracker};
 use crate::sys::{memory, print};
 use core::ops::Range;
 
@@ -18,6 +18,7 @@ pub struct Writes {
     /// Why the last attempt to track failed, if it did.
     refusal: Option<Refusal>,
     has_explained: bool,
+    pins: Pins,
     audited: Audited,
     /// System pages that were found written since the pacer last took the count.
     pub faults: usize,
@@ -68,6 +69,7 @@ impl Writes {
             registered: 0,
             refusal: None,
             has_explained: false,
+            pins: Pins::MayHidePointers,
             audited: Audited::Fully,
             faults: 0,
             protections: 0,
@@ -76,6 +78,11 @@ impl Writes {
 
     pub fn is_on(&self) -> bool {
         self.tracker.is_some()
+    }
+
+    /// Keeps tracking on beside pinned pages, because the user vouches that they get no pointers.
+    pub fn ignore_pins(&mut self) {
+        self.pins = Pins::Harmless;
     }
 
     /// Whether the last attempt to track writes failed.
@@ -158,7 +165,7 @@ impl Writes {
         if !self.is_on() {
             return;
         }
-        match write_tracker::audit(SPACE.mapped(), effort) {
+        match write_tracker::audit(SPACE.mapped(), self.pins, effort) {
             Ok(audit) => {
                 self.protections += audit.items * AUDIT_ITEM_COST;
                 self.audited = if audit.is_complete { Audited::Fully } else { Audited::Partly };

@@ -9,7 +9,7 @@ use crate::heap::space::SPACE;
 use crate::sys::address_space::{self, AddressSpace};
 use crate::sys::array::Array;
 use crate::sys::pthread::{self, Descriptor};
-use crate::sys::{WORD, loader, memory, own_mappings};
+use crate::sys::{WORD, loader, memory, own_mappings, print, sandbox};
 use crate::threads::World;
 use core::ops::Range;
 
@@ -28,6 +28,7 @@ pub struct Mappings {
     for_threads: Array<usize>,
     /// Whether this is the child of a process that had other threads. Their stacks look dead, and are not.
     pub has_lost_threads: bool,
+    has_explained_sandbox: bool,
 }
 
 impl Mappings {
@@ -40,12 +41,17 @@ impl Mappings {
             in_code: Array::new(),
             for_threads: Array::new(),
             has_lost_threads: false,
+            has_explained_sandbox: false,
         }
     }
 
     /// Learns the mappings and makes the protected ones readable, until [`Mappings::restore`].
     /// Returns how many mappings and descriptors it looked at, each of which costs about a microsecond.
     pub fn survey(&mut self, world: &World) -> Option<usize> {
+        if !sandbox::allows_optional_calls() {
+            self.explain_sandbox();
+            return None;
+        }
         for words in [&mut self.protected, &mut self.in_kernel, &mut self.in_code, &mut self.for_threads] {
             words.clear();
         }
@@ -68,6 +74,15 @@ impl Mappings {
         self.lift_barriers()?;
         self.search_code()?;
         Some(descriptors + mappings)
+    }
+
+    fn explain_sandbox(&mut self) {
+        if !core::mem::replace(&mut self.has_explained_sandbox, true) {
+            print::line(format_args!(
+                "nothing is collected from now on: the program added a seccomp filter, which may kill for reading \
+                 /proc; if it allows the calls in docs/sandboxes.md, set TIDEMARK_IGNORE_SECCOMP=1"
+            ));
+        }
     }
 
     /// The main stack below the program's arguments, unless its thread was lost in a fork.

@@ -29,7 +29,7 @@ pub enum Filter {
 pub fn filter() -> Filter {
     let _errno = SavedErrno::save();
     let at_start = START.filter();
-    if START.is_trusted.load(Relaxed) {
+    if TRUSTED.load(Relaxed) {
         return if is_filtered() { Filter::Inherited } else { Filter::None };
     }
     let is_added =
@@ -44,6 +44,11 @@ pub fn filter() -> Filter {
 /// Whether calls beyond the essential ones may be made. Ask again whenever the program has run.
 pub fn allows_optional_calls() -> bool {
     filter() != Filter::Added
+}
+
+/// Makes added filters count as inherited for good, because the user vouches for them.
+pub fn trust_added_filters() {
+    TRUSTED.store(true, Relaxed);
 }
 
 /// While one exists, an added filter counts as inherited. It is for work that the user asked for and that
@@ -63,6 +68,7 @@ impl Drop for Demand {
     }
 }
 
+static TRUSTED: AtomicBool = AtomicBool::new(false);
 static DEMANDS: AtomicUsize = AtomicUsize::new(0);
 /// Filters cannot be removed, so this never goes back to false.
 static ADDED: AtomicBool = AtomicBool::new(false);
@@ -71,19 +77,13 @@ static ADDED: AtomicBool = AtomicBool::new(false);
 struct Start {
     /// Zero until it is recorded, and then one more than the [`Filter`].
     state: AtomicU8,
-    /// Whether the user vouches for the program's own filters.
-    is_trusted: AtomicBool,
     no_new_privileges: AtomicBool,
     /// How many filters there were, or zero if they need not or cannot be counted.
     count: AtomicUsize,
 }
 
-static START: Start = Start {
-    state: AtomicU8::new(0),
-    is_trusted: AtomicBool::new(false),
-    no_new_privileges: AtomicBool::new(false),
-    count: AtomicUsize::new(0),
-};
+static START: Start =
+    Start { state: AtomicU8::new(0), no_new_privileges: AtomicBool::new(false), count: AtomicUsize::new(0) };
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -92,7 +92,6 @@ static AT_LOAD: extern "C" fn() = at_load;
 extern "C" fn at_load() {
     let _errno = SavedErrno::save();
     START.filter();
-    START.is_trusted.store(super::variable(c"TIDEMARK_IGNORE_SECCOMP") == Some(b"1"), Relaxed);
     if START.count.load(Relaxed) > 0 {
         // SAFETY: the handlers take no lock and call nothing of the program's.
         unsafe { libc::pthread_atfork(Some(before_fork), None, Some(after_fork_in_child)) };

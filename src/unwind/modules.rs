@@ -152,6 +152,8 @@ impl Modules {
 
 /// The loader has no name for the program, and a relative one may date from another working directory.
 fn append_path(text: &mut Array<u8>, name: &CStr, address: usize) -> Result<(), OutOfMemory> {
+    // A report that the user asked for is of no use without the paths.
+    let _demand = crate::sys::sandbox::Demand::begin();
     let by_mapping = |text: &mut _| {
         let Range { start, end } = procfs::mapping_containing(address)?;
         append_link(
@@ -178,7 +180,8 @@ pub fn append_link(text: &mut Array<u8>, link: &CStr) -> Option<()> {
     let end = text.end();
     // SAFETY: the array has this much room, and the call fills as much as it says.
     unsafe {
-        let len = usize::try_from(libc::readlink(link.as_ptr(), end.cast(), LONGEST)).ok()?;
+        let len =
+            usize::try_from(libc::readlinkat(libc::AT_FDCWD, link.as_ptr(), end.cast(), LONGEST)).ok()?;
         text.set_end(end.add(len));
     }
     Some(())

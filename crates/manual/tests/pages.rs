@@ -15,6 +15,10 @@ fn main() -> std::process::ExitCode {
         Trial::test("the_readme_lists_every_page", the_readme_lists_every_page),
         Trial::test("every_variable_is_described", every_variable_is_described),
         Trial::test("every_function_is_described", every_function_is_described),
+        Trial::test(
+            "the_listed_system_calls_are_the_tested_ones",
+            the_listed_system_calls_are_the_tested_ones,
+        ),
     ];
     let others = ["README.md", "CHANGELOG.md", "bench/README.md"].map(PathBuf::from);
     for path in others.into_iter().chain(files_under("docs", "md")) {
@@ -142,6 +146,25 @@ fn every_variable_is_described() -> Result<(), Failed> {
 
 fn every_function_is_described() -> Result<(), Failed> {
     check_mentions("docs/c.md", &read("include/tidemark.h"), "gc_")
+}
+
+/// The C tests run each mode under a filter that allows only the calls in the header's list for it.
+fn the_listed_system_calls_are_the_tested_ones() -> Result<(), Failed> {
+    let (page, header) = (read("docs/sandboxes.md"), read("c-tests/core/system_calls.h"));
+    for (row, list) in [
+        ("| Essential", "ESSENTIAL"),
+        ("| The collector", "COLLECTOR"),
+        ("| Tracking writes", "TRACKING"),
+        ("| `malloc`", "MALLOC"),
+        ("| Leak reports", "REPORT"),
+    ] {
+        let line = page.lines().find(|line| line.starts_with(row)).ok_or(row)?;
+        let listed: Vec<_> = line.split('|').nth(2).ok_or(row)?.split('`').skip(1).step_by(2).collect();
+        let definition = header.split("\n\n").find(|part| part.starts_with(&format!("#define {list}_CALLS")));
+        let words = definition.ok_or(list)?.split(|c| !is_in_word(c));
+        assert_eq!(listed, words.filter_map(|word| word.strip_prefix("SYS_")).collect::<Vec<_>>());
+    }
+    Ok(())
 }
 
 /// The page must have each of the words in `source` that start with `prefix`.

@@ -47,3 +47,20 @@ impl Layout {
         super::fill(&mut self.0, |add| procfs::for_each_mapping(|mapping| add((mapping.start, mapping.end))))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sys::memory;
+
+    #[test]
+    fn a_table_that_merged_with_the_programs_mapping_is_cut_off() {
+        let page = memory::system_page();
+        // One mapping to the kernel, of which the collector lists the first and the last page as its own.
+        let start = memory::map(4 * page).unwrap().as_ptr() as usize;
+        own_mappings::remove(start);
+        own_mappings::add(start, page, || None);
+        own_mappings::add(start + 3 * page, page, || None);
+        assert_eq!(Layout::new().containing(start + 2 * page), Some(start + page..start + 3 * page));
+    }
+}

@@ -20,6 +20,13 @@ pub enum Effort {
     Complete,
 }
 
+/// What is assumed of writes to pinned pages.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pins {
+    MayHidePointers,
+    Harmless,
+}
+
 /// An audit that found nothing.
 pub struct Audit {
     /// How many descriptors and mappings it looked at.
@@ -45,9 +52,9 @@ const PINNING_FILES: [&str; 12] = [
 ];
 
 /// Fails if a write to a watched page of `heap` could go unseen. The sandbox must allow optional calls.
-pub fn audit(heap: Range<usize>, effort: Effort) -> Result<Audit, Refusal> {
+pub fn audit(heap: Range<usize>, pins: Pins, effort: Effort) -> Result<Audit, Refusal> {
     const BRIEF_ITEMS: usize = 256;
-    let minds_pins = crate::sys::variable(c"TIDEMARK_IGNORE_PINS") != Some(b"1");
+    let minds_pins = pins == Pins::MayHidePointers;
     if minds_pins && has_counted_pins().ok_or(Refusal::Unavailable)? {
         return Err(Refusal::Pinned);
     }

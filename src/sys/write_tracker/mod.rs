@@ -10,7 +10,7 @@ mod trial;
 use super::file::{File, Kept};
 use super::sandbox::{self, Filter};
 use super::{memory, pagemap};
-pub use audit::{Effort, audit};
+pub use audit::{Effort, Pins, audit};
 use core::fmt;
 use core::ops::Range;
 use linux_raw_sys::general as linux;
@@ -112,7 +112,7 @@ impl WriteTracker {
         tracker.register(page.clone());
         tracker.watch(page.clone());
         tracker.for_each_written(page.clone(), |_| {});
-        let _ = audit(page, Effort::Brief);
+        let _ = audit(page, Pins::MayHidePointers, Effort::Brief);
     }
 
     /// Whether the other methods may be called. Ask whenever the program has run, since it may have
