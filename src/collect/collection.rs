@@ -180,7 +180,7 @@ impl Collection {
         marking.rescan_remembered_set(world);
         marking.mark_cached_slots(world);
         marking.mark_rooted_spans(world);
-        marking.mark_roots(&survey)?;
+        marking.mark_roots(&survey, budget)?;
         if !marking.trace(world, budget, work_before) {
             return Ok(());
         }

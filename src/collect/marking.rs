@@ -102,12 +102,11 @@ impl Marking {
     }
 
     /// Marks what the program's roots and the finalizers' data point to.
-    pub fn mark_roots(&mut self, survey: &Survey) -> Result<(), Postponed> {
+    pub fn mark_roots(&mut self, survey: &Survey, budget: Budget) -> Result<(), Postponed> {
         let locked = survey.world().locked();
         let mut markers = locked.markers();
-        let mut tracer = markers.tracer();
-        self.root_bytes = survey.trace_roots(&mut tracer)?;
-        locked.finalizers().trace(&mut tracer, false);
+        self.root_bytes = markers.mark_roots(budget, |tracer| survey.trace_roots(tracer))?;
+        locked.finalizers().trace(&mut markers.tracer(), false);
         Ok(())
     }
 

@@ -31,7 +31,7 @@ impl<'a> Survey<'a> {
         self.for_each_range(&mut |source, range| {
             bytes += range.len();
             // SAFETY: a survey's ranges are readable for as long as it lasts.
-            unsafe { tracer.visit_range(range, source.reach()) }
+            unsafe { tracer.visit_root(range, source.reach()) }
         })?;
         Ok(bytes)
     }

@@ -7,10 +7,12 @@ use crate::heap::kind::Tracing;
 use crate::heap::mark_bytes::MarkEpoch;
 use crate::heap::space::{Page, SPACE};
 use crate::heap::tracer::{Reach, Sink, Tracer};
+use crate::heap::unaligned;
+use crate::heap::window::read_racy;
 use crate::heap::{Object, PAGE};
 use crate::mark::interior;
 use crate::sys::array::Array;
-use crate::sys::{self, memory, print};
+use crate::sys::{self, WORD, print};
 use crate::threads::Thread;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
@@ -72,7 +74,7 @@ impl Verifier {
 }
 
 impl Sink for Verifier {
-    fn offsets(&mut self, offsets: &[usize], reach: Reach) {
+    unsafe fn offsets(&mut self, offsets: &[usize], reach: Reach) {
         offsets.iter().for_each(|offset| self.reach(SPACE.address(0) + offset, reach));
     }
 
@@ -82,10 +84,16 @@ impl Sink for Verifier {
             range.start..range.end.min(self.own_frames.start),
             range.start.max(self.own_frames.end)..range.end,
         ];
-        // SAFETY: the caller's promise.
-        let addresses =
-            parts.into_iter().flat_map(|part| unsafe { memory::words(part) }).map(|word| word & mask);
-        addresses.filter(|address| heap.contains(address)).for_each(|address| self.reach(address, reach));
+        let step = if unaligned::is_on() { 1 } else { WORD };
+        for part in parts {
+            for at in (part.start.next_multiple_of(step)..part.end.saturating_sub(WORD - 1)).step_by(step) {
+                // SAFETY: the word lies in the range, which the caller says is readable.
+                let address = unsafe { read_racy::<usize>(at) } & mask;
+                if heap.contains(&address) {
+                    self.reach(address, reach);
+                }
+            }
+        }
     }
 }
 

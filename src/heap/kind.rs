@@ -1,7 +1,7 @@
 //! Kinds of object: how they are traced, whether they are cleared, and whether they are collected.
 
 use super::class::{CLASSES, Class};
-use super::tracer::TraceFn;
+use super::tracer::{TraceFn, TracePartFn};
 use core::cell::UnsafeCell;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
@@ -16,6 +16,9 @@ pub enum Tracing {
     None,
     /// Any aligned word may be one.
     Words,
+    /// By a layout or a descriptor, which a function of the collector's reads. A large object is traced in
+    /// pieces, and mutators need not be stopped.
+    Described(TracePartFn),
     /// By a function that reads only the object and constant data. It may run on any marker, uses no
     /// thread-local, and runs again only if the object was written.
     Pure(TraceFn),
@@ -42,7 +45,7 @@ impl Traits {
     }
 
     pub fn has_tracing_function(&self) -> bool {
-        matches!(self.tracing, Tracing::Pure(_) | Tracing::Arbitrary(_))
+        !matches!(self.tracing, Tracing::None | Tracing::Words)
     }
 
     pub fn holds_pointers(&self) -> bool {
@@ -62,7 +65,7 @@ const BUILT_IN: [Traits; 8] = [
     Traits::POINTER_FREE,
     Traits::SCANNED,
     Traits::SCANNED.uncollectable(),
-    Traits { tracing: Tracing::Pure(super::layout::trace), ..Traits::SCANNED },
+    Traits { tracing: Tracing::Described(super::layout::trace), ..Traits::SCANNED },
 ];
 
 struct Table([UnsafeCell<Traits>; KINDS]);

@@ -20,6 +20,7 @@ pub mod sets;
 pub mod space;
 mod sweep;
 pub mod tracer;
+pub mod unaligned;
 pub mod usage;
 pub mod window;
 
@@ -54,7 +55,7 @@ pub struct Heap {
     pub pages: Pages,
     /// The mark byte of marked objects.
     pub epoch: MarkEpoch,
-    /// Whether there has ever been an object with a tracing function.
+    /// Whether there has ever been an object that a function of the program's traces.
     pub has_tracing_functions: bool,
     /// Whether there has ever been an object that a collection could reclaim.
     pub has_collected_objects: bool,
@@ -110,7 +111,7 @@ impl Heap {
     fn file_spans(&mut self, first: Range<usize>, pages: Range<usize>, kind: Kind) {
         let traits = kind.traits();
         self.has_collected_objects |= traits.collected;
-        self.has_tracing_functions |= traits.has_tracing_function();
+        self.has_tracing_functions |= matches!(traits.tracing, Tracing::Pure(_) | Tracing::Arbitrary(_));
         if !traits.collected || matches!(traits.tracing, Tracing::Arbitrary(_)) || self.keeps_referents(kind)
         {
             self.pages.sets.insert(Set::Rooted, first);

@@ -2,10 +2,10 @@
 
 use super::class::MOST_SLOTS;
 use super::entry::MarkStackEntry;
-use super::kind::{Bin, Kind, Tracing};
+use super::kind::{Bin, Kind};
 use super::mark_bytes::{self, MarkEpoch};
 use super::space::{Page, SPACE, Span};
-use super::tracer::{Reach, Tracer};
+use super::tracer::Tracer;
 use super::{PAGE_SHIFT, class::Class};
 use core::ops::Range;
 use core::sync::atomic::AtomicU8;
@@ -178,15 +178,7 @@ impl Object {
     /// Reports the pointers in the object. A tracing function needs the world stopped.
     #[inline]
     pub fn trace(self, tracer: &mut Tracer) {
-        match self.kind().traits().tracing {
-            Tracing::None => {}
-            // SAFETY: the heap is readable.
-            Tracing::Words => unsafe { tracer.visit_range(self.range(), Reach::AsInHeap) },
-            Tracing::Pure(trace) | Tracing::Arbitrary(trace) => {
-                tracer.kind = self.kind();
-                // SAFETY: whoever defined the kind promised that the function suits its objects.
-                unsafe { trace(self.start as *const usize, self.size(), tracer) }
-            }
-        }
+        // SAFETY: the slot holds an object of its span's kind, and the caller has stopped the world if need be.
+        unsafe { tracer.visit_object(self.kind(), self.range(), self.range()) }
     }
 }

@@ -5,7 +5,7 @@
 //! mapped, which lets any thread look up any address without a lock.
 
 use super::class::{Class, MOST_SLOTS};
-use super::entry::MarkStackEntry;
+use super::entry::{MarkStackEntry, Target};
 use super::kind::{Bin, Tracing};
 use super::mark_bytes::{self, CHUNK};
 use super::window::Window;
@@ -110,8 +110,9 @@ impl Page {
         let (traits, class, offset) = (bin.kind().traits(), bin.class(), first << PAGE_SHIFT);
         let entry = match traits.tracing {
             Tracing::None => MarkStackEntry::leaf(offset),
-            Tracing::Words if class != Class::LARGE => MarkStackEntry::plain(offset, class.size()),
-            _ => MarkStackEntry::special(offset),
+            _ if class == Class::LARGE => MarkStackEntry::new(Target::Large, offset, 0),
+            Tracing::Words => MarkStackEntry::new(Target::Words, offset, class.size()),
+            _ => MarkStackEntry::new(Target::Traced, offset, class.size()),
         };
         let flags = u16::from(traits.cleared) * Self::CLEARED;
         self.set(entry, marks, class, class.size() as u16 | flags, bin.0 | Self::IN_USE);

@@ -121,7 +121,7 @@ pub(super) struct Edges<'a, N> {
 }
 
 impl<N: GraphNode> Sink for Edges<'_, N> {
-    fn offsets(&mut self, offsets: &[usize], reach: Reach) {
+    unsafe fn offsets(&mut self, offsets: &[usize], reach: Reach) {
         for &offset in offsets {
             if let Some(node) = self.scanner.target(offset, reach) {
                 (self.visit)(None, node);

@@ -2,7 +2,9 @@
 
 use crate::heap::GRANULE;
 use crate::heap::entry::MarkStackEntry;
+use crate::heap::window::read_sixteen;
 use crate::sys::arch;
+use crate::sys::array::Array;
 
 pub const BATCH: usize = 32;
 /// Objects up to this size are copied side by side and filtered together, with no branch on their sizes.
@@ -11,15 +13,13 @@ const SHORT: usize = 4 * GRANULE;
 /// The most bytes that the copies of a batch take.
 pub const COPIES: usize = BATCH * SHORT;
 
-type Granule = [usize; 2];
-
 pub struct Batch {
-    /// Those beyond `len` are left from earlier batches, so they too name something in the heap.
+    /// The elements beyond `len` are left from earlier batches, and are only ever prefetched.
     entries: [MarkStackEntry; BATCH],
     len: usize,
-    /// The sum of their sizes.
-    pub bytes: usize,
-    /// Whether none is special or longer than two granules.
+    /// The sum of the entries' lengths.
+    bytes: usize,
+    /// Whether no entry is special or longer than two granules.
     is_tiny: bool,
 }
 
@@ -33,23 +33,34 @@ impl Batch {
         &self.entries[..self.len.min(BATCH)]
     }
 
-    /// Takes the last of `stack`, and returns how many that leaves.
     #[inline(always)]
-    pub fn take_from(&mut self, stack: &[MarkStackEntry]) -> usize {
-        let mut fill = |entries: &[MarkStackEntry]| {
-            let (mut bytes, mut excess) = (0, 0);
-            for (place, &entry) in self.entries.iter_mut().zip(entries) {
-                (*place, bytes, excess) =
-                    (entry, bytes + entry.bytes(), excess | entry.bytes().wrapping_sub(GRANULE));
-            }
-            (self.len, self.bytes, self.is_tiny) = (entries.len(), bytes, excess <= GRANULE);
-        };
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Replaces the entries with the newest of `stack`.
+    #[inline(always)]
+    pub fn take_from(&mut self, stack: &mut Array<MarkStackEntry>) {
         // A whole batch has a constant length, which the compiler turns into a few vector operations.
         match stack.last_chunk::<BATCH>() {
-            Some(whole) => fill(whole),
-            None => fill(stack),
+            Some(whole) => self.fill(whole),
+            None => self.fill(stack),
         }
-        stack.len() - self.len
+        stack.truncate(stack.len() - self.len);
+    }
+
+    #[inline(always)]
+    fn fill(&mut self, entries: &[MarkStackEntry]) {
+        let mut bytes = 0;
+        let mut excess = 0;
+        for (place, &entry) in self.entries.iter_mut().zip(entries) {
+            *place = entry;
+            bytes += entry.bytes();
+            excess |= entry.header().wrapping_sub(GRANULE);
+        }
+        self.len = entries.len();
+        self.bytes = bytes;
+        self.is_tiny = excess <= GRANULE;
     }
 
     /// Copies the short objects to `start` and passes the other entries to `long`. Returns the copies' addresses.
@@ -66,34 +77,28 @@ impl Batch {
         start: usize,
         mut long: impl FnMut(MarkStackEntry),
     ) -> core::ops::Range<usize> {
-        let prefetch = |entry: MarkStackEntry, middle: bool| {
-            let start = base + entry.offset();
-            arch::prefetch(start);
-            arch::prefetch(start + entry.bytes() - 1);
-            if middle {
-                arch::prefetch(start + entry.bytes() / 2);
-            }
-        };
-        next.entries().iter().skip(self.len).for_each(|&entry| prefetch(entry, true));
+        for &later in next.entries().iter().skip(self.len) {
+            prefetch_ends(base, later);
+        }
         let mut end = start;
         // SAFETY: a plain entry names whole granules of the heap, and there is room for every short one.
         let mut append = |entry: MarkStackEntry, offsets: &[usize]| unsafe {
             for &offset in offsets {
-                ((end + offset) as *mut Granule)
-                    .write(((base + entry.offset() + offset) as *const Granule).read());
+                ((end + offset) as *mut [u8; GRANULE]).write(read_sixteen(base + entry.offset() + offset));
             }
-            end += entry.bytes();
+            end += entry.header();
         };
         let pairs = self.entries().iter().zip(&next.entries);
         if self.is_tiny && next.is_tiny {
             for (&entry, &later) in pairs {
-                prefetch(later, false);
-                append(entry, &[0, entry.bytes() - GRANULE]);
+                prefetch_ends(base, later);
+                append(entry, &[0, entry.header() - GRANULE]);
             }
         } else {
             for (&entry, &later) in pairs {
-                prefetch(later, true);
-                match entry.bytes().wrapping_sub(GRANULE) {
+                prefetch_ends(base, later);
+                arch::prefetch(base + later.offset() + later.bytes() / 2);
+                match entry.header().wrapping_sub(GRANULE) {
                     last @ ..SHORT => append(entry, &[0, last.min(GRANULE), last.min(2 * GRANULE), last]),
                     _ => long(entry),
                 }
@@ -101,4 +106,12 @@ impl Batch {
         }
         start..end
     }
+}
+
+/// Starts loading the first and the last line of what an entry names.
+#[inline(always)]
+fn prefetch_ends(base: usize, entry: MarkStackEntry) {
+    let start = base + entry.offset();
+    arch::prefetch(start);
+    arch::prefetch(start + entry.bytes() - 1);
 }

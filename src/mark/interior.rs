@@ -24,7 +24,9 @@ pub fn is_restricted() -> bool {
 
 /// Lets an offset count. Returns false if it is too large.
 pub fn allow(offset: usize) -> bool {
-    ALLOWED.get(offset).inspect(|entry| entry.store(true, Relaxed)).is_some()
+    let Some(entry) = ALLOWED.get(offset) else { return false };
+    entry.store(true, Relaxed);
+    true
 }
 
 /// Whether the offset counts under the restriction.

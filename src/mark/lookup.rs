@@ -4,16 +4,16 @@
 //! has a mark byte like any object's, and marking that blacklists the page.
 
 use super::interior;
-use crate::heap::PAGE_SHIFT;
 use crate::heap::entry::MarkStackEntry;
 use crate::heap::mark_bytes::MarkEpoch;
 use crate::heap::sets::set_bits;
 use crate::heap::space::{PageTable, SPACE};
 use crate::heap::window::Window;
+use crate::heap::{Kind, PAGE_SHIFT};
 use crate::sys::arch;
 use core::mem::MaybeUninit;
 use core::sync::atomic::AtomicU8;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
 
 /// How many candidates are looked up before any of them is marked.
 const GROUP: usize = u64::BITS as usize;
@@ -22,7 +22,7 @@ const GROUP: usize = u64::BITS as usize;
 #[derive(Clone, Copy)]
 pub struct Found {
     mark_byte: &'static AtomicU8,
-    pub entry: MarkStackEntry,
+    pub(super) entry: MarkStackEntry,
 }
 
 impl Found {
@@ -55,19 +55,34 @@ impl Lookup {
     /// The slot that `offset` lies in, in use or not.
     ///
     /// # Safety
-    /// The offset must lie in the heap. The caller or its leader holds the lock, so the table does not change.
+    /// The offset must lie in the heap, and no span may be freed meanwhile.
     #[inline(always)]
     pub unsafe fn find(self, offset: usize) -> Found {
-        // SAFETY: the caller's promise. The product is a slot of the span, or the waste after its last.
+        // SAFETY: the page is in the heap, and the product is a slot of its span or the waste after the last.
+        // A free page's reciprocal is zero, and a new span's is stored last. So if the span is being made at
+        // this moment, the slot is zero, which the old mark bytes and the new both have.
         unsafe {
             let page = self.table.page(offset >> PAGE_SHIFT);
-            let first = MarkStackEntry(*page.entry.as_ptr());
-            let slot = ((offset - first.offset()) * *page.reciprocal.as_ptr()) >> 32;
+            let reciprocal = page.reciprocal.load(Acquire);
+            let first = MarkStackEntry(page.entry.load(Relaxed));
+            let slot = ((offset - first.offset()) * reciprocal) >> 32;
             Found {
-                mark_byte: &*((*page.marks.as_ptr() + slot) as *const AtomicU8),
-                entry: MarkStackEntry(first.0 + slot * *page.stride.as_ptr() as usize),
+                mark_byte: &*((page.marks.load(Relaxed) + slot) as *const AtomicU8),
+                entry: MarkStackEntry(first.0 + slot * page.stride.load(Relaxed) as usize),
             }
         }
+    }
+
+    /// The kind of the object that an entry was made for, if such an object is still there and is marked.
+    ///
+    /// # Safety
+    /// The entry's offset must lie in the heap, and no span may be freed meanwhile.
+    #[inline(always)]
+    pub unsafe fn kind_if_marked(self, entry: MarkStackEntry) -> Option<Kind> {
+        // SAFETY: the caller promises what both calls need.
+        let (found, page) =
+            unsafe { (self.find(entry.offset()), self.table.page(entry.offset() >> PAGE_SHIFT)) };
+        (found.entry == entry && found.mark_byte.load(Relaxed) == self.marked).then(|| page.bin().kind())
     }
 
     #[inline(always)]
@@ -78,14 +93,13 @@ impl Lookup {
     /// The unmarked object that `address` lies in, if it does. The caller holds the lock.
     #[inline(always)]
     pub fn dying(self, address: usize) -> Option<Found> {
-        let offset =
-            Some(address.wrapping_sub(self.window.base)).filter(|&offset| offset < self.window.len)?;
-        // SAFETY: the offset lies in the heap.
-        unsafe {
-            Some(self.find(offset)).filter(|&found| {
-                self.is_unmarked(found) && self.table.page(offset >> PAGE_SHIFT).tag.load(Relaxed) != 0
-            })
+        let offset = address.wrapping_sub(self.window.base);
+        if offset >= self.window.len {
+            return None;
         }
+        // SAFETY: the offset lies in the heap, and only the holder of the lock frees spans.
+        let (found, page) = unsafe { (self.find(offset), self.table.page(offset >> PAGE_SHIFT)) };
+        (self.is_unmarked(found) && page.tag.load(Relaxed) != 0).then_some(found)
     }
 
     #[inline(always)]
@@ -96,8 +110,8 @@ impl Lookup {
     /// Marks the slot that `offset` lies in, if it is unmarked and such a pointer counts. Returns whether it did.
     #[inline(always)]
     pub fn mark<const RESTRICTED: bool>(self, offset: usize, found: Found) -> bool {
-        let marks =
-            self.is_unmarked(found) && (!RESTRICTED || interior::is_allowed(offset - found.entry.offset()));
+        let within = offset - found.entry.offset();
+        let marks = self.is_unmarked(found) && (!RESTRICTED || within == 0 || interior::is_allowed(within));
         if marks {
             found.mark_byte.store(self.marked, Relaxed);
         }
@@ -110,7 +124,8 @@ impl Lookup {
     /// misses one at a time, and mispredict. The test is skipped while `mostly_unmarked`, as in a tree.
     ///
     /// # Safety
-    /// As for [`Lookup::find`], and there must be room for an entry for each offset.
+    /// The offsets must lie in the heap, no span may be freed meanwhile, and there must be room for an entry for
+    /// each offset.
     #[inline(always)]
     pub unsafe fn mark_each<const RESTRICTED: bool>(
         self,
@@ -120,26 +135,32 @@ impl Lookup {
     ) -> *mut MarkStackEntry {
         let mut found = [const { MaybeUninit::<Found>::uninit() }; GROUP];
         for group in offsets.chunks(GROUP) {
-            // SAFETY: the caller's promise. Each offset of the group has its element of `found`, and its bit.
+            // SAFETY: the caller vouches for the offsets and the room. Each offset of the group has its element
+            // of `found`, and its bit.
             unsafe {
                 for (place, &offset) in found.iter_mut().zip(group) {
                     arch::prefetch(place.write(self.find(offset)).mark_byte.as_ptr() as usize);
                 }
-                let (found, mut missed) = (found[..group.len()].assume_init_ref(), 0);
-                let mut mark = |offset: usize, found: Found| match self.mark::<RESTRICTED>(offset, found) {
-                    true => {
+                let found = found[..group.len()].assume_init_ref();
+                let mut missed = 0;
+                let mut mark = |offset: usize, found: Found| {
+                    if self.mark::<RESTRICTED>(offset, found) {
                         top.write(found.entry);
                         top = top.add(usize::from(!found.entry.is_leaf()));
+                    } else {
+                        missed += 1;
                     }
-                    false => missed += 1,
                 };
                 if *mostly_unmarked {
-                    group.iter().zip(found).for_each(|(&offset, &found)| mark(offset, found));
+                    for (&offset, &found) in group.iter().zip(found) {
+                        mark(offset, found);
+                    }
                 } else {
                     let bits =
                         found.iter().rfold(0, |bits, &found| 2 * bits + u64::from(self.is_unmarked(found)));
-                    set_bits(bits)
-                        .for_each(|index| mark(*group.get_unchecked(index), *found.get_unchecked(index)));
+                    for index in set_bits(bits) {
+                        mark(*group.get_unchecked(index), *found.get_unchecked(index));
+                    }
                     missed += group.len() - bits.count_ones() as usize;
                 }
                 *mostly_unmarked = missed <= group.len() / 16;

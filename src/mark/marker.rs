@@ -1,141 +1,205 @@
-//! One marker: a stack of ranges to scan, and the loop that empties it.
+//! One marker: a mark stack, and the means to fill and empty it.
 //!
-//! Marking is bound by cache misses and mispredicted branches, so the loop works in batches:
-//!
-//! 1. Pop a batch of entries.
-//! 2. While those are prefetched, scan the batch before, gathering the words that point into the heap.
-//! 3. Look each of those up, mark it, and push it if it was unmarked.
-//!
-//! Steps 2 and 3 do not branch on what they find, so many misses are in flight at once.
+//! The *frontier* is the objects that are marked and not yet traced. A marker has one loop for a narrow
+//! frontier, as lists have (`narrow`), and one for a wide frontier, as trees and tables have (`wide`).
 
-use super::batch::{BATCH, Batch, COPIES};
 use super::filter::{self, Filter, ScalarFilter, VectorFilter};
-use super::interior;
 use super::lookup::Lookup;
-use crate::heap::class::LARGEST_SMALL;
-use crate::heap::entry::MarkStackEntry;
-use crate::heap::kind::Tracing;
+use super::narrow::{self, RecentRegions};
+use super::report::Report;
+use super::{Work, interior, wide};
+use crate::heap::GRANULE;
+use crate::heap::entry::{MarkStackEntry, Target};
 use crate::heap::mark_bytes::MarkEpoch;
 use crate::heap::space::SPACE;
-use crate::heap::tracer::{Reach, Sink, Tracer};
-use crate::heap::window::Window;
-use crate::heap::{GRANULE, Object};
-use crate::sys::WORD;
-use crate::sys::arch;
+use crate::heap::tracer::{Reach, Sink};
+use crate::heap::unaligned::{MisalignedFilter, OVERLAP};
 use crate::sys::array::Array;
-use crate::sys::memory::{self, OutOfMemory};
+use crate::sys::memory::OutOfMemory;
 use core::ops::Range;
 
 /// Long ranges are scanned in pieces of this many bytes, which markers can share.
-const PIECE: usize = 4096;
-/// Within a batch of long entries, candidates are looked up once there are this many.
-const ENOUGH: usize = 256;
-const MOST_CANDIDATES: usize = ENOUGH + LARGEST_SMALL / WORD + VectorFilter::SPILL;
-/// The entries that a stack always has room for.
+pub const PIECE: usize = 4096;
+/// The entries that a mark stack always has room for.
 const LEAST_STACK: usize = 8192;
 
-/// Work is counted in bytes scanned. A lookup costs about as much as this many.
-const LOOKUP_WORK: usize = super::Work::LOOKUP.as_bytes();
-/// So does fetching an object, which is mostly a cache miss.
-const FETCH_WORK: usize = 96;
-/// And so does a batch, however short. This tells in lists, whose misses cannot overlap.
-const BATCH_WORK: usize = 256;
+/// Which tracing functions a marker may call. It defers the objects that need any other.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Permit {
+    /// The collector's own, for layouts and descriptors: mutators may be running.
+    Described,
+    /// The program's pure functions too: the marker is a helper in a pause.
+    Pure,
+    /// Any: the marker is the collecting thread in a pause.
+    Arbitrary,
+}
+
+/// When a marker scans the roots that are reported to it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RootScan {
+    AtOnce,
+    /// Long roots go on the mark stack in pieces, so a drain must empty that before the pause ends.
+    Queued,
+}
 
 /// Aligned so that two markers never share a line of the cache.
 #[repr(align(128))]
 pub struct Marker {
     pub(super) stack: Array<MarkStackEntry>,
-    /// Always empty between calls; only its room is used.
-    candidates: Array<usize>,
-    /// Objects that only the collecting thread may trace.
-    pub(super) deferred: Array<MarkStackEntry>,
-    pub(super) is_helper: bool,
+    pub(super) report: Report,
     pub(super) epoch: MarkEpoch,
-    /// Whether an object was marked and could not be pushed.
-    pub(super) overflowed: bool,
-    pub(super) work: usize,
+    pub(super) permit: Permit,
+    pub(super) root_scan: RootScan,
+    pub(super) recent: RecentRegions,
+    /// Always empty; filters write to its spare room.
+    scratch: Array<usize>,
     /// Whether nearly all of the last candidates were unmarked.
     mostly_unmarked: bool,
 }
 
 impl Marker {
-    pub const fn new() -> Self {
+    pub const fn new(permit: Permit) -> Self {
         Self {
             stack: Array::new(),
-            candidates: Array::new(),
-            deferred: Array::new(),
-            is_helper: false,
+            report: Report::new(),
             epoch: MarkEpoch::FIRST,
-            overflowed: false,
-            work: 0,
+            permit,
+            root_scan: RootScan::AtOnce,
+            recent: RecentRegions::new(),
+            scratch: Array::new(),
             mostly_unmarked: false,
         }
     }
 
-    /// Takes the memory without which it cannot run.
+    /// Takes the memory without which the marker cannot run.
     pub(super) fn start(&mut self) -> Result<(), OutOfMemory> {
-        self.candidates.reserve(MOST_CANDIDATES + COPIES / WORD)?;
+        self.scratch.reserve(wide::SCRATCH_WORDS)?;
         self.stack.reserve(LEAST_STACK.saturating_sub(self.stack.len()))
     }
 
-    /// Gives back what an unusually deep stack took.
+    /// Releases the memory that an unusually deep stack took.
     pub(super) fn shrink(&mut self) {
         self.stack.shrink_to(16 * LEAST_STACK);
     }
 
-    #[inline]
-    pub(super) fn push(&mut self, entry: MarkStackEntry) {
-        self.overflowed |= self.stack.spare() == 0 && (self.overflowed || self.stack.reserve(1).is_err())
-            || self.stack.push(entry).is_err();
-    }
-
-    /// Pushes whole granules of the heap.
+    /// Room for [`wide::SCRATCH_WORDS`], which any scan overwrites.
     #[inline(always)]
-    pub(super) fn push_range(&mut self, range: Range<usize>) {
-        if (1..=PIECE).contains(&range.len()) && self.stack.spare() > 0 {
-            self.push(MarkStackEntry::plain(range.start - SPACE.address(0), range.len()));
-        } else {
-            self.push_pieces(range);
-        }
+    pub(super) fn scratch(&mut self) -> *mut usize {
+        self.scratch.end()
     }
 
-    #[inline(never)]
-    fn push_pieces(&mut self, range: Range<usize>) {
-        for start in range.clone().step_by(PIECE) {
-            let bytes = PIECE.min(range.end - start);
-            if self.stack.spare() > 0 || (!self.overflowed && self.stack.reserve(1).is_ok()) {
-                self.push(MarkStackEntry::plain(start - SPACE.address(0), bytes));
-            } else {
-                // A rescan could not push it either, so scan it now.
-                // SAFETY: the heap is readable.
-                unsafe { self.range(start..start + bytes, Reach::AsInHeap) };
+    /// Marks until the stack is empty or about `work` more is done. Returns whether the stack is empty.
+    pub(super) fn run(&mut self, work: Work) -> bool {
+        let until = self.report.work + work;
+        // SAFETY: vectors are used only where the processor has them.
+        unsafe {
+            match (filter::has_vectors(), interior::is_restricted()) {
+                (true, false) => self.run_with::<VectorFilter, false>(until),
+                (true, true) => self.run_with::<VectorFilter, true>(until),
+                (false, false) => self.run_with::<ScalarFilter, false>(until),
+                (false, true) => self.run_with::<ScalarFilter, true>(until),
+            }
+        }
+        self.stack.is_empty()
+    }
+
+    /// # Safety
+    /// The processor must have the filter's instructions.
+    unsafe fn run_with<F: Filter, const RESTRICTED: bool>(&mut self, until: Work) {
+        while self.report.work < until && !self.stack.is_empty() {
+            // SAFETY: the caller has checked the processor.
+            unsafe {
+                if self.stack.len() <= narrow::NARROW {
+                    F::compiled(
+                        #[inline(always)]
+                        || self.trace_narrow::<F, RESTRICTED>(until),
+                    );
+                } else {
+                    F::compiled(
+                        #[inline(always)]
+                        || self.trace_wide::<F, RESTRICTED>(until),
+                    );
+                }
             }
         }
     }
 
-    /// Step 3. The offsets must lie in the heap.
+    /// Makes room on the stack for `count` entries. After an overflow it does not ask the system again.
     #[inline(always)]
-    unsafe fn mark_all<const RESTRICTED: bool>(&mut self, offsets: &[usize]) {
-        let lookup = Lookup::new(self.epoch);
-        self.work += offsets.len() * LOOKUP_WORK;
-        if self.stack.spare() < offsets.len()
-            && (self.overflowed || self.stack.reserve(offsets.len()).is_err())
-        {
-            // SAFETY: the caller's promise.
-            return unsafe { self.mark_all_without_room::<RESTRICTED>(offsets) };
-        }
-        // SAFETY: the caller's promise; the stack has room for every offset.
-        unsafe {
-            let top = lookup.mark_each::<RESTRICTED>(offsets, self.stack.end(), &mut self.mostly_unmarked);
-            self.stack.set_end(top);
+    fn has_room(&mut self, count: usize) -> bool {
+        self.stack.spare() >= count || (!self.report.overflowed && self.stack.reserve(count).is_ok())
+    }
+
+    /// Pushes an entry. If there is no memory for that, its object is found later by its mark.
+    #[inline(always)]
+    pub(super) fn push(&mut self, entry: MarkStackEntry) {
+        if !self.has_room(1) || self.stack.push(entry).is_err() {
+            self.push_without_room(entry);
         }
     }
 
     #[cold]
-    unsafe fn mark_all_without_room<const RESTRICTED: bool>(&mut self, offsets: &[usize]) {
+    fn push_without_room(&mut self, entry: MarkStackEntry) {
+        match entry.target() {
+            // No mark leads back to a root.
+            Target::Root(_) => self.trace_part(entry),
+            _ => self.report.overflowed = true,
+        }
+    }
+
+    /// Pushes the objects that have been deferred.
+    pub(super) fn push_deferred(&mut self) {
+        while let Some(entry) = self.report.deferred.pop() {
+            self.push(entry);
+        }
+    }
+
+    /// Pushes whole granules in pieces. `offsets` are what entries with this target hold.
+    #[inline]
+    pub(super) fn push_pieces(&mut self, target: Target, offsets: Range<usize>) {
+        for start in offsets.clone().step_by(PIECE) {
+            let piece = MarkStackEntry::new(target, start, PIECE.min(offsets.end - start));
+            if self.has_room(1) {
+                self.push(piece);
+            } else {
+                // The pass that recovers from an overflow could not push it either.
+                self.trace_part(piece);
+            }
+        }
+    }
+
+    /// Marks the objects that candidates point to, and pushes the ones that were unmarked.
+    ///
+    /// # Safety
+    /// The offsets must lie in the heap, and the processor must have the filter's instructions.
+    #[inline(never)]
+    pub(super) unsafe fn mark_all<F: Filter, const RESTRICTED: bool>(&mut self, offsets: &[usize]) {
+        self.report.work += Work::LOOKUP * offsets.len();
+        let has_room = self.has_room(offsets.len());
+        // SAFETY: the caller vouches for the offsets and the processor, and the room has been checked.
+        unsafe {
+            if !has_room {
+                return self.mark_one_by_one::<RESTRICTED>(offsets);
+            }
+            F::compiled(
+                #[inline(always)]
+                move || {
+                    let lookup = Lookup::new(self.epoch);
+                    let top =
+                        lookup.mark_each::<RESTRICTED>(offsets, self.stack.end(), &mut self.mostly_unmarked);
+                    self.stack.set_end(top);
+                },
+            );
+        }
+    }
+
+    /// # Safety
+    /// The offsets must lie in the heap.
+    #[cold]
+    unsafe fn mark_one_by_one<const RESTRICTED: bool>(&mut self, offsets: &[usize]) {
+        let lookup = Lookup::new(self.epoch);
         for &offset in offsets {
-            let lookup = Lookup::new(self.epoch);
-            // SAFETY: as for `mark_all`.
+            // SAFETY: the caller promises an offset in the heap.
             let found = unsafe { lookup.find(offset) };
             if lookup.mark::<RESTRICTED>(offset, found) && !found.entry.is_leaf() {
                 self.push(found.entry);
@@ -143,233 +207,104 @@ impl Marker {
         }
     }
 
-    /// Step 3 for the candidates that a filter has written up to `end`.
-    #[inline(always)]
-    unsafe fn mark_gathered<F: Filter, const RESTRICTED: bool>(&mut self, end: *mut usize) {
-        let first = self.candidates.end();
-        // SAFETY: the caller's promise; a filter lets only offsets in the heap through.
-        unsafe {
-            self.mark_with::<F, RESTRICTED>(core::slice::from_raw_parts(
-                first,
-                end.offset_from_unsigned(first),
-            ))
-        }
-    }
-
-    /// [`Marker::mark_all`], in the one copy that each filter's instructions get.
-    #[inline(never)]
-    unsafe fn mark_with<F: Filter, const RESTRICTED: bool>(&mut self, offsets: &[usize]) {
-        // SAFETY: the caller's promise, which covers the processor.
-        unsafe {
-            F::compiled(
-                #[inline(always)]
-                move || self.mark_all::<RESTRICTED>(offsets),
-            )
-        }
-    }
-
-    /// Follows a list, where there is nothing to batch, for as long as each object leads to just one more.
-    #[inline(never)]
-    fn follow<const RESTRICTED: bool>(&mut self, window: &Window, until: usize) {
-        let (lookup, window, mut work) = (Lookup::new(self.epoch), *window, self.work);
-        let Some(mut entry) = self.stack.pop() else { return };
-        let mut start = entry.offset();
-        loop {
-            if entry.is_special() || entry.bytes() > 128 || work >= until || !self.stack.is_empty() {
-                self.push(entry);
-                break;
-            }
-            work += entry.bytes() + LOOKUP_WORK + FETCH_WORK;
-            let mut next = None;
-            for index in 0..entry.bytes() / WORD {
-                // SAFETY: the heap is readable.
-                let offset = window.offset(unsafe { memory::peek(window.base + start + index * WORD) });
-                if offset < window.len
-                    // SAFETY: the offset lies in the heap.
-                    && let found = unsafe { lookup.find(offset) }
-                    && lookup.mark::<RESTRICTED>(offset, found)
-                    && !found.entry.is_leaf()
-                    && let Some((earlier, _)) = next.replace((found.entry, offset))
-                {
-                    self.push(earlier);
-                }
-            }
-            let Some(found) = next else { break };
-            (entry, start) = found;
-            // A link mostly points to the start. Guessing so lets the next load begin before the lookup ends.
-            if arch::opaque(start) != entry.offset() {
-                arch::out_of_line();
-                start = core::hint::black_box(entry.offset());
-            }
-        }
-        self.work = work;
-    }
-
+    /// Marks from the misaligned words that end in `range`.
+    ///
     /// # Safety
-    /// The processor must have the filter's instructions.
+    /// The range and the [`OVERLAP`] before it must be readable.
     #[inline(always)]
-    unsafe fn run_with<F: Filter, const RESTRICTED: bool>(&mut self, until: usize) {
-        let (window, first) = (SPACE.window(), self.candidates.end());
-        // SAFETY: the caller's promise.
-        let filter = unsafe { F::new(window) };
-        // On the stack, the copies would be left behind as stale pointers.
-        let (mut batches, copies) =
-            ([Batch::new(), Batch::new()], first.wrapping_add(MOST_CANDIDATES) as usize);
-        let [mut ready, mut fetching] = batches.each_mut();
-        while self.work < until {
-            if ready.entries().is_empty() && self.stack.len() <= 1 {
-                self.follow::<RESTRICTED>(&window, until);
-                if self.stack.is_empty() {
-                    return;
-                }
-            }
-            let rest = fetching.take_from(&self.stack);
-            self.stack.truncate(rest);
-            self.work += ready.bytes + ready.entries().len() * FETCH_WORK + BATCH_WORK;
-
-            let (mut end, mut any_special) = (first, false);
-            // SAFETY: entries name whole granules of the heap. There is room for `ENOUGH` candidates and then
-            // the longest entry's, which are more than all the copies hold, and after those for the copies.
-            unsafe {
-                let copied = ready.copy(
-                    fetching,
-                    window.base,
-                    copies,
-                    #[inline(always)]
-                    |entry| {
-                        any_special |= entry.is_special();
-                        if !entry.is_special() {
-                            end = filter.keep(window.base + entry.offset(), entry.bytes(), end);
-                        }
-                        if end > first.add(ENOUGH) {
-                            self.mark_gathered::<F, RESTRICTED>(core::mem::replace(&mut end, first));
-                        }
-                    },
-                );
-                end = filter.keep_dense(copied.start, copied.len(), end);
-                self.mark_gathered::<F, RESTRICTED>(end);
-            }
-            if any_special {
-                self.trace_special(ready.entries());
-            }
-            (ready, fetching) = (fetching, ready);
+    pub(super) unsafe fn scan_misaligned(
+        &mut self,
+        filter: &MisalignedFilter,
+        range: Range<usize>,
+        reach: Reach,
+    ) {
+        self.report.work += Work::from_bytes(range.end - range.start);
+        // SAFETY: the caller vouches for these bytes, and the filter passes only offsets in the heap.
+        unsafe {
+            filter.for_each(range.start - OVERLAP..range.end, |_, offset| self.offsets(&[offset], reach))
         }
-        ready.entries().iter().for_each(|&entry| self.push(entry));
     }
 
+    /// Marks from the aligned words of whole granules.
+    ///
     /// # Safety
-    /// The processor must have the filter's instructions.
+    /// The range must be readable, and the processor must have the filter's instructions.
     #[inline(always)]
-    unsafe fn run_on<F: Filter>(&mut self, until: usize) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match interior::is_restricted() {
-                true => F::compiled(
-                    #[inline(always)]
-                    move || self.run_with::<F, true>(until),
-                ),
-                false => F::compiled(
-                    #[inline(always)]
-                    move || self.run_with::<F, false>(until),
-                ),
-            }
-        }
-    }
-
-    /// Traces the large objects and those with tracing functions among `entries`.
-    #[inline(never)]
-    fn trace_special(&mut self, entries: &[MarkStackEntry]) {
-        // The program may have freed an object between two slices of marking.
-        let epoch = self.epoch;
-        let objects = entries
-            .iter()
-            .filter(|entry| entry.is_special())
-            .filter_map(|entry| Object::at(SPACE.address(0) + entry.offset()));
-        let (mut by_function, mut count) = ([None; BATCH], 0);
-        for object in objects.filter(|object| object.is_marked(epoch)) {
-            match object.kind().traits().tracing {
-                Tracing::None => {}
-                Tracing::Words => self.push_range(object.range()),
-                Tracing::Arbitrary(_) if self.is_helper => {
-                    self.overflowed |=
-                        self.deferred.push(MarkStackEntry::special(object.start - SPACE.address(0))).is_err();
-                }
-                _ => {
-                    self.work += object.size() + FETCH_WORK;
-                    by_function[count] = Some(object);
-                    count += 1;
-                }
-            }
-        }
-        let mut tracer = Tracer::new(self);
-        by_function[..count].iter().flatten().for_each(|object| object.trace(&mut tracer));
-    }
-
-    /// Marks until the stack is empty or about `work` more is done. Returns whether it is empty.
-    pub(super) fn run(&mut self, work: usize) -> bool {
-        let until = self.work.saturating_add(work);
-        // SAFETY: vectors are used only where the processor has them.
-        unsafe {
-            if filter::has_vectors() {
-                self.run_on::<VectorFilter>(until)
-            } else {
-                self.run_on::<ScalarFilter>(until)
-            }
-        }
-        self.stack.is_empty()
-    }
-
-    /// Gathers candidates from whole granules of any memory, and hands them to `offsets`.
-    #[inline(always)]
-    unsafe fn scan_outside<F: Filter>(&mut self, range: Range<usize>, reach: Reach) {
-        let first = self.candidates.end();
-        self.work += range.len();
-        // SAFETY: the caller has checked the processor and the range, and a piece's candidates fit.
+    unsafe fn scan_granules<F: Filter>(&mut self, range: Range<usize>, reach: Reach) {
+        let first = self.scratch();
+        // SAFETY: the caller vouches for the range and the processor, and a piece's candidates fit.
         unsafe {
             let filter = F::new(SPACE.window());
             for start in range.clone().step_by(PIECE) {
-                let count =
-                    filter.keep(start, PIECE.min(range.end - start), first).offset_from_unsigned(first);
-                if count > 0 {
-                    self.offsets(core::slice::from_raw_parts(first, count), reach);
+                let candidates =
+                    filter::gathered(first, filter.keep(start, PIECE.min(range.end - start), first));
+                if !candidates.is_empty() {
+                    self.offsets(candidates, reach);
                 }
             }
         }
     }
 }
 
+/// The whole granules in a range.
+fn granules_in(range: &Range<usize>) -> Range<usize> {
+    let start = range.start.next_multiple_of(GRANULE).min(range.end);
+    start..(range.end / GRANULE * GRANULE).max(start)
+}
+
 impl Sink for Marker {
     #[inline(never)]
-    fn offsets(&mut self, offsets: &[usize], reach: Reach) {
-        // SAFETY: a sink is given only offsets in the heap, and vectors are used only where the processor has them.
+    unsafe fn offsets(&mut self, offsets: &[usize], reach: Reach) {
+        // SAFETY: the caller vouches for the offsets, and vectors are used only where the processor has them.
         unsafe {
             match (filter::has_vectors(), reach == Reach::AsInHeap && interior::is_restricted()) {
-                (true, false) => self.mark_with::<VectorFilter, false>(offsets),
-                (true, true) => self.mark_with::<VectorFilter, true>(offsets),
-                (false, false) => self.mark_with::<ScalarFilter, false>(offsets),
-                (false, true) => self.mark_with::<ScalarFilter, true>(offsets),
+                (true, false) => self.mark_all::<VectorFilter, false>(offsets),
+                (true, true) => self.mark_all::<VectorFilter, true>(offsets),
+                (false, false) => self.mark_all::<ScalarFilter, false>(offsets),
+                (false, true) => self.mark_all::<ScalarFilter, true>(offsets),
             }
         }
     }
 
     unsafe fn range(&mut self, range: Range<usize>, reach: Reach) {
         let window = SPACE.window();
-        let middle_start = range.start.next_multiple_of(GRANULE).min(range.end);
-        let middle = middle_start..(range.end & !(GRANULE - 1)).max(middle_start);
-        // SAFETY: the caller promises a readable range, and vectors are used only where the processor has them.
+        let middle = granules_in(&range);
+        self.report.work += Work::from_bytes(range.len());
+        // SAFETY: all that is read lies in the caller's range, filters pass only offsets in the heap, and
+        // vectors are used only where the processor has them.
         unsafe {
-            let edges = memory::words(range.start..middle.start).chain(memory::words(middle.end..range.end));
-            for offset in edges.map(|word| window.offset(word)).filter(|&offset| offset < window.len) {
-                self.offsets(&[offset], reach);
+            for edge in [range.start..middle.start, middle.end..range.end] {
+                window.for_each_aligned(edge, |_, offset| self.offsets(&[offset], reach));
             }
             if filter::has_vectors() {
                 VectorFilter::compiled(
                     #[inline(always)]
-                    || self.scan_outside::<VectorFilter>(middle, reach),
+                    || self.scan_granules::<VectorFilter>(middle, reach),
                 );
             } else {
-                self.scan_outside::<ScalarFilter>(middle, reach);
+                self.scan_granules::<ScalarFilter>(middle, reach);
             }
+            if let Some(filter) = MisalignedFilter::if_on(window)
+                && range.len() > OVERLAP
+            {
+                self.scan_misaligned(&filter, range.start + OVERLAP..range.end, reach);
+            }
+        }
+    }
+
+    unsafe fn root(&mut self, range: Range<usize>, reach: Reach) {
+        let is_queued = self.root_scan == RootScan::Queued
+            && range.len() > PIECE
+            && range.end <= MarkStackEntry::OFFSET_LIMIT;
+        // SAFETY: the ranges that are scanned lie in the root, and so do the pieces with their overlap.
+        unsafe {
+            if !is_queued {
+                return self.range(range, reach);
+            }
+            let middle = granules_in(&(range.start + OVERLAP..range.end));
+            self.range(range.start..middle.start, reach);
+            self.range(middle.end - OVERLAP..range.end, reach);
+            self.push_pieces(Target::Root(reach), middle);
         }
     }
 }

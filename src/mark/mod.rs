@@ -1,29 +1,41 @@
-//! Marking: everything reachable from what is reported here gets the heap's epoch.
+//! Marking: everything reachable from what is reported here gets the current mark epoch.
+//!
+//! [`Markers`] is the interface. `marker` is one thread's marking, with its loops in `narrow` and `wide`. Threads
+//! share entries through `worklist`: the helpers of `pool` in a pause, and `background` while mutators run.
 
+#[allow(dead_code)]
+pub mod background;
 mod batch;
 mod filter;
 pub mod interior;
 mod lookup;
 mod marker;
+mod narrow;
 mod pool;
+mod report;
 mod rescan;
+mod special;
+mod wide;
 mod work;
+mod worklist;
 
 pub use lookup::Lookup;
 pub use work::{Budget, Work};
 
 use crate::heap::Object;
-use crate::heap::entry::MarkStackEntry;
+use crate::heap::entry::{MarkStackEntry, Target};
 use crate::heap::mark_bytes::MarkEpoch;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::Tracer;
 use crate::sys::memory::OutOfMemory;
+use background::Background;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use lookup::Found;
-use marker::Marker;
+use marker::{Marker, Permit, RootScan};
 use pool::MarkerPool;
 use rescan::Rescan;
+use worklist::QUANTUM;
 
 /// Whether the program's threads may run during a call.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -40,6 +52,7 @@ pub enum Drained {
     /// There is more to trace.
     OutOfBudget,
     /// Only objects that the program's own functions trace are left, and they need the mutators stopped.
+    /// Recovering from an overflow needs that too.
     NeedsPause,
 }
 
@@ -47,13 +60,20 @@ pub enum Drained {
 pub struct Markers {
     leader: Marker,
     pool: MarkerPool,
+    background: Background,
     rescan: Rescan,
     overflows: usize,
 }
 
 impl Markers {
     pub const fn new() -> Self {
-        Self { leader: Marker::new(), pool: MarkerPool::new(), rescan: Rescan::new(), overflows: 0 }
+        Self {
+            leader: Marker::new(Permit::Arbitrary),
+            pool: MarkerPool::new(),
+            background: Background::Unused,
+            rescan: Rescan::new(),
+            overflows: 0,
+        }
     }
 
     /// Takes the memory with which marking can finish, however little is left by then.
@@ -63,19 +83,20 @@ impl Markers {
 
     /// Sets how many threads may mark in a pause, the leader included. Zero means one for each processor.
     pub fn set_limit(&mut self, markers: usize) {
-        self.pool.limit = markers;
+        self.pool.set_limit(markers);
     }
 
     /// How many threads may mark in a pause, the leader included.
     pub fn limit(&self) -> usize {
-        self.pool.markers()
+        self.pool.limit()
     }
 
     /// Prepares for a collection that is likely to take the `expected` work.
     pub fn begin(&mut self, epoch: MarkEpoch, expected: Work) {
+        assert!(self.background == Background::Unused, "the last collection ended without a pause");
         self.leader.epoch = epoch;
-        self.leader.work = 0;
-        self.pool.expected = expected.as_bytes();
+        self.leader.report.work = Work::ZERO;
+        self.pool.expect(expected);
     }
 
     /// Waits until every helper thread has left the process. Call it before the collector's lock is released.
@@ -88,14 +109,14 @@ impl Markers {
         self.leader.shrink();
     }
 
-    /// The work done since [`Markers::begin`].
+    /// The work done since [`Markers::begin`], by all markers.
     pub fn work(&self) -> Work {
-        Work::from_bytes(self.leader.work)
+        self.leader.report.work + self.background.uncollected_work()
     }
 
     /// Counts work that was done on marking's behalf.
     pub fn charge(&mut self, work: Work) {
-        self.leader.work += work.as_bytes();
+        self.leader.report.work += work;
     }
 
     /// How often entries have been dropped for lack of memory, and their objects found again by their marks.
@@ -134,31 +155,90 @@ impl Markers {
         found.entry.is_leaf() || (!found.entry.is_special() && self.leader.stack.push(found.entry).is_ok())
     }
 
+    /// Lets `report` name the roots of a pause. If it succeeds, a drain with this `budget` must follow in the
+    /// same pause: with no limit on that, long roots are only queued, so that all markers share their scanning.
+    pub fn mark_roots<T, E>(
+        &mut self,
+        budget: Budget,
+        report: impl FnOnce(&mut Tracer) -> Result<T, E>,
+    ) -> Result<T, E> {
+        if budget == Budget::Unlimited {
+            self.leader.root_scan = RootScan::Queued;
+        }
+        let reported = report(&mut self.tracer());
+        self.leader.root_scan = RootScan::AtOnce;
+        if reported.is_err() {
+            self.leader.stack.retain(|entry| !matches!(entry.target(), Target::Root(_)));
+        }
+        reported
+    }
+
     /// Traces what is queued, and all that it leads to, for about `budget`.
+    ///
+    /// While mutators run, this assists the background marker, and leaves the rest to it if it is resumed.
+    /// Helpers take part only if mutators are stopped and the budget is unlimited.
     pub fn drain(&mut self, budget: Budget, mutators: Mutators) -> Drained {
-        self.leader.is_helper = mutators == Mutators::Running;
-        if mutators == Mutators::Stopped {
-            while let Some(entry) = self.leader.deferred.pop() {
-                self.leader.push(entry);
+        match mutators {
+            Mutators::Stopped => self.drain_in_pause(budget),
+            Mutators::Running => self.assist(budget),
+        }
+    }
+
+    fn drain_in_pause(&mut self, budget: Budget) -> Drained {
+        self.background.retire(&mut self.leader);
+        self.leader.permit = Permit::Arbitrary;
+        self.leader.push_deferred();
+        match budget {
+            Budget::Unlimited => self.pool.drain(&mut self.leader),
+            Budget::Work(work) => {
+                if !self.leader.run(work) {
+                    return Drained::OutOfBudget;
+                }
             }
         }
-        if let Budget::Work(work) = budget
-            && !self.leader.run(work.as_bytes())
-        {
-            return Drained::OutOfBudget;
-        }
-        while mutators == Mutators::Stopped && !self.leader.stack.is_empty() {
-            self.pool.drain(&mut self.leader);
-        }
-        self.leader.run(usize::MAX);
-        while mutators == Mutators::Stopped && core::mem::take(&mut self.leader.overflowed) {
+        while core::mem::take(&mut self.leader.report.overflowed) {
             self.recover_from_overflow();
         }
-        if self.leader.deferred.is_empty() && !self.leader.overflowed {
-            Drained::Done
-        } else {
-            Drained::NeedsPause
+        Drained::Done
+    }
+
+    fn assist(&mut self, budget: Budget) -> Drained {
+        self.leader.permit = Permit::Described;
+        let mut done = Work::ZERO;
+        while !self.leader.stack.is_empty() || self.background.refill(&mut self.leader) {
+            let left = match budget {
+                Budget::Unlimited => QUANTUM,
+                Budget::Work(work) => work.saturating_sub(done),
+            };
+            if left == Work::ZERO {
+                if self.background == Background::Resumed {
+                    // Without memory for handing them over, the entries wait for the next drain.
+                    let _ = self.background.resume(&mut self.leader);
+                }
+                return Drained::OutOfBudget;
+            }
+            let began = self.leader.report.work;
+            self.leader.run(left);
+            done += self.leader.report.work - began;
         }
+        let report = &self.leader.report;
+        if report.deferred.is_empty() && !report.overflowed { Drained::Done } else { Drained::NeedsPause }
+    }
+
+    /// Hands all that is queued to the thread that calls [`background::step`], and lets it mark.
+    ///
+    /// Until [`Markers::halt_background`], no span or slot may become free, and no page may be put under watch.
+    /// A slot with a tracing function must be zero before a pointer can find it unmarked.
+    #[allow(dead_code)]
+    pub fn resume_background(&mut self) -> Result<(), OutOfMemory> {
+        self.pool.dismiss();
+        self.background.resume(&mut self.leader)
+    }
+
+    /// Waits until the background marker is between two steps, and keeps it there. Its entries stay queued.
+    #[allow(dead_code)]
+    pub fn halt_background(&mut self) {
+        self.background.halt();
     }
 
     /// Traces every marked object again. That finds the ones that had no room on a mark stack, and marks more.
@@ -170,13 +250,17 @@ impl Markers {
             // A free page has a leaf's entry too.
             if !MarkStackEntry(SPACE.page(page).entry.load(Relaxed)).is_leaf() {
                 pass.queue(&mut self.leader, SPACE.addresses(page..page + 1));
-                self.leader.run(usize::MAX);
+                while !self.leader.run(QUANTUM) {}
             }
         }
     }
 
     /// Starts a pass of [`Markers::rescan`] over ascending addresses.
+    ///
+    /// It halts the background marker. That could otherwise trace an object that the pass found unmarked, before
+    /// the object's page is watched again, and a write in between would be lost.
     pub fn begin_rescan(&mut self) {
+        self.background.halt();
         self.rescan = Rescan::new();
     }
 

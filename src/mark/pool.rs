@@ -1,162 +1,95 @@
-//! Marking on several processors.
+//! The helper threads that mark beside the collecting thread in a pause.
 //!
-//! Each marker works on its own stack. While another is idle it moves its oldest entries, which lead to
-//! the most work, to a shared pool. Marking is over when all are idle and the pool is empty. Helpers are
-//! started only once a collection proves or promises to be long enough, and end with it.
+//! They are started only once a drain proves or promises to be long enough, and they end with it. Each new
+//! helper starts two more before it marks, so the time until all run grows with the logarithm of their number.
 
-use super::marker::Marker;
-use crate::heap::entry::MarkStackEntry;
-use crate::sys::array::Array;
+use super::Work;
+use super::marker::{Marker, Permit};
+use super::worklist::{MOST_MARKERS, MarkerId, QUANTUM, WORKLIST};
 use crate::sys::helper::Helper;
 use crate::sys::limits;
-use crate::sys::lock::{self, Lock};
+use crate::sys::lock::Lock;
 use crate::sys::sync::{AtomicBool, AtomicU32};
 use core::ffi::c_void;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-/// The most markers, the collecting thread included.
-pub const MOST_MARKERS: usize = 16;
-/// How much work a marker does between looks at the pool.
-const QUANTUM: usize = 64 << 10;
-/// The least work, about as long as starting a thread takes, that comes before the first helper.
-const LEAST_HEAD_START: usize = 1 << 20;
+/// The least work that justifies a helper. It takes about as long as starting a thread.
+const LEAST_SHARE: Work = Work::from_bytes(1 << 20);
+/// The least entries on the leader's stack that justify a helper.
+const LEAST_ENTRIES: usize = 2;
 
-struct Pool {
-    entries: Array<MarkStackEntry>,
-    /// Markers that have entries of their own.
-    busy: usize,
-}
-
-/// What the markers share.
-#[repr(align(128))]
-struct SharedWorklist {
-    pool: Lock<Pool>,
-    /// Whether a marker is waiting for entries.
-    has_idle: AtomicBool,
-    /// Changes whenever the pool is filled or marking ends.
-    generation: AtomicU32,
-    sleepers: AtomicU32,
-}
-
-static WORKLIST: SharedWorklist = SharedWorklist {
-    pool: Lock::new(Pool { entries: Array::new(), busy: 0 }),
-    has_idle: AtomicBool::new(false),
-    generation: AtomicU32::new(0),
-    sleepers: AtomicU32::new(0),
-};
-
-impl SharedWorklist {
-    fn announce(&self) {
-        self.generation.fetch_add(1, SeqCst);
-        if self.sleepers.load(SeqCst) > 0 {
-            lock::wake(&self.generation, i32::MAX);
-        }
-    }
-
-    fn share(&self, marker: &mut Marker) {
-        let (len, count) = (marker.stack.len(), (marker.stack.len() / 2).min(2048));
-        if count > 0 && self.pool.lock().entries.extend_from_slice(&marker.stack[..count]).is_ok() {
-            marker.stack.copy_within(len - count.., 0);
-            marker.stack.truncate(len - count);
-            self.has_idle.store(false, Relaxed);
-            self.announce();
-        }
-    }
-
-    /// Waits for entries. Returns false when marking is over.
-    fn refill(&self, marker: &mut Marker, mut was_busy: bool) -> bool {
-        loop {
-            let mut pool = self.pool.lock();
-            pool.busy -= usize::from(was_busy);
-            if !pool.entries.is_empty() {
-                let rest = pool.entries.len().saturating_sub(1024);
-                pool.entries[rest..].iter().for_each(|&entry| marker.push(entry));
-                pool.entries.truncate(rest);
-                pool.busy += 1;
-                return true;
-            }
-            if pool.busy == 0 {
-                drop(pool);
-                self.announce();
-                return false;
-            }
-            let generation = self.generation.load(Acquire);
-            self.has_idle.store(true, Relaxed);
-            drop(pool);
-            was_busy = false;
-            if !lock::spin_until(|| self.generation.load(Acquire) != generation) {
-                self.sleepers.fetch_add(1, SeqCst);
-                lock::wait(&self.generation, generation, None);
-                self.sleepers.fetch_sub(1, SeqCst);
-            }
-        }
-    }
-
-    /// Marks until nothing is left anywhere, calling `between` after each quantum.
-    fn work(&self, marker: &mut Marker, mut busy: bool, mut between: impl FnMut(&Marker)) {
-        loop {
-            while !marker.run(QUANTUM) {
-                between(marker);
-                if self.has_idle.load(Relaxed) {
-                    self.share(marker);
-                }
-            }
-            if !self.refill(marker, core::mem::replace(&mut busy, true)) {
-                return;
-            }
-        }
-    }
-}
-
+/// A helper. The locks are hardly ever contended: they hand each part from one thread to the next.
 struct Worker {
-    marker: Marker,
-    thread: Helper,
-    /// Set by the helper when it runs, and when it is done with its marker.
-    begun: AtomicBool,
-    finished: AtomicBool,
+    marker: Lock<Marker>,
+    thread: Lock<Helper>,
+    has_begun: AtomicBool,
 }
 
-extern "C" fn help(hand: *mut c_void) -> i32 {
-    let hand = hand.cast::<Worker>();
-    // SAFETY: the pool leaves the marker to this thread until `finished` is set.
-    unsafe {
-        (*hand).begun.store(true, Relaxed);
-        WORKLIST.work(&mut (*hand).marker, false, |_| {});
-        (*hand).finished.store(true, Release);
+/// The worker at index `n` has the [`MarkerId`] `n + 1`.
+static WORKERS: [Worker; MOST_MARKERS - 1] = [const {
+    Worker {
+        marker: Lock::new(Marker::new(Permit::Pure)),
+        thread: Lock::new(Helper::new()),
+        has_begun: AtomicBool::new(false),
+    }
+}; _];
+
+/// How many helpers the leader wants. Zero tells them to leave.
+static WANTED: AtomicU32 = AtomicU32::new(0);
+/// How many workers have been started and not joined. A worker is started by the leader or by an earlier one.
+static STARTED: AtomicU32 = AtomicU32::new(0);
+
+fn started() -> usize {
+    STARTED.load(Relaxed) as usize
+}
+
+/// Starts the next helper, if one more is wanted.
+fn start_helper(starter: &Marker) {
+    let wanted = WANTED.load(Relaxed);
+    let claim = STARTED.fetch_update(Relaxed, Relaxed, |started| (started < wanted).then_some(started + 1));
+    let Ok(index) = claim else { return };
+    let worker = &WORKERS[index as usize];
+    worker.marker.lock().epoch = starter.epoch;
+    worker.has_begun.store(false, Relaxed);
+    // SAFETY: the worker is a static that has been joined since it last ran, and marking uses no thread-local.
+    // If the system refuses the thread, the other markers do its share.
+    unsafe { worker.thread.lock().start(help, index as usize as *mut c_void) };
+}
+
+extern "C" fn help(index: *mut c_void) -> i32 {
+    let worker = &WORKERS[index as usize];
+    worker.has_begun.store(true, Relaxed);
+    let mut marker = worker.marker.lock();
+    start_helper(&marker);
+    start_helper(&marker);
+    if marker.start().is_ok() {
+        WORKLIST.take_part(MarkerId(index as usize + 1), &mut marker, |_| {}, || WANTED.load(SeqCst) == 0);
+        marker.shrink();
     }
     0
 }
 
-/// The helpers. It must not move while any runs.
+/// The leader's view of the helpers.
 pub struct MarkerPool {
-    hands: [Worker; MOST_MARKERS - 1],
     /// How many markers may run; zero for one for each processor.
-    pub limit: usize,
-    /// The work that comes before the first helper; each further one waits twice as long. It grows when
-    /// helpers come too late to be of use, as they do on a busy machine, where waiting for them costs much.
-    head_start: usize,
-    /// The work that the collection is likely to take. Helpers that half of it would justify start at once.
-    pub expected: usize,
+    limit: usize,
+    /// The work that justifies each helper. It grows when helpers are of little use, as on a busy machine,
+    /// where waiting for them costs much.
+    share: Work,
+    /// The work that the collection is likely to take, until its first drain.
+    expected: Work,
 }
 
 impl MarkerPool {
     pub const fn new() -> Self {
-        Self {
-            hands: [const {
-                Worker {
-                    marker: Marker::new(),
-                    thread: Helper::new(),
-                    begun: AtomicBool::new(false),
-                    finished: AtomicBool::new(false),
-                }
-            }; _],
-            limit: 0,
-            head_start: LEAST_HEAD_START,
-            expected: 0,
-        }
+        Self { limit: 0, share: LEAST_SHARE, expected: Work::ZERO }
     }
 
-    pub fn markers(&self) -> usize {
+    pub fn set_limit(&mut self, markers: usize) {
+        self.limit = markers;
+    }
+
+    pub fn limit(&self) -> usize {
         if self.limit == 0 {
             limits::processors().min(MOST_MARKERS / 2)
         } else {
@@ -164,83 +97,99 @@ impl MarkerPool {
         }
     }
 
+    /// Lets the next drain start at once the helpers that half of this work would justify.
+    pub fn expect(&mut self, work: Work) {
+        self.expected = work;
+    }
+
     /// More markers than a control group has time for would get the whole program throttled.
-    fn helpers(&self) -> usize {
-        match self.markers() {
+    fn most_helpers(&self) -> usize {
+        match self.limit() {
             markers @ 2.. if self.limit == 0 => markers.min(limits::processor_quota()) - 1,
             markers => markers - 1,
         }
     }
 
-    /// Empties `leader`'s stack, with as many helpers as the work turns out to justify.
-    /// Entries that only the leader may trace end up on its stack again.
+    /// Traces all that the leader's stack leads to, with as many helpers as the work justifies.
     pub fn drain(&mut self, leader: &mut Marker) {
-        let began = leader.work;
+        let began = leader.report.work;
         let expected = core::mem::take(&mut self.expected).saturating_sub(began) / 2;
-        let (mut started, mut most, mut late_at, mut alone) = (0, None, usize::MAX, None);
-        WORKLIST.pool.lock().busy = 1;
-        WORKLIST.has_idle.store(false, Relaxed);
-        WORKLIST.work(leader, true, |leader| {
-            let done = leader.work - began;
-            if done > late_at {
-                late_at = usize::MAX;
-                self.hands[..started]
-                    .iter_mut()
-                    .filter(|hand| !hand.begun.load(Relaxed))
-                    .for_each(|hand| hand.thread.send_away());
-            }
-            let worthwhile = done.max(expected) >= self.head_start << started && leader.stack.len() >= 4;
-            if worthwhile && started < *most.get_or_insert_with(|| self.helpers()) {
-                alone.get_or_insert(done);
-                match self.hands[started].start(leader) {
-                    true => (started, late_at) = (started + 1, done + LEAST_HEAD_START / 2),
-                    false => most = Some(started),
+        let share = self.share;
+        let justified =
+            |leader: &Marker| (leader.report.work - began).max(expected).as_bytes() / share.as_bytes();
+        let mut most = None;
+        while !leader.run(QUANTUM) {
+            if justified(leader) > 0 && leader.stack.len() >= LEAST_ENTRIES {
+                let most = *most.get_or_insert_with(|| self.most_helpers());
+                if most > 0 {
+                    return self.drain_together(leader, |leader| justified(leader).min(most));
                 }
             }
-        });
-        let own = leader.work - began;
-        self.hands[..started].iter_mut().for_each(|hand| hand.hand_in(leader));
-        let helped = leader.work - began - own;
-        let meanwhile = own - alone.unwrap_or(own);
-        let head_start = match started {
-            0 if own < LEAST_HEAD_START => self.head_start,
-            0 => self.head_start - self.head_start / 32,
-            _ if helped > (meanwhile / 8).max(LEAST_HEAD_START / 2) => self.head_start / 2,
-            // A helper that had no time to be of use says little about the machine.
-            _ if meanwhile < 4 * LEAST_HEAD_START => {
-                (2 * self.head_start).min(4 * LEAST_HEAD_START).max(self.head_start)
+        }
+        if leader.report.work - began >= LEAST_SHARE {
+            self.share = (share - share / 32).max(LEAST_SHARE);
+        }
+    }
+
+    fn drain_together(&mut self, leader: &mut Marker, wanted: impl Fn(&Marker) -> usize) {
+        self.dismiss();
+        let began = leader.report.work;
+        let mut helped = Work::ZERO;
+        let mut asked = 0;
+        // When to look for helpers that have not begun, which may be waiting for the leader's own processor.
+        let mut roll_call = None;
+        let mut between = |leader: &Marker| {
+            if wanted(leader) > asked {
+                asked = wanted(leader);
+                WANTED.store(asked as u32, Relaxed);
             }
-            _ => 4 * self.head_start,
+            if started() < asked {
+                start_helper(leader);
+                roll_call = Some(leader.report.work + LEAST_SHARE / 2);
+            } else if roll_call.take_if(|due| leader.report.work > *due).is_some() {
+                for worker in WORKERS[..started()].iter().filter(|worker| !worker.has_begun.load(Relaxed)) {
+                    worker.thread.lock().send_away();
+                }
+            }
         };
-        self.head_start = head_start.clamp(LEAST_HEAD_START, 64 * LEAST_HEAD_START);
+        between(leader);
+        while !leader.stack.is_empty() {
+            WORKLIST.take_part(MarkerId::LEADER, leader, &mut between, || !WORKLIST.has_busy());
+            let own = leader.report.work;
+            for index in 0..started() {
+                WORKLIST.collect_report(MarkerId(index + 1), leader);
+            }
+            helped += leader.report.work - own;
+            leader.push_deferred();
+        }
+        WANTED.store(0, SeqCst);
+        WORKLIST.wake_all();
+        self.adapt(leader.report.work - began - helped, helped);
+    }
+
+    /// Learns from the work that the leader did while it had helpers, and the work that they did.
+    fn adapt(&mut self, own: Work, helped: Work) {
+        let share = if helped > (own / 8).max(LEAST_SHARE / 2) {
+            self.share / 2
+        } else if own < LEAST_SHARE * 4 {
+            // A helper that had no time to be of use says little about the machine.
+            (self.share * 2).min(LEAST_SHARE * 4).max(self.share)
+        } else {
+            self.share * 4
+        };
+        self.share = share.clamp(LEAST_SHARE, LEAST_SHARE * 64);
     }
 
     /// Waits until every helper has left the process.
     pub fn dismiss(&mut self) {
-        self.hands.iter_mut().for_each(|hand| hand.thread.join());
-    }
-}
-
-impl Worker {
-    fn start(&mut self, leader: &Marker) -> bool {
-        self.thread.join();
-        (self.marker.epoch, self.marker.is_helper) = (leader.epoch, true);
-        self.begun.store(false, Relaxed);
-        self.finished.store(false, Relaxed);
-        let hand = (&raw mut *self).cast();
-        // SAFETY: the pool stays in place, and marking uses no thread-local.
-        self.marker.start().is_ok() && unsafe { self.thread.start(help, hand) }
-    }
-
-    fn hand_in(&mut self, leader: &mut Marker) {
-        // The kernel promises no ordering when it reports a thread's end, so the flag is read after that too.
-        while !lock::spin_until(|| self.finished.load(Acquire)) {
-            self.thread.join();
+        // A late helper may still start another, but only a later one.
+        let mut joined = 0;
+        while joined < started() {
+            WORKERS[joined].thread.lock().join();
+            // The kernel promises no ordering when it reports a thread's end, but the helper's lock does.
+            drop(WORKERS[joined].marker.lock());
+            joined += 1;
         }
-        leader.work += core::mem::take(&mut self.marker.work);
-        leader.overflowed |= core::mem::take(&mut self.marker.overflowed);
-        self.marker.deferred.iter().for_each(|&entry| leader.push(entry));
-        self.marker.deferred.clear();
-        self.marker.shrink();
+        STARTED.store(0, Relaxed);
     }
 }

@@ -2,13 +2,13 @@
 
 use super::Work;
 use super::marker::Marker;
-use crate::heap::entry::MarkStackEntry;
+use crate::heap::entry::{MarkStackEntry, Target};
 use crate::heap::kind::Tracing;
 use crate::heap::mark_bytes::{CHUNK, MarkEpoch};
 use crate::heap::sets::set_bits;
 use crate::heap::space::SPACE;
 use crate::heap::window::read_sixteen;
-use crate::heap::{Class, Heap};
+use crate::heap::{Class, GRANULE, Heap, unaligned};
 use crate::sys::arch;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
@@ -40,21 +40,33 @@ impl Rescan {
         let span_start = SPACE.address(first);
         let class = page.bin().class();
         let size = SPACE.span(first).bytes.load(Relaxed);
-        let by_function = !matches!(page.bin().kind().traits().tracing, Tracing::Words);
         let end = (range.end - span_start).div_ceil(size).min(class.slots());
         let slots = (range.start - span_start) / size..end;
-        marker.work += (Work::LOOKUP * 2).as_bytes() + slots.len();
+        marker.report.work += Work::LOOKUP * 2 + Work::from_bytes(slots.len());
+
+        let tracing = page.bin().kind().traits().tracing;
+        let base = SPACE.address(0);
+        // A misaligned word is scanned with the granule in which it ends.
+        let written = range.start - base..range.end - base + if unaligned::is_on() { GRANULE } else { 0 };
         let mark_bytes = page.mark_byte(0).as_ptr() as usize;
         let epoch = marker.epoch;
         let queue_run = |run: Range<usize>| {
-            let run = span_start + run.start * size..span_start + run.end * size;
-            marker.work += Work::LOOKUP.as_bytes();
-            if !by_function {
-                return marker.push_range(run.start.max(range.start)..run.end.min(range.end));
-            }
-            for start in run.step_by(size) {
-                if class != Class::LARGE || self.last_whole.replace(start) != Some(start) {
-                    marker.push(MarkStackEntry::special(start - SPACE.address(0)));
+            let run = span_start - base + run.start * size..span_start - base + run.end * size;
+            let part = run.start.max(written.start)..run.end.min(written.end);
+            marker.report.work += Work::LOOKUP;
+            match tracing {
+                Tracing::None => {}
+                Tracing::Words => marker.push_pieces(Target::Words, part),
+                _ if class != Class::LARGE => {
+                    for start in run.step_by(size) {
+                        marker.push(MarkStackEntry::new(Target::Traced, start, size));
+                    }
+                }
+                Tracing::Described(_) => marker.push_pieces(Target::Piece, part),
+                Tracing::Pure(_) | Tracing::Arbitrary(_) => {
+                    if self.last_whole.replace(run.start) != Some(run.start) {
+                        marker.push(MarkStackEntry::new(Target::Large, run.start, 0));
+                    }
                 }
             }
         };

@@ -10,6 +10,10 @@ impl Work {
     pub const ZERO: Self = Self(0);
     /// Finding the object that a candidate points into, and testing its mark byte.
     pub const LOOKUP: Self = Self(32);
+    /// Taking an object from the frontier and loading it, when the load is prefetched or hits the cache.
+    pub const FETCH: Self = Self(96);
+    /// A load that misses the cache, and that nothing overlaps.
+    pub const MISS: Self = Self(1536);
 
     /// The work of scanning so many bytes.
     #[inline(always)]

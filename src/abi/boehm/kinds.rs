@@ -6,6 +6,7 @@ use crate::heap::Kind;
 use crate::heap::kind::{KINDS, Tracing, Traits};
 use crate::heap::space::SPACE;
 use crate::heap::tracer::{Reach, Tracer};
+use crate::heap::window::read_racy;
 use crate::sys::WORD;
 use crate::sys::memory::{self, peek};
 use core::ffi::{c_int, c_uint, c_void};
@@ -48,7 +49,7 @@ pub struct Descriptor(usize);
 
 enum Form {
     Length(usize),
-    /// The lowest bit stands for the first word.
+    /// The highest bit stands for the first word.
     Bitmap(usize),
     LongBitmap(usize),
     Procedure {
@@ -90,7 +91,7 @@ impl Descriptor {
             (self.0 & !3, (self.0 >> 2) % PROCEDURE_COUNT, (self.0 >> 2) / PROCEDURE_COUNT);
         match self.0 & 3 {
             0 => Form::Length(rest),
-            1 => Form::Bitmap(rest.reverse_bits()),
+            1 => Form::Bitmap(rest),
             2 if index == LONG_BITMAP => Form::LongBitmap(env),
             2 => Form::Procedure { index, env },
             _ if rest as isize >= 0 => Form::InObject(rest),
@@ -104,28 +105,23 @@ impl Descriptor {
         matches!(self.form(), Form::Length(_) | Form::Bitmap(_) | Form::LongBitmap(_))
     }
 
-    /// Reports the pointers in `object`.
+    /// Reports the pointers in `part` of `object`, and perhaps others of its pointers.
     ///
     /// # Safety
-    /// The range must lie in the heap, and be all zero or as the descriptor says.
+    /// The object must lie in the heap, and be all zero or as the descriptor says.
     #[inline(always)]
-    pub unsafe fn trace(mut self, object: Range<usize>, tracer: &mut Tracer) {
-        // SAFETY: the caller's promise, here and in the loop.
+    pub unsafe fn trace(mut self, object: Range<usize>, part: Range<usize>, tracer: &mut Tracer) {
+        // SAFETY: every word that is read lies in the object, or in a record that its descriptor names.
         unsafe {
             loop {
                 self = match self.form() {
                     Form::Length(bytes) => {
-                        return trace_words(object.start..object.start + bytes.min(object.len()), tracer);
+                        let end = object.start + bytes.min(object.len());
+                        return tracer
+                            .visit_range(object.start.max(part.start)..end.min(part.end), Reach::AsInHeap);
                     }
                     Form::Bitmap(bits) => return trace_bits(bits, object, tracer),
-                    Form::LongBitmap(record) => {
-                        let words =
-                            memory::words(record + WORD..record + WORD + peek::<usize>(record) * WORD);
-                        let starts = object.clone().step_by(usize::BITS as usize * WORD);
-                        return starts
-                            .zip(words)
-                            .for_each(|(start, bits)| trace_bits(bits, start..object.end, tracer));
-                    }
+                    Form::LongBitmap(record) => return trace_long_bitmap(record, object, part, tracer),
                     Form::Procedure { index, env } => {
                         return call_procedure(index, env, object.start, tracer);
                     }
@@ -140,24 +136,36 @@ impl Descriptor {
     }
 }
 
-#[inline]
-unsafe fn trace_words(range: Range<usize>, tracer: &mut Tracer) {
-    // SAFETY: the caller promises a readable range.
-    unsafe {
-        match range.len() {
-            ..128 => memory::words(range).for_each(|word| tracer.visit(word)),
-            _ => tracer.visit_range(range, Reach::AsInHeap),
+/// Reports the words of `object` whose bits are set. The highest bit stands for the first word.
+///
+/// # Safety
+/// The object must be readable.
+#[inline(always)]
+unsafe fn trace_bits(mut bits: usize, object: Range<usize>, tracer: &mut Tracer) {
+    let mut at = object.start;
+    // Branches on the bits are predicted, so the loads need not wait for the descriptor.
+    while bits != 0 && at + WORD <= object.end {
+        if bits.cast_signed() < 0 {
+            // SAFETY: the word lies in the object.
+            tracer.visit(unsafe { read_racy(at) });
         }
+        bits <<= 1;
+        at += WORD;
     }
 }
 
-#[inline(always)]
-unsafe fn trace_bits(mut bits: usize, object: Range<usize>, tracer: &mut Tracer) {
-    bits &= !usize::MAX.unbounded_shl((object.len() / WORD).min(64) as u32);
-    while bits != 0 {
-        // SAFETY: the caller promises a readable range, and the bit is within it.
-        tracer.visit(unsafe { peek(object.start + bits.trailing_zeros() as usize * WORD) });
-        bits &= bits - 1;
+/// # Safety
+/// The object must be readable, and `record` must be a long bitmap's.
+unsafe fn trace_long_bitmap(record: usize, object: Range<usize>, part: Range<usize>, tracer: &mut Tracer) {
+    const COVERED: usize = usize::BITS as usize * WORD;
+    let first = part.start.saturating_sub(object.start) / COVERED;
+    let end = part.end.min(object.end).saturating_sub(object.start).div_ceil(COVERED);
+    // SAFETY: the record holds its length and then that many words, and the caller vouches for the object.
+    unsafe {
+        for index in first..end.min(peek(record)) {
+            let bits = peek::<usize>(record + WORD + index * WORD).reverse_bits();
+            trace_bits(bits, object.start + index * COVERED..object.end, tracer);
+        }
     }
 }
 
@@ -171,11 +179,20 @@ unsafe fn call_procedure(index: usize, env: usize, object: usize, tracer: &mut T
     marks::lend(tracer, |top| unsafe { procedure(object, top, top.wrapping_byte_add(1 << 20), env) });
 }
 
-unsafe extern "C" fn trace_by_template(object: *const usize, bytes: usize, tracer: &mut Tracer) {
-    let (template, scale) = &TEMPLATES[tracer.kind.index()];
-    let descriptor = Descriptor(template.get().0.wrapping_add(scale.get() * bytes));
+/// # Safety
+/// The slot must be of a kind that [`define_by_template`] made.
+#[inline(always)]
+unsafe fn trace_by_template(slot: Range<usize>, part: Range<usize>, tracer: &mut Tracer) {
+    let (template, scale) = &TEMPLATES[tracer.kind().index()];
+    let descriptor = Descriptor(template.get().0.wrapping_add(scale.get() * slot.len()));
     // SAFETY: the program gave this descriptor for the kind's objects.
-    unsafe { descriptor.trace(object as usize..object as usize + bytes, tracer) }
+    unsafe { descriptor.trace(slot, part, tracer) }
+}
+
+unsafe extern "C" fn trace_whole_by_template(object: *const usize, bytes: usize, tracer: &mut Tracer) {
+    let slot = object as usize..object as usize + bytes;
+    // SAFETY: only kinds with a template have this function.
+    unsafe { trace_by_template(slot.clone(), slot, tracer) }
 }
 
 /// Adds a kind. One that holds pointers is zeroed, since it may be traced before the program has filled it.
@@ -191,8 +208,8 @@ pub fn define_by_template(template: Descriptor, add_size: bool, cleared: bool) -
     let tracing = match template {
         Descriptor(0) if add_size => Tracing::Words,
         Descriptor(0) => Tracing::None,
-        _ if template.is_pure() => Tracing::Pure(trace_by_template),
-        _ => Tracing::Arbitrary(trace_by_template),
+        _ if template.is_pure() => Tracing::Described(trace_by_template),
+        _ => Tracing::Arbitrary(trace_whole_by_template),
     };
     let kind = define(tracing, cleared);
     TEMPLATES[kind.index()].0.set(template);

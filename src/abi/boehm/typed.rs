@@ -11,33 +11,48 @@ use super::variables::variables;
 use crate::alloc;
 use crate::heap::kind::Tracing;
 use crate::heap::tracer::Tracer;
-use crate::heap::{Kind, Object};
+use crate::heap::{Kind, Object, layout};
 use crate::sys::WORD;
 use crate::sys::memory::peek;
 use core::ffi::{c_char, c_int, c_void};
+use core::ops::Range;
 
 const BITS: usize = usize::BITS as usize;
 
-static TYPED: LazyKind = LazyKind::new(|| kinds::define(Tracing::Pure(trace_typed), true));
-static ARRAY: LazyKind = LazyKind::new(|| kinds::define(Tracing::Pure(trace_array), true));
+static TYPED: LazyKind = LazyKind::new(|| kinds::define(Tracing::Described(trace_typed), true));
+static ARRAY: LazyKind = LazyKind::new(|| kinds::define(Tracing::Described(trace_array), true));
 /// For objects and arrays alike whose descriptor may lead to a mark procedure.
-static IMPURE: LazyKind = LazyKind::new(|| kinds::define(Tracing::Arbitrary(trace_array), true));
+static IMPURE: LazyKind = LazyKind::new(|| kinds::define(Tracing::Arbitrary(trace_whole_array), true));
 
-unsafe extern "C" fn trace_typed(object: *const usize, bytes: usize, tracer: &mut Tracer) {
-    let end = object as usize + bytes - WORD;
-    // SAFETY: the last word is zero or the object's descriptor.
-    unsafe { peek::<Descriptor>(end).trace(object as usize..end, tracer) }
+/// # Safety
+/// The slot must end with zero or with its object's descriptor.
+unsafe fn trace_typed(slot: Range<usize>, part: Range<usize>, tracer: &mut Tracer) {
+    let end = slot.end - WORD;
+    // SAFETY: zero is the descriptor of an object without pointers.
+    unsafe { peek::<Descriptor>(end).trace(slot.start..end, part, tracer) }
 }
 
-unsafe extern "C" fn trace_array(object: *const usize, bytes: usize, tracer: &mut Tracer) {
-    let end = object as usize + bytes - 2 * WORD;
-    // SAFETY: the last two words are zero or as `allocate_array` left them, and spare elements are zero.
-    unsafe {
-        let (stride, descriptor) = (peek::<usize>(end), peek::<Descriptor>(end + WORD));
-        let count = (bytes - 2 * WORD).checked_div(stride).unwrap_or(0);
-        let starts = (0..count).map(|index| object as usize + index * stride);
-        starts.for_each(|start| descriptor.trace(start..start + stride, tracer));
+/// # Safety
+/// The slot's last two words must be zero or as [`allocate_array`] leaves them.
+unsafe fn trace_array(slot: Range<usize>, part: Range<usize>, tracer: &mut Tracer) {
+    let end = slot.end - 2 * WORD;
+    // SAFETY: both words lie in the slot.
+    let (stride, descriptor) = unsafe { (peek::<usize>(end), peek::<Descriptor>(end + WORD)) };
+    if stride == 0 {
+        return;
     }
+    let mut element = layout::element_containing(slot.start, stride, part.start);
+    while element < part.end && stride <= end.saturating_sub(element) {
+        // SAFETY: the element lies in the slot, and is zero if the program did not ask for it.
+        unsafe { descriptor.trace(element..element + stride, part.clone(), tracer) };
+        element += stride;
+    }
+}
+
+unsafe extern "C" fn trace_whole_array(object: *const usize, bytes: usize, tracer: &mut Tracer) {
+    let slot = object as usize..object as usize + bytes;
+    // SAFETY: only `allocate_array` makes objects of the kind that has this function.
+    unsafe { trace_array(slot.clone(), slot, tracer) }
 }
 
 #[inline(always)]

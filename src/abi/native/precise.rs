@@ -54,7 +54,7 @@ pub unsafe extern "C-unwind" fn gc_layout_new(
 pub unsafe extern "C-unwind" fn gc_malloc_layout(layout: *const OpaqueLayout, count: usize) -> *mut c_void {
     // SAFETY: the caller passes null, or what `gc_layout_new` returned.
     let Some(layout) = (unsafe { layout.cast::<Layout>().as_ref() }) else { return invalid() };
-    or_null(described::allocate(layout, layout.size.saturating_mul(count)))
+    or_null(described::allocate(layout, layout.size().saturating_mul(count)))
 }
 
 /// Defines a kind of object whose pointers `trace` finds, for tagged values and unions. Never blocks.
@@ -73,7 +73,7 @@ pub unsafe extern "C" fn gc_kind_new(trace: Trace) -> c_int {
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn gc_malloc_kind(kind: c_int, size: usize) -> *mut c_void {
     let kind = usize::try_from(kind).ok().filter(|&index| index < KINDS).map(Kind::from_index);
-    match kind.filter(|&kind| kind != Kind::DESCRIBED && matches!(kind.traits().tracing, Tracing::Pure(_))) {
+    match kind.filter(|&kind| matches!(kind.traits().tracing, Tracing::Pure(_))) {
         Some(kind) => or_null(native::allocate(kind, size, PAD)),
         None => invalid(),
     }

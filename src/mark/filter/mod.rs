@@ -45,6 +45,16 @@ pub trait Filter: Copy {
     }
 }
 
+/// The candidates that a filter has written from `first` up to `end`.
+///
+/// # Safety
+/// Nothing may overwrite them while the slice is in use.
+#[inline(always)]
+pub unsafe fn gathered<'a>(first: *const usize, end: *const usize) -> &'a [usize] {
+    // SAFETY: a filter initialises all that lies before the end that it returns.
+    unsafe { core::slice::from_raw_parts(first, end.offset_from_unsigned(first)) }
+}
+
 /// The filter that runs anywhere.
 #[derive(Clone, Copy)]
 pub struct ScalarFilter(Window);

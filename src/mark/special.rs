@@ -1,0 +1,107 @@
+//! Tracing the entries that are not plain: large objects, objects with tracing functions, and roots.
+
+use super::Work;
+use super::batch::BATCH;
+use super::lookup::Lookup;
+use super::marker::{Marker, Permit};
+use crate::heap::entry::{MarkStackEntry, Target};
+use crate::heap::kind::Tracing;
+use crate::heap::space::SPACE;
+use crate::heap::tracer::{Reach, Sink, Tracer};
+use crate::heap::unaligned::OVERLAP;
+use crate::heap::{Kind, Object};
+use core::ops::Range;
+use core::sync::atomic::Ordering::Acquire;
+use core::sync::atomic::fence;
+
+/// The work of calling a tracing function, beyond that of fetching and scanning its object.
+fn call_work(bytes: usize) -> Work {
+    Work::FETCH + Work::from_bytes(2 * bytes)
+}
+
+impl Marker {
+    /// Traces the special entries of a batch.
+    #[inline(never)]
+    pub(super) fn trace_special(&mut self, entries: &[MarkStackEntry]) {
+        let lookup = Lookup::new(self.epoch);
+        let mut kinds = [None; BATCH];
+        for (kind, &entry) in kinds.iter_mut().zip(entries) {
+            match entry.target() {
+                Target::Traced => *kind = self.admit(lookup, entry),
+                Target::Words => {}
+                _ => self.trace_part(entry),
+            }
+        }
+        let base = SPACE.address(0);
+        let mut tracer = Tracer::new(self);
+        for (kind, entry) in kinds.into_iter().zip(entries) {
+            if let Some(kind) = kind {
+                let slot = base + entry.offset()..base + entry.offset() + entry.bytes();
+                // SAFETY: `admit` has checked the object and the permit.
+                unsafe { tracer.visit_object(kind, slot.clone(), slot) };
+            }
+        }
+    }
+
+    /// The kind of a [`Target::Traced`] entry's object, if the caller is to trace it now.
+    #[inline(always)]
+    pub(super) fn admit(&mut self, lookup: Lookup, entry: MarkStackEntry) -> Option<Kind> {
+        // The program may have freed the object since it was pushed, between two slices of marking.
+        // SAFETY: such an entry comes from the page table, and the heap never shrinks.
+        let kind = unsafe { lookup.kind_if_marked(entry) }?;
+        self.may_call(kind, entry, entry.bytes()).then_some(kind)
+    }
+
+    /// Whether this marker may call the kind's function. Counts the work if so, and defers the entry if not.
+    #[inline(always)]
+    fn may_call(&mut self, kind: Kind, entry: MarkStackEntry, bytes: usize) -> bool {
+        let needed = match kind.traits().tracing {
+            Tracing::Arbitrary(_) => Permit::Arbitrary,
+            Tracing::Pure(_) => Permit::Pure,
+            _ => Permit::Described,
+        };
+        if self.permit < needed {
+            self.report.defer(entry);
+            return false;
+        }
+        self.report.work += call_work(bytes);
+        true
+    }
+
+    /// Traces a large object, or a piece of the heap or of a root.
+    #[inline(never)]
+    pub(super) fn trace_part(&mut self, entry: MarkStackEntry) {
+        let in_heap = SPACE.address(0) + entry.offset();
+        let (start, reach) = match entry.target() {
+            Target::Root(reach) => (entry.offset(), reach),
+            Target::Words => (in_heap, Reach::AsInHeap),
+            _ => return self.trace_large(entry, in_heap..in_heap + entry.bytes()),
+        };
+        // SAFETY: a root's piece stays readable while it is queued, and lies at least the overlap within its
+        // root. The heap is readable from the unused page at its start.
+        unsafe { self.range(start - OVERLAP..start + entry.bytes(), reach) }
+    }
+
+    fn trace_large(&mut self, entry: MarkStackEntry, piece: Range<usize>) {
+        // The program may have freed the object since it was pushed, between two slices of marking.
+        let Some(object) = Object::containing(piece.start) else { return };
+        // A background marker must not take the size from the span that was here before.
+        fence(Acquire);
+        if !object.is_large() || !object.is_marked(self.epoch) {
+            return;
+        }
+        let slot = object.range();
+        let offsets = slot.start - SPACE.address(0)..slot.end - SPACE.address(0);
+        let part = match (entry.target(), object.kind().traits().tracing) {
+            (Target::Large, Tracing::Words) => return self.push_pieces(Target::Words, offsets),
+            (Target::Large, Tracing::Described(_)) => return self.push_pieces(Target::Piece, offsets),
+            (Target::Large, Tracing::Pure(_) | Tracing::Arbitrary(_)) => slot.clone(),
+            (Target::Piece, Tracing::Described(_)) => piece.start..piece.end.min(slot.end),
+            _ => return,
+        };
+        if self.may_call(object.kind(), entry, part.len()) {
+            // SAFETY: the slot holds a marked object of the kind, whose function this marker may call.
+            unsafe { Tracer::new(self).visit_object(object.kind(), slot, part) };
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Marking a wide frontier, in batches.
+//!
+//! In trees and tables, the time goes to cache misses and mispredicted branches. So the loop has three steps:
+//!
+//! 1. Pop a batch of entries.
+//! 2. While those are prefetched, scan the batch before, gathering the words that point into the heap.
+//! 3. Look each of those up, mark it, and push it if it was unmarked.
+//!
+//! Steps 2 and 3 do not branch on what they find, so many misses are in flight at once.
+
+use super::Work;
+use super::batch::{Batch, COPIES};
+use super::filter::{self, Filter, VectorFilter};
+use super::marker::Marker;
+use super::narrow::NARROW;
+use crate::heap::class::LARGEST_SMALL;
+use crate::heap::space::SPACE;
+use crate::heap::tracer::Reach;
+use crate::heap::unaligned::MisalignedFilter;
+use crate::sys::WORD;
+
+/// Within a batch of long entries, candidates are looked up once there are this many.
+const ENOUGH: usize = 256;
+/// The longest entry has more words than all the copies of a batch.
+const MOST_CANDIDATES: usize = ENOUGH + LARGEST_SMALL / WORD + VectorFilter::SPILL;
+/// The room that a marker needs for candidates, and after those for the copies of a batch. On the machine's
+/// stack, the copies would be left behind as stale pointers.
+pub const SCRATCH_WORDS: usize = MOST_CANDIDATES + COPIES / WORD;
+
+impl Marker {
+    /// Traces until the frontier is narrow or the marker's work reaches `until`. What is left of the frontier
+    /// is then on the stack.
+    ///
+    /// # Safety
+    /// The processor must have the filter's instructions.
+    #[inline(always)]
+    pub(super) unsafe fn trace_wide<F: Filter, const RESTRICTED: bool>(&mut self, until: Work) {
+        let window = SPACE.window();
+        let misaligned = MisalignedFilter::if_on(window);
+        // SAFETY: the caller has checked the processor.
+        let filter = unsafe { F::new(window) };
+        let first = self.scratch();
+        let copies = first.wrapping_add(MOST_CANDIDATES) as usize;
+        let mut batches = [Batch::new(), Batch::new()];
+        let [mut ready, mut fetching] = batches.each_mut();
+        ready.take_from(&mut self.stack);
+        loop {
+            fetching.take_from(&mut self.stack);
+            self.report.work += Work::from_bytes(ready.bytes()) + Work::FETCH * ready.entries().len();
+
+            let mut end = first;
+            let mut any_special = false;
+            // SAFETY: plain entries name whole granules of the heap, whose first page is never used, so the
+            // overlap is readable too. The scratch has room for `ENOUGH` candidates and then any entry's.
+            unsafe {
+                let copied = ready.copy(
+                    fetching,
+                    window.base,
+                    copies,
+                    #[inline(always)]
+                    |entry| {
+                        if entry.is_special() {
+                            any_special = true;
+                            return;
+                        }
+                        end = filter.keep(window.base + entry.offset(), entry.header(), end);
+                        if end > first.add(ENOUGH) {
+                            self.mark_all::<F, RESTRICTED>(filter::gathered(first, end));
+                            end = first;
+                        }
+                    },
+                );
+                end = filter.keep_dense(copied.start, copied.len(), end);
+                self.mark_all::<F, RESTRICTED>(filter::gathered(first, end));
+                if let Some(filter) = &misaligned {
+                    for entry in ready.entries().iter().filter(|entry| !entry.is_special()) {
+                        let start = window.base + entry.offset();
+                        self.scan_misaligned(filter, start..start + entry.bytes(), Reach::AsInHeap);
+                    }
+                }
+            }
+            if any_special {
+                self.trace_special(ready.entries());
+            }
+            core::mem::swap(&mut ready, &mut fetching);
+            if self.report.work >= until || self.stack.len() + ready.entries().len() <= NARROW {
+                break;
+            }
+        }
+        for &entry in ready.entries() {
+            self.push(entry);
+        }
+    }
+}
