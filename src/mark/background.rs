@@ -6,6 +6,7 @@
 
 use super::Work;
 use super::marker::{Marker, Permit};
+use super::thresholds::LEAST_SHARED;
 use super::worklist::{MarkerId, QUANTUM, WORKLIST};
 use crate::sys::lock::{self, Lock};
 use crate::sys::memory::OutOfMemory;
@@ -14,8 +15,6 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// The background marker borrows a helper's outbox, since helpers run only in pauses.
 const ID: MarkerId = MarkerId(1);
-/// With this many entries on its stack, it keeps some ready for an assist.
-const LEAST_SHARED: usize = 64;
 
 const HALTED: u32 = 0;
 const READY: u32 = 1;

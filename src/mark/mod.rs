@@ -15,6 +15,7 @@ mod pool;
 mod report;
 mod rescan;
 mod special;
+mod thresholds;
 mod wide;
 mod work;
 mod worklist;

@@ -5,7 +5,8 @@
 
 use super::Work;
 use super::marker::{Marker, Permit};
-use super::worklist::{MOST_MARKERS, MarkerId, QUANTUM, WORKLIST};
+use super::thresholds::MOST_MARKERS;
+use super::worklist::{MarkerId, QUANTUM, WORKLIST};
 use crate::sys::helper::Helper;
 use crate::sys::limits;
 use crate::sys::lock::Lock;

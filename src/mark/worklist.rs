@@ -9,6 +9,7 @@
 use super::Work;
 use super::marker::Marker;
 use super::report::Report;
+use super::thresholds::{LEAST_SPLIT, MOST_MARKERS, MOST_POOR_THEFTS};
 use crate::heap::entry::MarkStackEntry;
 use crate::sys::array::Array;
 use crate::sys::lock::{self, Lock};
@@ -17,19 +18,14 @@ use crate::sys::sync::{AtomicBool, AtomicU32};
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 use core::time::Duration;
 
-/// The most markers, the collecting thread included.
-pub const MOST_MARKERS: usize = 16;
 /// How much a marker does between looks at the others: a few microseconds.
 pub const QUANTUM: Work = Work::from_bytes(128 << 10);
 /// The most entries that change hands at once. An empty mark stack has room for them.
 const MOST_MOVED: usize = 2048;
-/// Up to this many entries, a thief leaves none for the next.
-const LEAST_SPLIT: usize = 256;
 
 /// Stolen entries that lead to less work than this did not repay the theft.
 const WORTH_STEALING: Work = Work::from_bytes(512 << 10);
-/// After this many such thefts in a row a marker takes naps, each twice as long as the last.
-const MOST_POOR_THEFTS: u32 = 3;
+/// Each nap is twice as long as the last.
 const FIRST_NAP: Duration = Duration::from_micros(50);
 const LONGEST_NAP: Duration = Duration::from_micros(800);
 

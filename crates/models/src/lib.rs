@@ -1,7 +1,7 @@
-//! Runs the collector's own `sys/lock.rs`, `threads/parking.rs` and `mark/pool.rs` under loom, which tries
-//! their threads in every order, and lets each load see every value that weak memory ordering allows.
+//! Runs the collector's own lock, parking list, shared worklist, marker pool and background marker under loom,
+//! which tries their threads in every order, and lets each load see every value that weak memory ordering allows.
 //!
-//! The modules here mirror the collector's, and stand in for what those three files use. A failure is a data
+//! The modules here mirror the collector's, and stand in for what those files use. A failure is a data
 //! race, a deadlock or a broken assertion. `LOOM_MAX_PREEMPTIONS=3` searches deeper than CI does.
 
 #![cfg(test)]
@@ -19,7 +19,7 @@ mod heap {
 
 /// Checks the executions of `body` in which threads are preempted at most so many times.
 fn check(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
-    // The pool keeps its pool in a static.
+    // The markers keep their worklist in a static.
     static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock();
     let mut model = loom::model::Builder::new();

@@ -1,90 +1,129 @@
-//! The pool, marking a few short lists.
+//! The helpers of a pause and the background marker, on the shared worklist.
 
+#![allow(dead_code)]
+
+#[path = "../../../../src/mark/background.rs"]
+mod background;
+mod marker;
 #[path = "../../../../src/mark/pool.rs"]
 mod pool;
+#[path = "../../../../src/mark/report.rs"]
+mod report;
+#[path = "../../../../src/mark/work.rs"]
+mod work;
+#[path = "../../../../src/mark/worklist.rs"]
+mod worklist;
 
-use crate::Plain;
-
-/// The first nodes are roots, and node `n` points to node `n + ROOTS`.
-const ROOTS: usize = 6;
-const NODES: usize = ROOTS + 2;
-
-mod marker {
-    use super::{NODES, Plain, ROOTS};
-    use crate::heap::entry::MarkStackEntry;
-    use crate::sys::array::Array;
-
-    /// The pool copies the mark epoch to each helper, so it carries the count of each node's visits.
-    pub struct Marker {
-        pub stack: Array<MarkStackEntry>,
-        pub deferred: Array<MarkStackEntry>,
-        pub is_helper: bool,
-        pub epoch: Option<&'static [Plain<u32>; NODES]>,
-        pub overflowed: bool,
-        pub work: usize,
-    }
-
-    /// The work of one node, which is enough to justify any helper.
-    pub const WORK: usize = 1 << 30;
-
-    impl Marker {
-        pub const fn new() -> Self {
-            Self {
-                stack: Array::new(),
-                deferred: Array::new(),
-                is_helper: false,
-                epoch: None,
-                overflowed: false,
-                work: 0,
-            }
-        }
-
-        pub fn start(&mut self) -> Result<(), ()> {
-            Ok(())
-        }
-
-        pub fn shrink(&mut self) {}
-
-        pub fn push(&mut self, entry: MarkStackEntry) {
-            self.stack.push(entry);
-        }
-
-        /// Traces one node. Only the leader may trace node 0.
-        pub fn run(&mut self, _work: usize) -> bool {
-            match self.stack.pop() {
-                Some(0) if self.is_helper => self.deferred.push(0),
-                Some(node) => {
-                    let visits = &self.epoch.expect("the pool hands the epoch on")[node].0;
-                    visits.set(visits.get() + 1);
-                    self.work += WORK;
-                    self.stack.extend(Some(node + ROOTS).filter(|&child| child < NODES));
-                }
-                None => {}
-            }
-            self.stack.is_empty()
-        }
-    }
+mod thresholds {
+    pub const MOST_MARKERS: usize = 3;
+    pub const LEAST_SPLIT: usize = 1;
+    pub const MOST_POOR_THEFTS: u32 = 0;
+    pub const LEAST_SHARED: usize = 2;
 }
 
-fn marks_each_node_once(markers: usize) {
-    let visits = &*Box::leak(Box::new(std::array::from_fn(|_| Plain::new(0))));
-    let (mut pool, mut leader) = (Box::new(pool::MarkerPool::new()), marker::Marker::new());
-    (pool.limit, leader.epoch) = (markers, Some(visits));
+use crate::Plain;
+use background::{Background, Step};
+use marker::{Graph, Marker, NODES, Permit, ROOTS};
+use work::Work;
+
+/// The work of a node that repays any theft, and of one that makes every thief nap.
+const MUCH: Work = Work::from_bytes(1 << 30);
+const LITTLE: Work = Work::from_bytes(1);
+
+/// A leader with the roots of a new graph on its stack.
+fn leader(work: Work) -> Marker {
+    let mut leader = Marker::new(Permit::Arbitrary);
+    leader.epoch = Some(Box::leak(Box::new(Graph { visits: std::array::from_fn(|_| Plain::new(0)), work })));
     leader.stack.extend(0..ROOTS);
-    while !leader.stack.is_empty() {
+    leader
+}
+
+/// Reading the visits is a data race unless every marker's work is ordered before it.
+fn count_visits(leader: &Marker) -> Vec<u32> {
+    leader.epoch.unwrap().visits.iter().map(|visits| visits.0.get()).collect()
+}
+
+fn assert_complete(leader: &Marker) {
+    assert_eq!(count_visits(leader), [1; NODES]);
+    assert_eq!(leader.report.work, leader.epoch.unwrap().work * NODES);
+}
+
+/// Nothing dismisses the helpers of one drain before the next begins.
+fn drain_in_pause(markers: usize, work: Work, drains: usize) {
+    let mut pool = pool::MarkerPool::new();
+    pool.set_limit(markers);
+    for _ in 0..drains {
+        let mut leader = leader(work);
+        pool.expect(MUCH);
         pool.drain(&mut leader);
+        assert_complete(&leader);
     }
-    assert!(visits.iter().all(|visits| visits.0.get() == 1));
-    assert_eq!(leader.work, NODES * marker::WORK);
     pool.dismiss();
 }
 
 #[test]
 fn two_markers_mark_everything_and_end() {
-    crate::check(2, || marks_each_node_once(2));
+    crate::check(2, || drain_in_pause(2, MUCH, 1));
 }
 
 #[test]
 fn three_markers_mark_everything_and_end() {
-    crate::check(1, || marks_each_node_once(3));
+    crate::check(1, || drain_in_pause(3, MUCH, 1));
+}
+
+#[test]
+fn markers_that_nap_are_woken_at_the_end() {
+    crate::check(2, || drain_in_pause(2, LITTLE, 1));
+}
+
+#[test]
+fn a_late_helper_does_not_disturb_the_next_drain() {
+    crate::check(1, || drain_in_pause(2, MUCH, 2));
+}
+
+/// Runs `holder`, which holds the collector's lock, beside a thread that takes a few steps in the background.
+fn beside_background(holder: impl FnOnce(&mut Background, &mut Marker)) {
+    let mut leader = leader(MUCH);
+    let mut control = Background::Unused;
+    let thread = loom::thread::spawn(|| {
+        for _ in 0..3 {
+            background::step();
+        }
+    });
+    control.resume(&mut leader).unwrap();
+    holder(&mut control, &mut leader);
+    control.retire(&mut leader);
+    leader.push_deferred();
+    while !leader.run(MUCH) {}
+    assert_complete(&leader);
+    thread.join().unwrap();
+    assert_eq!(background::step(), Step::Halted);
+}
+
+#[test]
+fn a_halted_background_marker_touches_nothing_until_it_is_resumed() {
+    crate::check(3, || {
+        beside_background(|control, leader| {
+            control.halt();
+            let before = count_visits(leader);
+            assert_eq!(background::step(), Step::Halted);
+            assert_eq!(count_visits(leader), before);
+            control.resume(leader).unwrap();
+        });
+    });
+}
+
+#[test]
+fn an_assist_runs_out_of_entries_only_when_all_is_traced() {
+    crate::check(2, || {
+        beside_background(|control, leader| {
+            while control.refill(leader) {
+                leader.run(MUCH);
+                control.resume(leader).unwrap();
+            }
+            let visits = count_visits(leader).iter().sum::<u32>() as usize;
+            // Node 0 and its child wait if the node was deferred.
+            assert_eq!(visits + 2 * leader.report.deferred.len(), NODES);
+        });
+    });
 }

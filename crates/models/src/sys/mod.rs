@@ -5,7 +5,13 @@
 pub mod lock;
 pub mod sync;
 
+pub mod memory {
+    #[derive(Debug)]
+    pub struct OutOfMemory;
+}
+
 pub mod array {
+    use super::memory::OutOfMemory;
     use std::ops::{Deref, DerefMut};
 
     pub struct Array<T>(Vec<T>);
@@ -15,7 +21,13 @@ pub mod array {
             Self(Vec::new())
         }
 
-        pub fn extend_from_slice(&mut self, values: &[T]) -> Result<(), ()> {
+        pub fn shrink_to(&mut self, _capacity: usize) {}
+
+        pub fn push(&mut self, value: T) -> Result<(), OutOfMemory> {
+            self.extend_from_slice(&[value])
+        }
+
+        pub fn extend_from_slice(&mut self, values: &[T]) -> Result<(), OutOfMemory> {
             self.0.extend_from_slice(values);
             Ok(())
         }
@@ -53,7 +65,8 @@ pub mod helper {
             body: extern "C" fn(*mut c_void) -> i32,
             argument: *mut c_void,
         ) -> bool {
-            self.0 = Some(loom::thread::spawn(move || body(argument)));
+            let argument = argument as usize;
+            self.0 = Some(loom::thread::spawn(move || body(argument as *mut c_void)));
             true
         }
 

@@ -23,7 +23,7 @@ struct Execution {
 thread_local!(static EXECUTION: RefCell<Execution> = RefCell::default());
 
 pub fn begin_execution() {
-    let words = (0..16).map(|_| Rc::new(AtomicUsize::new(0))).collect();
+    let words = (0..24).map(|_| Rc::new(AtomicUsize::new(0))).collect();
     EXECUTION.set(Execution { words, ..Execution::default() });
 }
 
