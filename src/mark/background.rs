@@ -43,8 +43,8 @@ pub fn step() -> Step {
         return Step::Halted;
     }
     let step = mark_quantum(&mut MARKER.lock());
-    if STATE.compare_exchange(STEPPING, READY, Release, Relaxed).is_err() {
-        STATE.store(HALTED, Release);
+    let leave = |state| Some(if state == HALTING { HALTED } else { READY });
+    if STATE.fetch_update(Release, Relaxed, leave) == Ok(HALTING) {
         lock::wake(&STATE, 1);
     }
     step
