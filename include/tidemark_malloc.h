@@ -11,7 +11,7 @@
 extern "C" {
 #endif
 
-/* Chooses what malloc does from now on: "collect", "ignore-free", "leaks" or "check".
+/* Chooses what malloc does from now on: "offload", "collect", "ignore-free", "leaks" or "check".
  * Blocks from before the call are neither collected nor reported.
  * Returns 0, or -1 if there is no such mode, or if TIDEMARK_MODE or an earlier call chose another. */
 int gc_set_mode(const char *mode);

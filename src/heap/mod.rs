@@ -23,6 +23,7 @@ pub mod tracer;
 pub mod unaligned;
 pub mod usage;
 pub mod window;
+mod withdraw;
 
 pub use claim::{Claim, RefillRequest};
 pub use class::Class;
@@ -218,7 +219,7 @@ impl Heap {
 
     /// The first page of the first span from page `from` on, which is 1 or the end of a span.
     fn next_span(&self, from: usize) -> Option<usize> {
-        self.pages.sets.first(from..SPACE.page_count(), |group| !group[Set::Free])
+        self.pages.sets.first(from..SPACE.page_count(), |group| !(group[Set::Free] | group[Set::Withdrawn]))
     }
 
     /// Visits the first page of every span.

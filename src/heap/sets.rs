@@ -23,6 +23,8 @@ pub enum Set {
     Watched,
     /// Marking has ended, and its dead objects have not been freed yet.
     Unswept,
+    /// It has been taken out of the heap, so it is neither free nor part of a span.
+    Withdrawn,
     /// The kernel may back it with a huge page.
     Huge,
     /// One of the kernel's mappings begins here, because memory was moved to this page or the one before.

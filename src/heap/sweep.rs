@@ -82,10 +82,9 @@ impl Heap {
     pub fn start_sweep(&mut self, scope: SweepScope, reuse: Reuse) {
         self.pages.reset_lanes();
         let sets = &mut self.pages.sets;
-        sets.assign(
-            Set::Unswept,
-            |group| if scope == SweepScope::All { u64::MAX } else { group[Set::Young] },
-        );
+        sets.assign(Set::Unswept, |group| {
+            if scope == SweepScope::All { !group[Set::Withdrawn] } else { group[Set::Young] }
+        });
         sets.assign(Set::Young, |_| 0);
         self.sweep = Progress {
             next: 1,

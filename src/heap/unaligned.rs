@@ -17,7 +17,6 @@ const LANES: usize = 16;
 static IS_ON: AtomicBool = AtomicBool::new(false);
 
 /// From now on, a pointer counts at any byte offset of the roots and of conservatively scanned objects.
-#[allow(dead_code)]
 pub fn turn_on() {
     IS_ON.store(true, Relaxed);
 }

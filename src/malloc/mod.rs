@@ -5,18 +5,20 @@
 //! | `mode` | What becomes of freed and lost blocks in this process |
 //! | [`slots`] | Taking and freeing slots, in every mode |
 //! | [`untracked`] | `malloc` and `realloc` in the modes that keep no notes |
+//! | [`offload`] | Moving lost blocks to disk, where they still work |
 //!
 //! The modes that keep notes are in `leak`, which builds on [`slots`].
 
 mod mode;
+pub mod offload;
 pub mod slots;
 pub mod untracked;
 
 pub use mode::Mode;
 
 use crate::collect::{self, Rules};
-use crate::heap::PAGE;
 use crate::heap::usage::USAGE;
+use crate::heap::{PAGE, unaligned};
 use crate::sys::SavedErrno;
 use crate::sys::memory::OutOfMemory;
 use core::ptr::NonNull;
@@ -41,6 +43,10 @@ pub fn start_collecting(mode: Mode) {
     if Mode::current() == Mode::Plain {
         if mode != Mode::IgnoreFree {
             locked.config().expect_frees();
+        }
+        unaligned::turn_on();
+        if mode == Mode::Offload {
+            offload::start(&locked);
         }
         mode.publish();
     }

@@ -12,6 +12,8 @@ pub enum Mode {
     Plain,
     /// A block lives until it is freed or lost.
     Collect,
+    /// A block lives until it is freed. One that seems lost moves to disk.
+    Offload,
     /// A block lives until it is lost.
     IgnoreFree,
     /// As `Plain`, and lost blocks are reported.
@@ -37,6 +39,7 @@ impl Mode {
     pub fn named(name: &[u8]) -> Option<Self> {
         Some(match name {
             b"collect" => Self::Collect,
+            b"offload" => Self::Offload,
             b"ignore-free" => Self::IgnoreFree,
             b"leaks" => Self::Leaks,
             b"check" => Self::Check,

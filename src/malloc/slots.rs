@@ -1,8 +1,10 @@
 //! The heap's slots as `malloc` uses them, in every mode.
 
+use super::{Mode, offload};
 use crate::alloc;
 use crate::heap::kind::{Tracing, Traits};
 use crate::heap::space::Page;
+use crate::heap::usage::USAGE;
 use crate::heap::{Bin, Class, GRANULE, Kind, Object};
 use crate::sys::{SavedErrno, memory};
 use crate::threads::{LargeCache, Thread};
@@ -33,8 +35,8 @@ static HAS_PROTECTED: AtomicBool = AtomicBool::new(false);
 pub fn define_kinds() -> Option<()> {
     let define = |cleared, collected| Kind::define(Traits { tracing: Tracing::Words, cleared, collected });
     let kept = define(false, false)?;
-    let kinds =
-        [[kept, kept], [define(false, true)?, Kind::SCANNED], [define(false, false)?, define(true, false)?]];
+    let collected = [define(false, true)?, define(true, true)?];
+    let kinds = [[kept, kept], collected, [define(false, false)?, define(true, false)?]];
     for (place, kind) in KINDS.as_flattened().iter().zip(kinds.as_flattened()) {
         place.store(kind.index() as u8, Relaxed);
     }
@@ -51,9 +53,29 @@ pub fn kind(purpose: Use, large: bool) -> Kind {
     Kind::from_index(KINDS[purpose as usize][usize::from(large)].load(Relaxed).into())
 }
 
+/// Whether blocks of a `purpose` have the kind `candidate`.
+#[inline(always)]
+fn serves(candidate: Kind, purpose: Use) -> bool {
+    candidate == kind(purpose, false) || candidate == kind(purpose, true)
+}
+
 #[inline(always)]
 pub fn is_tracked(object: Object) -> bool {
-    KINDS[Use::Tracked as usize].iter().any(|kind| usize::from(kind.load(Relaxed)) == object.kind().index())
+    serves(object.kind(), Use::Tracked)
+}
+
+pub fn is_collected(kind: Kind) -> bool {
+    serves(kind, Use::Collected)
+}
+
+/// Whether the heap has objects from the collector's other interfaces.
+pub fn shares_heap() -> bool {
+    let is_foreign = |kind| !serves(kind, Use::Kept) && !serves(kind, Use::Collected);
+    USAGE
+        .slots
+        .iter()
+        .enumerate()
+        .any(|(index, slots)| slots.get() > 0 && is_foreign(Kind::from_index(index)))
 }
 
 /// A bit for each kind of [`Use::Tracked`].
@@ -128,7 +150,13 @@ pub unsafe fn clear_freed_tag(slot: NonNull<u8>) {
 pub unsafe fn give(address: usize) {
     #[inline(never)]
     unsafe fn give_slowly(address: usize) {
-        let Some(object) = Object::at(address) else { return };
+        let Some(object) = Object::at(address) else {
+            if Mode::current() == Mode::Offload {
+                // SAFETY: the program has given the block up.
+                unsafe { offload::free(address) };
+            }
+            return;
+        };
         // SAFETY: the program has given the slot up, and an evicted one was given up earlier.
         unsafe {
             if let Some(thread) = Thread::current().filter(|_| suits_large_cache(object)) {
@@ -216,6 +244,9 @@ unsafe fn release_slowly(start: usize) {
 pub fn note_protection(range: Range<usize>, key: i32) {
     if Object::page_at(range.start).is_some() {
         crate::sys::protection_keys::note_use(key);
+        if key > 0 {
+            offload::suspend();
+        }
         HAS_PROTECTED.store(true, Relaxed);
     }
 }

@@ -5,7 +5,7 @@
 //! is mostly a buffer in constant reuse, whose zeroing would cost many times what the allocation does.
 
 use super::slots::{self, Use};
-use super::{Allocated, Mode};
+use super::{Allocated, Mode, offload};
 use crate::alloc::{self, PAD};
 use crate::heap::{Class, GRANULE, Object};
 use crate::sys;
@@ -57,8 +57,8 @@ pub fn allocate(purpose: Use, size: usize, alignment: usize, zeroed: bool) -> Al
 #[inline(never)]
 pub unsafe fn reallocate(address: usize, size: usize) -> Allocated {
     let Some(object) = Object::at(address) else {
-        sys::set_errno(libc::ENOMEM);
-        return None;
+        // SAFETY: the caller gives up the old address.
+        return unsafe { reallocate_offloaded(address, size) };
     };
     let mode = Mode::current();
     // If frees are ignored, the old block stays whole for whoever still points to it.
@@ -79,6 +79,25 @@ pub unsafe fn reallocate(address: usize, size: usize) -> Allocated {
             crate::alloc::move_contents(object, new, size.min(object.size()));
             slots::give(address);
         }
+    }
+    Some(new)
+}
+
+/// `realloc` of an address that is no block in the heap. It fails unless the block has left the heap.
+///
+/// # Safety
+/// The program must not use the old address again, unless the call fails.
+#[cold]
+unsafe fn reallocate_offloaded(address: usize, size: usize) -> Allocated {
+    let Some(slot) = offload::slot_containing(address).filter(|slot| slot.start == address) else {
+        sys::set_errno(libc::ENOMEM);
+        return None;
+    };
+    let new = allocate(Use::Collected, size, GRANULE, false)?;
+    // SAFETY: both blocks hold the bytes that are copied, and the caller gives up the old one.
+    unsafe {
+        new.as_ptr().copy_from_nonoverlapping(address as *const u8, size.min(slot.len()));
+        offload::free(address);
     }
     Some(new)
 }

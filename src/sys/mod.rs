@@ -25,6 +25,7 @@ pub mod residence;
 pub mod sandbox;
 pub mod sanitizer;
 pub mod signal;
+pub mod spill;
 pub mod sync;
 pub mod valgrind;
 pub mod write_tracker;

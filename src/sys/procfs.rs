@@ -49,6 +49,15 @@ pub fn is_inert(thread: i32) -> bool {
     inert().unwrap_or(false)
 }
 
+/// Whether the process has io_uring's fixed buffers, RDMA's regions or other pins that the kernel counts.
+/// The sandbox must allow optional calls.
+pub fn has_counted_pins() -> Option<bool> {
+    let mut pinned = None;
+    File::open_unchecked(c"/proc/thread-self/status")?
+        .for_each_line(|line| pinned = pinned.or_else(|| value_of(line, "VmPin:", 10)))?;
+    Some(pinned? > 0)
+}
+
 /// The parts of a line that spaces separate.
 pub fn fields(line: &[u8]) -> impl Iterator<Item = &[u8]> {
     line.split(u8::is_ascii_whitespace).filter(|field| !field.is_empty())

@@ -1,5 +1,5 @@
 /* Loses 2 GB through plain malloc while it keeps one block. */
-// modes: collect ignore-free
+// modes: offload collect ignore-free
 #include "common.h"
 
 int main(void) {

@@ -1,5 +1,5 @@
 /* Correct and leak-free, but for a while the pointers are only in a pipe. */
-// modes: plain leaks check
+// modes: plain offload leaks check
 #include "common.h"
 
 static int fd[2];

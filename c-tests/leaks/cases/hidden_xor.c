@@ -1,5 +1,5 @@
 /* Correct and leak-free, but the pointers are kept XOR-ed with a key. */
-// modes: plain leaks check
+// modes: plain offload leaks check
 #include "common.h"
 
 #define KEY ((uintptr_t)0x9e3779b97f4a7c15ULL)

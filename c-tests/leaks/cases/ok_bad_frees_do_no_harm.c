@@ -1,5 +1,5 @@
 /* Outside check mode, a free of what is no block changes nothing. */
-// modes: plain collect leaks
+// modes: plain offload collect leaks
 // flags: -w
 #include "common.h"
 #include <pthread.h>

@@ -1,5 +1,5 @@
 /* A large block that a thread has freed, and keeps for its next malloc, never gets two owners. */
-// modes: plain collect
+// modes: plain offload collect
 #include "common.h"
 #include <malloc.h>
 #include <pthread.h>

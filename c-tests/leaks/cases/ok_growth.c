@@ -1,5 +1,5 @@
 /* A small block that realloc grows moves once for each size class at most, and gets no more room than it needs. */
-// modes: plain collect ignore-free
+// modes: plain offload collect ignore-free
 #include "common.h"
 #include <malloc.h>
 

@@ -1,5 +1,4 @@
 /* Held only by unaligned pointers: at every offset in a block whose size is no multiple of a word, and in static data. */
-// modes: leaks check
 #include "common.h"
 
 struct __attribute__((packed)) entry { char tag; void *data; };

@@ -38,6 +38,9 @@ pub enum Command {
         /// Make free do nothing, which ends double frees and use after free
         #[arg(long)]
         ignore_free: bool,
+        /// How much lost memory to keep on disk in case the program comes back to it [default: 4G]
+        #[arg(long, value_name = "SIZE", value_parser = size, conflicts_with = "ignore_free")]
+        keep_lost: Option<u64>,
         #[command(flatten)]
         program: Program,
     },

@@ -30,9 +30,11 @@ fn main() -> ExitCode {
 fn run(command: Command) -> Result<u8> {
     match command {
         Command::Run { program } => Err(Program::with_libgc(&program.words)?.exec()),
-        Command::Collect { ignore_free, program } => {
-            let mode = if ignore_free { "ignore-free" } else { "collect" };
-            Err(Program::with_malloc(&program.words, mode)?.exec())
+        Command::Collect { ignore_free, keep_lost, program } => {
+            let mode = if ignore_free { "ignore-free" } else { "offload" };
+            let mut program = Program::with_malloc(&program.words, mode)?;
+            program.command.envs(keep_lost.map(|bytes| ("TIDEMARK_KEEP_LOST", bytes.to_string())));
+            Err(program.exec())
         }
         Command::Leaks { pid: Some(pid), options, .. } => checking::on_demand(pid, &options),
         Command::Leaks { pid: None, options, program } => {

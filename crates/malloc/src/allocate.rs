@@ -164,7 +164,8 @@ unsafe extern "C-unwind" fn pkey_mprotect(
     unsafe { next::pkey_mprotect(address, length, protection, key) }
 }
 
-/// Tells the collector of a guard region, for the reason that [`mprotect`] gives.
+/// Tells the collector of a guard region, for the reason that [`mprotect`] gives. And a block that has moved to
+/// disk is a mapping of a file, for which some advice has another meaning.
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn madvise(address: *mut c_void, length: usize, advice: c_int) -> c_int {
     const MADV_GUARD_INSTALL: c_int = 102;
@@ -172,5 +173,11 @@ unsafe extern "C-unwind" fn madvise(address: *mut c_void, length: usize, advice:
         collector::tidemark_note_protection(address, length, 0);
     }
     // SAFETY: the program's own call.
-    unsafe { next::madvise(address, length, advice) }
+    unsafe {
+        if collector::tidemark_advise(address, length, advice) {
+            0
+        } else {
+            next::madvise(address, length, advice)
+        }
+    }
 }

@@ -26,6 +26,9 @@ unsafe extern "C-unwind" {
     pub safe fn tidemark_trim();
     pub safe fn tidemark_allow_mismatched_frees();
     pub safe fn tidemark_note_protection(address: *mut c_void, length: usize, key: c_int);
+    pub fn tidemark_advise(address: *mut c_void, length: usize, advice: c_int) -> bool;
+    pub safe fn tidemark_is_offloading() -> bool;
+    pub safe fn tidemark_explain_fault(address: *mut c_void);
 
     pub safe fn tidemark_interruptions() -> Interruptions;
     pub safe fn tidemark_note_program_signal();

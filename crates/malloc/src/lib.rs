@@ -48,6 +48,9 @@ static START: extern "C-unwind" fn() = start;
 extern "C-unwind" fn start() {
     next::find_all();
     collector::tidemark_start(lsan::hooks(), watch_endings);
+    if collector::tidemark_is_offloading() {
+        signals::watch_faults();
+    }
 }
 
 /// The collector calls this once, when a mode that reports is chosen.

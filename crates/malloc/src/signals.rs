@@ -2,18 +2,21 @@
 //!
 //! Every handler of the program's runs through [`relay`], which counts it: that is how a wait tells
 //! the program's signals from the collector's. And in a mode that reports, a signal whose default
-//! action would end the process runs [`report_and_die`] in its place. A program that asks what is
+//! action would end the process runs [`report_and_die`] in its place. So does a fault when lost
+//! memory is offloaded, since that memory may have been dropped. A program that asks what is
 //! installed hears of its own handler, or of `SIG_DFL`; many install theirs only in that case.
 
 use core::ffi::{c_int, c_void};
 use core::mem::zeroed;
 use core::ptr::{null, null_mut};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
 
 use libc::{SIG_DFL, SIG_ERR, SIG_IGN, sighandler_t, siginfo_t};
 
-use crate::collector::{tidemark_note_program_signal, tidemark_report_signal};
+use crate::collector::{
+    tidemark_explain_fault, tidemark_is_offloading, tidemark_note_program_signal, tidemark_report_signal,
+};
 use crate::waits::replace;
 use crate::{errno, next, set_errno};
 
@@ -28,7 +31,8 @@ const SIGNALS: usize = 65;
 static HANDLERS: [AtomicUsize; SIGNALS] = [const { AtomicUsize::new(0) }; SIGNALS];
 /// Whether the kernel puts the default action back when it calls the handler.
 static RUNS_ONCE: [AtomicBool; SIGNALS] = [const { AtomicBool::new(false) }; SIGNALS];
-static WATCHING: AtomicBool = AtomicBool::new(false);
+/// A bit for each signal whose default action is replaced, from the lowest for signal 1.
+static WATCHED: AtomicU64 = AtomicU64::new(0);
 /// A fatal signal that is waiting for its thread to leave the allocator, and the process that got it.
 static PUT_OFF: [AtomicI32; 2] = [const { AtomicI32::new(0) }; 2];
 
@@ -38,6 +42,8 @@ fn address_of(handler: Handler) -> sighandler_t {
 
 unsafe extern "C-unwind" fn relay(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     tidemark_note_program_signal();
+    // SAFETY: the kernel, or a handler that chains to this one, passes the context.
+    unsafe { explain_fault(signal, context) };
     let (Some(handler), Some(runs_once)) = (HANDLERS.get(signal as usize), RUNS_ONCE.get(signal as usize))
     else {
         return;
@@ -48,6 +54,20 @@ unsafe extern "C-unwind" fn relay(signal: c_int, info: *mut siginfo_t, context: 
     let handler = handler.load(Acquire);
     // SAFETY: the entry is a handler from before this function was installed for the signal.
     unsafe { core::mem::transmute::<usize, Handler>(handler)(signal, info, context) }
+}
+
+/// Ends the process with a message if `signal` reports an access to lost memory that was dropped.
+/// The address comes from the context, since the kernel fills in a `siginfo_t` only for a handler that asks.
+unsafe fn explain_fault(signal: c_int, context: *mut c_void) {
+    if signal == libc::SIGSEGV && tidemark_is_offloading() && !context.is_null() {
+        // SAFETY: the caller passes a signal's context.
+        let machine = unsafe { &(*context.cast::<libc::ucontext_t>()).uc_mcontext };
+        #[cfg(target_arch = "x86_64")]
+        let address = machine.gregs[libc::REG_CR2 as usize];
+        #[cfg(target_arch = "aarch64")]
+        let address = machine.fault_address;
+        tidemark_explain_fault(address as *mut c_void);
+    }
 }
 
 /// Changes or reads the action for `signal` through `call`, which takes the handler that the kernel should
@@ -138,11 +158,20 @@ replace_signal! {
 pub fn watch_all() {
     // The kernel spares the first process of a container the default actions.
     // SAFETY: `getpid` has no precondition.
-    WATCHING.store(unsafe { libc::getpid() } != 1, Relaxed);
+    WATCHED.store(if unsafe { libc::getpid() } == 1 { 0 } else { u64::MAX }, Relaxed);
     if lend_signal_stack() {
         watch_with(libc::SIGSEGV, libc::SA_ONSTACK);
     }
-    (1..SIGNALS as c_int).for_each(watch);
+    for signal in 1..SIGNALS as c_int {
+        watch(signal);
+    }
+}
+
+/// From now on, a fault in lost memory that was dropped is explained.
+pub fn watch_faults() {
+    WATCHED.store(1 << (libc::SIGSEGV - 1), Relaxed);
+    // Go's runtime refuses a handler that would run on a goroutine's stack.
+    watch_with(libc::SIGSEGV, libc::SA_ONSTACK);
 }
 
 /// Gives the calling thread a signal stack if it has none, so that an overflow of its own can be reported.
@@ -176,7 +205,9 @@ fn watch(signal: c_int) {
 fn watch_with(signal: c_int, flags: c_int) {
     use libc::{SIGCHLD, SIGCONT, SIGKILL, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH};
     let spared = [SIGCHLD, SIGCONT, SIGKILL, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH];
-    if !WATCHING.load(Relaxed) || spared.contains(&signal) {
+    let is_watched =
+        WATCHED.load(Relaxed).checked_shr((signal as u32).wrapping_sub(1)).is_some_and(|bits| bits & 1 == 1);
+    if !is_watched || spared.contains(&signal) {
         return;
     }
     let errno_before = errno();
@@ -201,6 +232,7 @@ unsafe extern "C-unwind" fn report_and_die(signal: c_int, info: *mut siginfo_t, 
     let errno_before = errno();
     // SAFETY: the kernel passes a valid `info` and `context`.
     unsafe {
+        explain_fault(signal, context);
         use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
         let fault =
             (*info).si_code > 0 && [SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP].contains(&signal);

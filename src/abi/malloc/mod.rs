@@ -14,7 +14,7 @@ use crate::heap::{Class, GRANULE, Object};
 use crate::leak::terms::{Function, LsanHooks};
 use crate::leak::tracked;
 use crate::malloc::slots::{self, Use};
-use crate::malloc::{self, Allocated, untracked};
+use crate::malloc::{self, Allocated, offload, untracked};
 use crate::sys::signal;
 use crate::unwind::Caller;
 use core::sync::atomic::Ordering::Relaxed;
@@ -35,7 +35,9 @@ fn caller(pc: usize, Frame { sp, fp }: Frame) -> Caller {
 #[inline(always)]
 fn allocate_cached(size: usize) -> Allocated {
     match Mode::current() {
-        Mode::Collect => untracked::allocate_cached(Use::Collected, Class::fitting(size, PAD)?, false),
+        Mode::Collect | Mode::Offload => {
+            untracked::allocate_cached(Use::Collected, Class::fitting(size, PAD)?, false)
+        }
         Mode::Plain => untracked::allocate_cached(Use::Kept, Class::fitting(size, PAD)?, false),
         _ => None,
     }
@@ -103,7 +105,7 @@ fn allocate(size: usize, align: usize, function: Function, pc: usize, frame: Fra
     }
     match Mode::current() {
         Mode::Plain => unchecked::<false>(size, align, function),
-        Mode::Collect | Mode::IgnoreFree => unchecked::<true>(size, align, function),
+        Mode::Collect | Mode::Offload | Mode::IgnoreFree => unchecked::<true>(size, align, function),
         Mode::Leaks | Mode::Check | Mode::Unstarted => checked(size, align, function, pc, frame),
     }
 }
@@ -137,7 +139,7 @@ unsafe extern "C-unwind" fn tidemark_free(
     // SAFETY: the program does not use a block again after it calls `free`.
     unsafe {
         match Mode::current() {
-            Mode::Plain | Mode::Collect => slots::give(block),
+            Mode::Plain | Mode::Collect | Mode::Offload => slots::give(block),
             mode => tracked(block, mode, function, pc, frame),
         }
     }
@@ -195,7 +197,9 @@ unsafe extern "C-unwind" fn tidemark_realloc_array(
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn tidemark_usable_size(block: usize) -> usize {
-    let Some(object) = Object::containing(block) else { return 0 };
+    let Some(object) = Object::containing(block) else {
+        return offload::slot_containing(block).map_or(0, |slot| slot.end - block - PAD);
+    };
     tracked::usable_size(object).unwrap_or(object.range().end - block - PAD)
 }
 
@@ -220,6 +224,24 @@ extern "C-unwind" fn tidemark_allow_mismatched_frees() {
 #[unsafe(no_mangle)]
 extern "C-unwind" fn tidemark_note_protection(start: usize, len: usize, key: i32) {
     slots::note_protection(start..start.saturating_add(len), key);
+}
+
+/// Returns true if the program's call of `madvise` has been carried out.
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn tidemark_advise(start: usize, len: usize, advice: i32) -> bool {
+    // SAFETY: the program is making this call.
+    tidemark_is_offloading() && unsafe { offload::advise(start..start.saturating_add(len), advice) }
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn tidemark_is_offloading() -> bool {
+    Mode::current() == Mode::Offload
+}
+
+/// Returns only if the collector is not the cause of a fault at `address`. Safe in a signal handler.
+#[unsafe(no_mangle)]
+extern "C-unwind" fn tidemark_explain_fault(address: usize) {
+    offload::explain_fault(address);
 }
 
 /// How often the calling thread has run signal handlers. Safe in a signal handler.

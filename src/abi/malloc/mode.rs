@@ -29,7 +29,7 @@ pub fn start() -> bool {
     if has_environment
         && !HAS_READ.swap(true, Relaxed)
         && let Some(mode) =
-            settings::read(c"TIDEMARK_MODE", "collect, ignore-free, leaks or check", Mode::named)
+            settings::read(c"TIDEMARK_MODE", "offload, collect, ignore-free, leaks or check", Mode::named)
     {
         switch_to(mode);
     }
@@ -43,7 +43,8 @@ fn switch_to(mode: Mode) -> bool {
     } else {
         malloc::start_collecting(mode);
     }
-    Mode::current() == mode
+    // A program that asks to be collected is, even if the command line chose the more careful way.
+    Mode::current() == mode || (Mode::current(), mode) == (Mode::Offload, Mode::Collect)
 }
 
 /// Chooses a mode for the program. Returns false if it already has another.

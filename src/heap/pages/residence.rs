@@ -5,7 +5,7 @@ use crate::heap::PAGE;
 use crate::heap::sets::{Group, Set};
 use crate::heap::space::SPACE;
 use crate::heap::usage::USAGE;
-use crate::sys::memory;
+use crate::sys::{memory, paging};
 use core::ops::Range;
 
 /// A smaller block is cleared or copied by hand, which costs less than the system calls and the faults.
@@ -100,6 +100,23 @@ impl Pages {
             // SAFETY: the pages are free.
             unsafe { self.release(whole_system_pages(pages.end..last + 1)) };
         }
+    }
+
+    /// Takes the pages of a span that has just ended out of the heap, whatever becomes of their memory.
+    pub(in crate::heap) fn withdraw(&mut self, pages: Range<usize>) {
+        self.fills.close_within(SPACE.addresses(pages.clone()));
+        USAGE.resident_pages.subtract(pages.len());
+        self.sets.remove_from_each([Set::Free, Set::Resident], pages.clone());
+        self.sets.insert(Set::Withdrawn, pages.clone());
+        self.free_runs.invalidate(pages);
+    }
+
+    /// Makes withdrawn pages free. They must be new anonymous memory again.
+    pub(in crate::heap) fn restore(&mut self, pages: Range<usize>) {
+        paging::refuse_huge_pages(SPACE.addresses(pages.clone()));
+        self.revoke_huge_pages(pages.clone());
+        self.sets.remove(Set::Withdrawn, pages.clone());
+        self.set_free(pages);
     }
 
     /// Releases whole system pages. Returns false if the system refuses, as it does for locked memory.

@@ -8,7 +8,6 @@
 //! process merely has the means to pin a page.
 
 use super::Refusal;
-use crate::sys::file::File;
 use crate::sys::procfs::{self, Backing, OpenFile};
 use core::ops::{ControlFlow, Range};
 
@@ -55,7 +54,7 @@ const PINNING_FILES: [&str; 12] = [
 pub fn audit(heap: Range<usize>, pins: Pins, effort: Effort) -> Result<Audit, Refusal> {
     const BRIEF_ITEMS: usize = 256;
     let minds_pins = pins == Pins::MayHidePointers;
-    if minds_pins && has_counted_pins().ok_or(Refusal::Unavailable)? {
+    if minds_pins && procfs::has_counted_pins().ok_or(Refusal::Unavailable)? {
         return Err(Refusal::Pinned);
     }
     let mut outcome = Ok(Audit { items: 0, is_complete: true });
@@ -87,14 +86,6 @@ pub fn audit(heap: Range<usize>, pins: Pins, effort: Effort) -> Result<Audit, Re
     })
     .ok_or(Refusal::Unavailable)?;
     outcome
-}
-
-/// Whether the process has io_uring's fixed buffers, RDMA's regions or other pins that the kernel counts.
-fn has_counted_pins() -> Option<bool> {
-    let mut pinned = None;
-    File::open_unchecked(c"/proc/thread-self/status")?
-        .for_each_line(|line| pinned = pinned.or_else(|| procfs::value_of(line, "VmPin:", 10)))?;
-    Some(pinned? > 0)
 }
 
 fn can_pin(file: &OpenFile) -> bool {

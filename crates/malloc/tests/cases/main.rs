@@ -8,6 +8,7 @@
 //! | `// errors: overflow in f, ...` | Every heap error, with a function in one of its stacks |
 //! | `// modes: plain collect` | The modes, if not all of those that suit the two lines above |
 //! | `// signal: 15` | The signal that it dies of |
+//! | `// env: A=1` | Variables to set |
 //! | `// link: malloc` | It links the library, which is otherwise preloaded |
 //! | `// native: why`, `// not in docker: why` | It is skipped under an emulator, or in such an environment |
 //! | `// flags:`, `// libraries:` | More for the compiler, and `lib*.c` files to build beside it |
@@ -63,7 +64,10 @@ struct Case {
 
 impl Case {
     fn read(path: PathBuf) -> Option<Self> {
-        let name = path.file_stem()?.to_str().filter(|&name| !name.starts_with("lib") && name != "common")?;
+        if path.extension()? == "h" {
+            return None;
+        }
+        let name = path.file_stem()?.to_str().filter(|&name| !name.starts_with("lib"))?;
         Some(Self { name: name.to_owned(), source: Source::read(path), built: OnceLock::new() })
     }
 
@@ -87,7 +91,7 @@ impl Case {
             named if !named.is_empty() => named,
             _ if !self.words("errors").is_empty() => vec!["check"],
             _ if !self.words("leaks").is_empty() => vec!["leaks", "check"],
-            _ => vec!["plain", "collect", "ignore-free", "leaks", "check"],
+            _ => vec!["plain", "offload", "collect", "ignore-free", "leaks", "check"],
         }
     }
 
@@ -101,6 +105,9 @@ impl Case {
             let listener = Listener::start();
             let mut run = environment.run(&program).env("TIDEMARK_REPORT_TO", listener.address(own_user()));
             run = run.env("TIDEMARK_MODE", if mode == "plain" { "" } else { mode });
+            for (name, value) in self.words("env").iter().filter_map(|setting| setting.split_once('=')) {
+                run = run.env(name, value);
+            }
             if self.words("link").is_empty() {
                 run = run.env("LD_PRELOAD", malloc_library());
             }
