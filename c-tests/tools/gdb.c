@@ -3,6 +3,7 @@
 // link: shared
 // env: TIDEMARK_MARKERS=2
 // native: gdb runs only the host's programs
+// not in systemd: the filter kills for ptrace
 #include "subject.h"
 
 #define GDB "gdb -q -nx -batch -ex 'handle SIG33 nostop noprint pass' -ex 'set breakpoint pending on' "

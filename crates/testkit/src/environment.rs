@@ -127,6 +127,8 @@ impl Environment {
                 .arg(format!("{}:{}:$ORIGIN", glibc.display(), library_dir().display()))
                 .arg(&copy)
                 .succeed();
+            // A library with a run path of its own would pass over the program's, and load the host's copy.
+            Run::host("patchelf").args(["--add-needed", "libgcc_s.so.1"]).arg(&copy).succeed();
         }
         copy
     }
