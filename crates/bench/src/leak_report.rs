@@ -14,9 +14,8 @@ pub fn run(lab: &Lab, counts: &[u32]) -> Result<()> {
     for count in counts {
         let ours = |label, options: &str| {
             let words = format!("leaks --exit-code 0 --output report.txt {options} --");
-            let tool =
-                words.split_whitespace().fold(lab.plain(label, &lab.built.join("tidemark")), |c, w| c.arg(w));
-            tool.arg(program.display()).arg(count)
+            let tool = lab.plain(label, &lab.built.join("tidemark"));
+            tool.args(&Vec::from_iter(words.split_whitespace())).arg(program.display()).arg(count)
         };
         let contenders = [
             ours("Tidemark, 100 largest", ""),

@@ -5,7 +5,7 @@
 
 use anyhow::{Result, bail};
 
-use crate::lab::{Lab, repository};
+use crate::lab::{Lab, MALLOC_FLAGS, repository};
 use crate::race::{Contender, race};
 use crate::table::{Table, rounded};
 
@@ -145,15 +145,8 @@ fn collectors(lab: &Lab) -> Result<Vec<Heat>> {
 }
 
 fn mallocs(lab: &Lab) -> Result<Vec<Heat>> {
-    let library = lab.built.join("libtidemark_malloc.so");
-    if !library.exists() {
-        bail!("{} is not built", library.display());
-    }
-    // Without the flag, the compiler removes a malloc together with its free.
-    let glibc =
-        lab.plain("glibc", &lab.compile("micro-malloc", &SOURCES, &["-DUSE_MALLOC", "-fno-builtin"])?);
-    let ours =
-        glibc.named("`malloc`").env("LD_PRELOAD", library).env("LD_LIBRARY_PATH", lab.scratch.join("lib"));
+    let program = lab.compile("micro-malloc", &SOURCES, &MALLOC_FLAGS)?;
+    let (glibc, ours) = (lab.plain("glibc", &program), lab.on_tidemark_malloc("`malloc`", &program)?);
     let collecting = ours.named("`malloc`, collecting").env("TIDEMARK_MODE", "collect");
     Ok(vec![vec![glibc, ours, collecting]])
 }

@@ -41,6 +41,17 @@ impl Contender {
         self
     }
 
+    pub fn args(mut self, arguments: &[impl AsRef<OsStr>]) -> Self {
+        self.words.extend(arguments.iter().map(|argument| argument.as_ref().into()));
+        self
+    }
+
+    /// Makes the command in `wrapper` start the program.
+    pub fn under(mut self, wrapper: &[&str]) -> Self {
+        self.words.splice(..0, wrapper.iter().map(Into::into));
+        self
+    }
+
     pub fn env(mut self, name: &'static str, value: impl AsRef<OsStr>) -> Self {
         self.variables.push((name, value.as_ref().into()));
         self
@@ -86,6 +97,14 @@ pub struct Sample {
     answer: String,
 }
 
+impl Sample {
+    /// Figures that were measured from outside the program.
+    pub fn of(figures: impl IntoIterator<Item = (&'static str, f64)>) -> Self {
+        let figures = figures.into_iter().map(|(name, value)| (name.into(), value)).collect();
+        Self { figures, answer: String::new() }
+    }
+}
+
 /// One contender's runs of one case.
 #[derive(Default)]
 pub struct Samples(Vec<Sample>);
@@ -113,6 +132,15 @@ impl Samples {
 
 /// Runs each of `contenders` in turn, `rounds` times over.
 pub fn race(contenders: &[Contender], rounds: u32) -> Result<Vec<Samples>> {
+    race_by(contenders, rounds, Contender::run)
+}
+
+/// A [`race`] in which `run` takes each sample.
+pub fn race_by(
+    contenders: &[Contender],
+    rounds: u32,
+    run: impl Fn(&Contender) -> Result<Option<Sample>>,
+) -> Result<Vec<Samples>> {
     let mut results: Vec<Samples> = contenders.iter().map(|_| Samples::default()).collect();
     let (mut expected, mut peak_mb) = (None, 0.0);
     for round in 0..rounds {
@@ -121,11 +149,11 @@ pub fn race(contenders: &[Contender], rounds: u32) -> Result<Vec<Samples>> {
                 continue;
             }
             warm_memory(1.3 * peak_mb)?;
-            let Some(sample) = contender.run()? else { continue };
+            let Some(sample) = run(contender)? else { continue };
             let expected = expected.get_or_insert_with(|| sample.answer.clone());
             ensure!(
                 sample.answer == *expected,
-                "{} printed {:?}, not {expected:?}",
+                "{} printed {:.500}, not {expected:.500}",
                 contender.label,
                 sample.answer
             );
@@ -141,7 +169,9 @@ fn warm_memory(mb: f64) -> Result<()> {
     if mb >= 1.0 {
         let mut memory = MmapMut::map_anon((mb as usize) << 20)?;
         let _ = memory.advise(Advice::HugePage);
-        memory.chunks_mut(4096).for_each(|page| page[0] = 1);
+        for page in memory.chunks_mut(4096) {
+            page[0] = 1;
+        }
         std::hint::black_box(&memory);
     }
     Ok(())

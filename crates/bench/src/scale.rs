@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use crate::lab::Lab;
+use crate::lab::{Lab, choose};
 use crate::race::{Contender, Samples, race};
 use crate::table::{Table, rounded};
 use crate::workloads;
@@ -30,15 +30,8 @@ const MOST_MEMORY_GROWTH: f64 = 12.0;
 
 pub fn run(lab: &Lab, chosen: &[String]) -> Result<()> {
     let workloads = workloads::names(&[])?;
-    let all = || workloads.iter().map(String::as_str).chain(CASES.map(|case| case.0));
-    for name in chosen {
-        ensure!(
-            all().any(|known| known == name),
-            "there is no job {name}, only {}",
-            all().collect::<Vec<_>>().join(", ")
-        );
-    }
-    let is_chosen = |name: &str| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name);
+    let names = choose("job", workloads.iter().cloned().chain(CASES.map(|case| case.0.into())), chosen)?;
+    let is_chosen = |name: &str| names.iter().any(|chosen| chosen == name);
     lab.build(&["tidemark-gc"])?;
 
     let mut jobs = Vec::new();

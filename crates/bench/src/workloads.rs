@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::{fs, thread};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-use crate::lab::{Lab, repository};
+use crate::lab::{Lab, choose, repository};
 use crate::race::{Contender, Samples, geometric_mean, race};
 use crate::table::{Table, rounded};
 
@@ -47,11 +47,7 @@ pub fn names(chosen: &[String]) -> Result<Vec<String>> {
     for entry in fs::read_dir(repository().join("bench/workloads"))? {
         all.extend(entry?.file_name().to_string_lossy().strip_suffix(".c").map(str::to_owned));
     }
-    all.sort();
-    for name in chosen {
-        ensure!(all.contains(name), "there is no workload {name}, only {}", all.join(", "));
-    }
-    Ok(if chosen.is_empty() { all } else { chosen.to_vec() })
+    choose("workload", all, chosen)
 }
 
 fn contenders(lab: &Lab, program: &Path) -> Result<Vec<Contender>> {

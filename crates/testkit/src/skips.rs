@@ -77,7 +77,7 @@ impl Expectation {
     }
 
     fn covers(&self, environment: &Environment, test: &str, skip: &Skip) -> bool {
-        environment.has(&self.environment)
+        (self.environment.is_empty() || environment.has(&self.environment))
             && test.starts_with(&self.name_start)
             && skip.reason.contains(&self.reason_part)
     }
