@@ -34,6 +34,7 @@ static size_t slot_bytes_of(void *object);
 static void attach_finalizer(void *object, enum finalizer order, void (*finalize)(void *, void *), void *data);
 static void run_finalizers(void);
 static bool may_run_finalizers(void);
+static bool can_be_weak_target(enum kind kind);
 static void *new_weak(char *object, size_t offset);
 static char *read_weak(void *weak);
 

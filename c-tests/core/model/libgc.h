@@ -88,7 +88,7 @@ static void *take_from_batch(size_t size) {
 
 static void *allocate(enum kind kind, size_t size, size_t alignment) {
     /* They begin with the first step, so that the heap's fixed part is counted without their objects. */
-    callbacks_allocate = getenv("CALLBACKS_ALLOCATE");
+    callbacks_allocate = true;
     switch (kind) {
     case SCANNED:
         if (size / 16 < COUNT(batches) && roll(3) == 0) return take_from_batch(size);
@@ -119,6 +119,9 @@ static void attach_finalizer(void *object, enum finalizer order, void (*finalize
 
 static void run_finalizers(void) { GC_invoke_finalizers(); }
 static bool may_run_finalizers(void) { return true; }
+
+/* libgc does not promise to clear a link to an uncollectable object that the program frees. */
+static bool can_be_weak_target(enum kind kind) { return kind != UNCOLLECTABLE; }
 
 static void *new_weak(char *object, size_t offset) {
     GC_hidden_pointer *link = GC_malloc_atomic(sizeof *link);

@@ -60,6 +60,7 @@ static void attach_finalizer(void *object, enum finalizer order, void (*finalize
 
 static void run_finalizers(void) { gc_run_finalizers(); }
 static bool may_run_finalizers(void) { return !is_in_malloc; }
+static bool can_be_weak_target(enum kind) { return true; }
 static void *new_weak(char *object, size_t offset) { return gc_weak_new(object + offset); }
 static char *read_weak(void *weak) { return gc_weak_get(weak); }
 

@@ -188,7 +188,7 @@ static struct { node *target; hidden pointer; int moves; } *weak_notes;
 
 static void add_weak_reference(void) {
     edge *at = walk_to_object();
-    if (!at) return;
+    if (!at || !can_be_weak_target(at->target->kind)) return;
     node *target = at->target;
     size_t index = roll(WEAKS);
     size_t offset = any_offset(target);

@@ -20,7 +20,8 @@ fn main() -> std::process::ExitCode {
             the_listed_system_calls_are_the_tested_ones,
         ),
     ];
-    let others = ["README.md", "CHANGELOG.md", "bench/README.md"].map(PathBuf::from);
+    let others = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "bench/README.md", "bench/micro.md"]
+        .map(PathBuf::from);
     for path in others.into_iter().chain(files_under("docs", "md")) {
         let mut page = Page::read(&path);
         for (index, example) in page.examples.drain(..).enumerate() {
