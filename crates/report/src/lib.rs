@@ -10,6 +10,7 @@
 
 pub mod flame_graph;
 pub mod json;
+pub mod names;
 #[path = "../../../src/leak/report/protocol.rs"]
 mod protocol;
 mod record;
@@ -27,6 +28,7 @@ pub use record::Record;
 pub use report::{Frame, Report};
 pub use reporter::Reporter;
 pub use suppressions::Suppressions;
+pub use wording::{Visible, counted};
 
 /// A record that is damaged or cut short, or a suppression file that cannot be used.
 #[derive(Debug)]

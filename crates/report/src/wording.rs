@@ -6,7 +6,7 @@ use crate::protocol::ErrorKind;
 use crate::report::{Amount, HeapError, Place, Stack};
 
 /// Text from the checked program, with all that could steer a terminal or break a document escaped.
-pub(crate) struct Visible<'a>(pub &'a str);
+pub struct Visible<'a>(pub &'a str);
 
 impl Display for Visible<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -31,7 +31,7 @@ pub(crate) fn grouped(number: u64) -> String {
 }
 
 /// `1 block`, `2 blocks`.
-pub(crate) fn counted(number: u64, noun: &str) -> String {
+pub fn counted(number: u64, noun: &str) -> String {
     let ending = match number {
         1 => "",
         _ if noun.ends_with('s') => "es",

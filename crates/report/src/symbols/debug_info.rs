@@ -9,7 +9,7 @@ use super::debug_file::Elf;
 use crate::record::Module;
 use crate::report::Frame;
 
-pub(super) struct DebugInfo(Loader);
+pub(crate) struct DebugInfo(Loader);
 
 impl DebugInfo {
     /// Opens the best file that describes `module`, or says why there is none.
@@ -64,6 +64,11 @@ impl DebugInfo {
             frame.function = frame.function.as_deref().map(readable);
         }
         frames
+    }
+
+    /// The name of the variable that holds `address`.
+    pub fn variable_name(&self, address: u64) -> Option<String> {
+        self.0.find_symbol(address).map(readable)
     }
 
     /// `name`, or `name+OFFSET`, for the variable that holds `address`.

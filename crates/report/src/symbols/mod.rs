@@ -114,7 +114,7 @@ impl Symbols {
         self.modules[module.0 as usize].0.path.display().to_string()
     }
 
-    fn debug_info(&mut self, module: ModuleId) -> Option<&DebugInfo> {
+    pub fn debug_info(&mut self, module: ModuleId) -> Option<&DebugInfo> {
         let (module, info) = &self.modules[module.0 as usize];
         let load = || {
             DebugInfo::load(module, &self.debug_directories)

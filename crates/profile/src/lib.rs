@@ -1,0 +1,31 @@
+//! Turns heap snapshots into profiles: what is alive, what holds it, and what grew.
+//!
+//! A profiled process sends its object graph and its sampled allocations as raw addresses. The rest happens here:
+//!
+//! 1. `snapshot` decodes the records, and `graph` numbers the objects.
+//! 2. `holders` credits each object to a root, and groups the objects by their `dominators`.
+//! 3. `analysis` joins that with the samples and the `symbols`, into a [`Profile`].
+//! 4. [`Profile::growth_since`] subtracts one profile from another.
+//! 5. [`text`], [`html`], [`pprof`] and [`Profile::write_json`] write the result.
+
+mod analysis;
+mod diff;
+mod dominators;
+mod graph;
+mod holders;
+pub mod html;
+mod input;
+pub mod pprof;
+mod profile;
+#[path = "../../../src/profile/protocol.rs"]
+mod protocol;
+mod snapshot;
+mod summary;
+mod symbols;
+#[cfg(test)]
+mod tests;
+pub mod text;
+
+pub use input::{Options, read};
+pub use profile::Profile;
+pub use snapshot::Process;

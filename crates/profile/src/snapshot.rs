@@ -1,0 +1,226 @@
+//! Decodes the records of a snapshot, which [`crate::protocol`] describes.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::profile::{Amount, Moment};
+use crate::protocol::{self, Strength};
+
+const CUT_SHORT: &str = "the snapshot is cut short";
+/// No address, size or total is larger, so sums of thousands cannot overflow.
+const LARGEST: u64 = 1 << 56;
+
+/// What a snapshot says about its process, before all else.
+pub struct Process {
+    /// The process's id, as it sees that itself.
+    pub pid: u64,
+    /// The path of its program.
+    pub program: String,
+    /// The most memory that it has had in use.
+    pub peak_bytes: u64,
+    pub(crate) peak_time: Duration,
+    pub(crate) occasion: String,
+    pub(crate) time: Duration,
+    pub(crate) interval: u64,
+}
+
+impl Process {
+    /// Reads only the head of a snapshot.
+    pub fn of(snapshot: &[u8]) -> Result<Self> {
+        Ok(Reader::open(snapshot)?.0)
+    }
+}
+
+/// An address in a module's file or, without a module, in memory.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Site {
+    pub module: Option<usize>,
+    pub address: u64,
+}
+
+pub(crate) struct Source {
+    pub strength: Strength,
+    pub name: String,
+    /// The thread's id and name.
+    pub thread: Option<(u64, String)>,
+}
+
+/// Objects are known by their addresses, in granules. Counts of objects are in units of [`protocol::ONE_OBJECT`].
+pub(crate) enum Record<'a> {
+    Module {
+        path: &'a [u8],
+        build_id: &'a [u8],
+    },
+    Stack {
+        allocated: Amount,
+        peak_bytes: i64,
+        sites: Vec<Site>,
+    },
+    Moment(Moment),
+    Source(Source),
+    Root {
+        site: Site,
+        doubtful: bool,
+        target: u64,
+    },
+    /// [`Reader::targets`] has the objects that it points to.
+    Object {
+        address: u64,
+        size: u64,
+    },
+    Sample {
+        address: u64,
+        stack: usize,
+        weight: Amount,
+    },
+    Note(String),
+    End {
+        stopped: Duration,
+    },
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Reader<'a> {
+    rest: &'a [u8],
+    modules: usize,
+    last_root: u64,
+    last_object: u64,
+    last_sample: u64,
+    pub targets: Vec<u64>,
+}
+
+fn moved(address: u64, distance: u64) -> u64 {
+    address.wrapping_add(distance >> 1 ^ (distance & 1).wrapping_neg())
+}
+
+impl<'a> Reader<'a> {
+    pub fn open(snapshot: &'a [u8]) -> Result<(Process, Self)> {
+        let rest = snapshot.strip_prefix(protocol::MAGIC).context("it is not a heap snapshot")?;
+        let mut reader = Self { rest, ..Self::default() };
+        let version = reader.number()?;
+        ensure!(
+            version == protocol::VERSION,
+            "it is a snapshot of version {version}, and this tidemark reads version {}",
+            protocol::VERSION
+        );
+        ensure!(reader.number()? == protocol::PROCESS, "the snapshot is damaged: it names no process");
+        let process = Process {
+            pid: reader.number()?,
+            program: reader.text()?,
+            occasion: reader.text()?,
+            time: reader.duration()?,
+            interval: reader.number()?,
+            peak_bytes: reader.number()?,
+            peak_time: reader.duration()?,
+        };
+        Ok((process, reader))
+    }
+
+    /// The next record. The last is [`Record::End`].
+    #[inline]
+    pub fn record(&mut self) -> Result<Record<'a>> {
+        Ok(match self.number()? {
+            protocol::OBJECT => {
+                self.last_object = moved(self.last_object, self.number()?);
+                let (address, size) = (self.last_object, self.number()?);
+                self.targets.clear();
+                while let Some(distance) = self.number()?.checked_sub(1) {
+                    self.targets.push(moved(address, distance));
+                }
+                Record::Object { address, size }
+            }
+            protocol::SAMPLE => {
+                self.last_sample = moved(self.last_sample, self.number()?);
+                let stack = self.number()? as usize;
+                Record::Sample { address: self.last_sample, stack, weight: self.amount()? }
+            }
+            protocol::ROOT => {
+                let (site, doubtful) = (self.site()?, self.number()? != 0);
+                self.last_root = moved(self.last_root, self.number()?);
+                Record::Root { site, doubtful, target: self.last_root }
+            }
+            tag => self.rare_record(tag)?,
+        })
+    }
+
+    fn rare_record(&mut self, tag: u64) -> Result<Record<'a>> {
+        Ok(match tag {
+            protocol::MODULE => {
+                self.modules += 1;
+                Record::Module { path: self.bytes()?, build_id: self.bytes()? }
+            }
+            protocol::STACK => Record::Stack {
+                allocated: self.amount()?,
+                peak_bytes: self.number()? as i64,
+                sites: (0..self.number()?).map(|_| self.site()).collect::<Result<_>>()?,
+            },
+            protocol::MOMENT => Record::Moment(Moment {
+                seconds: self.duration()?.as_secs_f64(),
+                in_use_bytes: self.number()?,
+                heap_bytes: self.number()?,
+                resident_bytes: self.number()?,
+                pauses: self.number()?,
+                pause_seconds: self.duration()?.as_secs_f64(),
+            }),
+            protocol::SOURCE => {
+                let number = self.number()?;
+                let strength = [Strength::Variable, Strength::Transient, Strength::Implicit, Strength::Lost]
+                    .into_iter()
+                    .find(|&strength| strength as u64 == number)
+                    .context("the snapshot is damaged: a root is of no known kind")?;
+                let (name, thread) = (self.text()?, (self.number()?, self.text()?));
+                Record::Source(Source { strength, name, thread: Some(thread).filter(|(id, _)| *id != 0) })
+            }
+            protocol::NOTE => Record::Note(self.text()?),
+            protocol::END => Record::End { stopped: self.duration()? },
+            _ => bail!("the snapshot is damaged: it has a record of the unknown type {tag}"),
+        })
+    }
+
+    #[inline]
+    fn number(&mut self) -> Result<u64> {
+        let number = self.wide_number()?;
+        ensure!(number < LARGEST, "the snapshot is damaged: a number is too large");
+        Ok(number)
+    }
+
+    #[inline]
+    fn wide_number(&mut self) -> Result<u64> {
+        let mut number = 0;
+        for (index, &byte) in self.rest.iter().enumerate().take(10) {
+            number |= u64::from(byte & 0x7f) << (7 * index);
+            if byte < 0x80 {
+                self.rest = &self.rest[index + 1..];
+                return Ok(number);
+            }
+        }
+        bail!(if self.rest.len() < 10 { CUT_SHORT } else { "the snapshot is damaged: a number has no end" })
+    }
+
+    fn bytes(&mut self) -> Result<&'a [u8]> {
+        let len = self.number()? as usize;
+        self.rest.split_off(..len).context(CUT_SHORT)
+    }
+
+    fn text(&mut self) -> Result<String> {
+        Ok(String::from_utf8_lossy(self.bytes()?).into_owned())
+    }
+
+    fn duration(&mut self) -> Result<Duration> {
+        self.wide_number().map(Duration::from_nanos)
+    }
+
+    fn amount(&mut self) -> Result<Amount> {
+        Ok(Amount { objects: self.number()? as i64, bytes: self.number()? as i64 })
+    }
+
+    fn site(&mut self) -> Result<Site> {
+        let module = (self.number()? as usize).checked_sub(1);
+        ensure!(
+            module.is_none_or(|index| index < self.modules),
+            "the snapshot is damaged: an address is in no known module"
+        );
+        Ok(Site { module, address: self.wide_number()? })
+    }
+}
