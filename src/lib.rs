@@ -9,6 +9,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `api`, `abi` | The Rust and C interfaces, which only translate |
+//! | `profile` | The heap profiler |
 //! | `leak` | Leak and heap checks, for the `malloc` interface |
 //! | `inspect`, `unwind` | The heap as an object graph; call stacks |
 //! | `malloc` | What `malloc` and `free` do in each mode |
@@ -34,6 +35,7 @@ mod leak;
 mod lock;
 mod malloc;
 mod mark;
+mod profile;
 mod roots;
 mod settings;
 mod sys;

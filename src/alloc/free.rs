@@ -1,5 +1,6 @@
 //! Explicit frees.
 
+use super::sampling;
 use crate::collect;
 use crate::heap::Object;
 use crate::heap::space::{Page, SPACE};
@@ -59,7 +60,9 @@ pub(super) unsafe fn free_slowly(address: usize) -> Result<(), BadFree> {
         Err(_) => (lock::lock(), None),
     };
     let object = Object::at(address).ok_or(BadFree::Invalid)?;
-    let is_cached = !object.is_large() && !locked.config().is_unbatched(object.kind());
+    let is_cached = !object.is_large()
+        && !locked.config().is_unbatched(object.kind())
+        && !sampling::covers(object.kind());
     let cache = thread.filter(|_| is_cached).map(|thread| &thread.cache);
     if cache.is_some_and(|cache| cache.is_first(object.bin(), address)) {
         return Err(BadFree::Invalid);
@@ -74,6 +77,9 @@ pub(super) unsafe fn free_slowly(address: usize) -> Result<(), BadFree> {
         && (object.kind().traits().collected || unsafe { locked.weak_links().take_over_freed(object) })
     {
         return Ok(());
+    }
+    if let Some(profiler) = sampling::profiler(&locked) {
+        profiler.freed(&locked, object);
     }
     match cache {
         Some(cache) => {

@@ -4,16 +4,24 @@
 //! What a callback allocates is marked at once, since the collection that called it may be past its roots.
 
 use super::obtain::{obtain, with_finalizers};
+use super::sampling::{self, Cut};
 use crate::collect;
 use crate::heap::{Bin, Ceiling, Class, Contents, GRANULE, Kind, Object, PAGE, RefillRequest};
 use crate::lock::Locked;
 use crate::threads::Thread;
-use crate::threads::cache::{self, Cache};
+use crate::threads::cache::{self, Cache, Supply};
 use core::ptr::NonNull;
 
 /// Claims slots of `bin` for the calling thread and has `prepare` use them, unless its cache `is_served` already.
+/// Also returns whether the first of them is sampled.
 #[inline(always)]
-fn refill(bin: Bin, is_served: impl Fn(&Cache) -> bool, prepare: impl Fn(&Cache)) -> Option<&'static Cache> {
+fn refill(
+    bin: Bin,
+    supply: Supply,
+    is_served: impl Fn(&Cache) -> bool,
+    prepare: impl Fn(&Cache),
+) -> Option<(&'static Cache, bool)> {
+    let mut is_sampled = false;
     let (cache, unprepared) = match Thread::current() {
         Some(thread) if thread.cache.claim_reserved(bin) => (&thread.cache, true),
         _ => obtain(bin.class().size(), |locked, thread, ceiling| {
@@ -21,8 +29,10 @@ fn refill(bin: Bin, is_served: impl Fn(&Cache) -> bool, prepare: impl Fn(&Cache)
             if is_served(&thread.cache) {
                 return Ok((&thread.cache, false));
             }
-            let request = refill_request(locked, bin, ceiling);
+            let mut request = refill_request(locked, bin, ceiling);
+            let cut = Cut::plan(locked, &thread.cache, bin, supply, &mut request);
             thread.cache.claim(&mut locked.heap(), bin, request)?;
+            is_sampled = cut.is_some_and(|cut| cut.commit(locked, &thread.cache));
             if locked.is_nested() {
                 locked.mark_own_cache(thread);
             }
@@ -36,7 +46,7 @@ fn refill(bin: Bin, is_served: impl Fn(&Cache) -> bool, prepare: impl Fn(&Cache)
     if unprepared {
         prepare(cache);
     }
-    Some(cache)
+    Some((cache, is_sampled))
 }
 
 #[inline]
@@ -78,6 +88,9 @@ fn allocate_large(kind: Kind, bytes: usize, alignment: usize, zeroed: bool) -> O
         // SAFETY: nobody else has seen the new object.
         unsafe { unzeroed.clear() };
     }
+    if sampling::interval() != 0 {
+        sampling::report(start);
+    }
     NonNull::new(start as *mut u8)
 }
 
@@ -99,7 +112,15 @@ pub fn allocate_aligned(kind: Kind, bytes: usize, alignment: usize, zeroed: bool
     let bin = Bin::new(kind, class);
     let slot = match Thread::current().and_then(|thread| thread.cache.pop(bin)) {
         Some(slot) => slot,
-        None => refill(bin, |cache| !cache.is_first(bin, 0), Cache::prepare_list)?.pop(bin)?,
+        None => {
+            let (cache, is_sampled) =
+                refill(bin, Supply::List, |cache| !cache.is_first(bin, 0), Cache::prepare_list)?;
+            let slot = cache.pop(bin)?;
+            if is_sampled {
+                sampling::report(slot.as_ptr() as usize);
+            }
+            slot
+        }
     };
     if zeroed && !kind.traits().cleared {
         // SAFETY: the slot has just left the cache, so it is ours.
@@ -128,7 +149,11 @@ pub unsafe fn allocate_batch(kind: Kind, bytes: usize, destination: *mut usize) 
     let prepare = |cache: &Cache| unsafe { cache.prepare_chain(destination) };
     for _ in 0..2 {
         collect::after_slow_path();
-        if refill(Bin::new(kind, class), |_| false, prepare).is_some() {
+        if let Some((_, is_sampled)) = refill(Bin::new(kind, class), Supply::Chain, |_| false, prepare) {
+            if is_sampled {
+                // SAFETY: the destination has just been written.
+                sampling::report(unsafe { destination.read() });
+            }
             return Some(());
         }
     }

@@ -4,6 +4,7 @@ mod allocator;
 mod contents;
 mod finalize;
 mod gc;
+mod profile;
 mod root;
 mod weak;
 
@@ -15,6 +16,7 @@ pub use allocator::Allocator;
 pub use contents::{Described, Plain, PointerFree};
 pub use finalize::run_finalizers;
 pub use gc::Gc;
+pub use profile::{profile_heap, write_heap_snapshot};
 pub use root::{Root, add_roots, remove_roots};
 pub use weak::Weak;
 

@@ -17,7 +17,7 @@
 //! stopped and in a forked child, and there is no lock order to keep.
 
 mod guard;
-mod local;
+pub mod local;
 mod lost;
 mod node;
 mod notes;

@@ -40,7 +40,7 @@ pub fn start() -> Result<(), OutOfMemory> {
 /// Leaves [`Mode::Plain`] for a mode that collects. Does nothing if another mode has been chosen.
 pub fn start_collecting(mode: Mode) {
     let locked = crate::lock::lock();
-    if Mode::current() == Mode::Plain {
+    if matches!(Mode::current(), Mode::Plain | Mode::Profile) {
         if mode != Mode::IgnoreFree {
             locked.config().expect_frees();
         }

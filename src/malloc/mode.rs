@@ -10,6 +10,8 @@ pub enum Mode {
     Unstarted,
     /// A block lives until it is freed.
     Plain,
+    /// As `Plain`, and blocks are sampled for the heap profiler.
+    Profile,
     /// A block lives until it is freed or lost.
     Collect,
     /// A block lives until it is freed. One that seems lost moves to disk.

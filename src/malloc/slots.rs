@@ -59,6 +59,10 @@ fn serves(candidate: Kind, purpose: Use) -> bool {
     candidate == kind(purpose, false) || candidate == kind(purpose, true)
 }
 
+pub fn is_kept(object: Object) -> bool {
+    serves(object.kind(), Use::Kept)
+}
+
 #[inline(always)]
 pub fn is_tracked(object: Object) -> bool {
     serves(object.kind(), Use::Tracked)

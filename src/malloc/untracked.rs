@@ -68,7 +68,7 @@ pub unsafe fn reallocate(address: usize, size: usize) -> Allocated {
     {
         return NonNull::new(address as *mut u8);
     }
-    let purpose = if mode == Mode::Plain { Use::Kept } else { Use::Collected };
+    let purpose = if matches!(mode, Mode::Plain | Mode::Profile) { Use::Kept } else { Use::Collected };
     let new = allocate(purpose, alloc::room_to_grow(object, size, alloc::Tail::Arbitrary), GRANULE, false)?;
     // SAFETY: both blocks hold the bytes that are copied, and the caller gives up the old one.
     unsafe {

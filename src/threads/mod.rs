@@ -63,12 +63,14 @@ pub struct ClientWords {
     pub finalizing_since: AtomicUsize,
     /// The leak checker's state for it, while that is not in use.
     pub checker: AtomicUsize,
+    /// The profiler's countdown of the bytes that it gets from `malloc`.
+    pub until_sample: AtomicUsize,
 }
 
 impl ClientWords {
     fn clear(&self) {
-        let Self { registered, finalizing_since, checker } = self;
-        for word in [registered, finalizing_since, checker] {
+        let Self { registered, finalizing_since, checker, until_sample } = self;
+        for word in [registered, finalizing_since, checker, until_sample] {
             word.store(0, Relaxed);
         }
     }

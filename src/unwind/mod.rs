@@ -18,7 +18,8 @@ use crate::sys::arch::weak_symbol;
 use crate::sys::array::Array;
 use crate::sys::{SavedErrno, loader};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use last_walk::{Frame, LastWalk};
+pub use last_walk::Frame;
+use last_walk::LastWalk;
 use modules::{Modules, Site};
 use rule::Rule;
 pub use shared_map::SharedMap;
@@ -30,6 +31,22 @@ pub struct Caller {
     pub pc: usize,
     pub sp: usize,
     pub fp: usize,
+}
+
+impl Caller {
+    /// The registers of the function that this is inlined into, as if it were making a call.
+    #[inline(always)]
+    pub fn here() -> Self {
+        let (pc, sp, fp);
+        // SAFETY: the instructions only copy registers. Without `nostack`, the frame is whole at this point.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            core::arch::asm!("lea {}, [rip]; mov {}, rsp; mov {}, rbp", out(reg) pc, out(reg) sp, out(reg) fp);
+            #[cfg(target_arch = "aarch64")]
+            core::arch::asm!("nop; adr {}, .; mov {}, sp; mov {}, x29", out(reg) pc, out(reg) sp, out(reg) fp);
+        }
+        Self { pc, sp, fp }
+    }
 }
 
 /// A stack, together with the function that it called.
@@ -99,6 +116,14 @@ impl Unwinder {
         }
         let Caller { pc, sp, fp } = caller;
         self.cache.recognise(caller, function).unwrap_or_else(|key| self.walk(key, function, pc, sp, fp))
+    }
+
+    /// The frames of `caller`, which is on this thread, outermost first. They get no id.
+    pub fn frames(&mut self, caller: Caller) -> &[Frame] {
+        if self.unloads != UNLOADS.load(Relaxed) {
+            self.reset();
+        }
+        self.last_walk.walk(caller, describe)
     }
 
     #[inline(never)]

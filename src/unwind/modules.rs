@@ -80,6 +80,11 @@ impl Modules {
         Self { identities: Array::new(), text: Array::new(), loaded: Array::new() }
     }
 
+    /// How many modules have an index.
+    pub fn len(&self) -> usize {
+        self.identities.len()
+    }
+
     pub fn containing(&self, address: usize) -> Option<Loaded> {
         self.loaded.iter().find(|module| module.range().contains(&address)).copied()
     }

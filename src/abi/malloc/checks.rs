@@ -6,6 +6,7 @@ use super::mode::{self, Mode};
 use crate::inspect::{Boundary, CallerFrame};
 use crate::leak::report::{Outcome, Reason};
 use crate::leak::{occasions, tracked, why};
+use crate::profile::triggers;
 use crate::sys::SavedErrno;
 use core::ffi::{CStr, c_char, c_int, c_long};
 
@@ -21,6 +22,7 @@ unsafe extern "C-unwind" fn tidemark_set_mode(name: *const c_char) -> c_int {
 #[unsafe(no_mangle)]
 pub(super) extern "C-unwind" fn tidemark_report_exit(caller_sp: usize, exit_function: usize) -> c_int {
     const PATIENCE: u64 = 10_000_000_000;
+    triggers::at_end("exit", || None);
     if !occasions::is_promised() {
         return 0;
     }
@@ -47,6 +49,9 @@ extern "C-unwind" fn tidemark_report_signal(
     interrupted: &libc::ucontext_t,
     can_wait: bool,
 ) -> bool {
+    if !triggers::at_end("a signal", || Some(CallerFrame::of_signal(interrupted))) && can_wait {
+        return false;
+    }
     if occasions::is_promised() {
         let within_reach = occasions::lock_is_within_reach(if can_wait { 1_000_000 } else { 2_000_000_000 });
         if !within_reach && can_wait {

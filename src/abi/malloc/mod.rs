@@ -15,6 +15,7 @@ use crate::leak::terms::{Function, LsanHooks};
 use crate::leak::tracked;
 use crate::malloc::slots::{self, Use};
 use crate::malloc::{self, Allocated, offload, untracked};
+use crate::profile;
 use crate::sys::signal;
 use crate::unwind::Caller;
 use core::sync::atomic::Ordering::Relaxed;
@@ -103,7 +104,18 @@ fn allocate(size: usize, align: usize, function: Function, pc: usize, frame: Fra
             }
         }
     }
+    #[inline(never)]
+    extern "C-unwind" fn sampled(
+        size: usize,
+        align: usize,
+        function: Function,
+        pc: usize,
+        frame: Frame,
+    ) -> Allocated {
+        profile::malloc::allocate(size, align, function == Function::Calloc, caller(pc, frame))
+    }
     match Mode::current() {
+        Mode::Profile => sampled(size, align, function, pc, frame),
         Mode::Plain => unchecked::<false>(size, align, function),
         Mode::Collect | Mode::Offload | Mode::IgnoreFree => unchecked::<true>(size, align, function),
         Mode::Leaks | Mode::Check | Mode::Unstarted => checked(size, align, function, pc, frame),
@@ -130,6 +142,7 @@ unsafe extern "C-unwind" fn tidemark_free(
         // SAFETY: the program gives the block up.
         unsafe {
             match mode {
+                Mode::Profile => profile::malloc::free(block),
                 Mode::Leaks => tracked::free::<false>(block, function, caller(pc, frame)),
                 Mode::Check => tracked::free::<true>(block, function, caller(pc, frame)),
                 _ => {}
@@ -168,6 +181,7 @@ unsafe extern "C-unwind" fn tidemark_realloc(
                     tidemark_free(block, 0, Function::Free, pc, frame);
                     None
                 }
+                Mode::Profile => profile::malloc::reallocate(block, size, caller(pc, frame)),
                 Mode::Leaks => tracked::reallocate::<false>(block, size, caller(pc, frame)),
                 _ => tracked::reallocate::<true>(block, size, caller(pc, frame)),
             }
@@ -177,7 +191,9 @@ unsafe extern "C-unwind" fn tidemark_realloc(
     unsafe {
         match Mode::current() {
             _ if block == 0 => tidemark_allocate(size, GRANULE, Function::Realloc, pc, frame),
-            mode if mode.reports() || size == 0 => free_or_track(block, size, mode, pc, frame),
+            mode if mode.reports() || mode == Mode::Profile || size == 0 => {
+                free_or_track(block, size, mode, pc, frame)
+            }
             _ => untracked::reallocate(block, size),
         }
     }

@@ -5,6 +5,7 @@ pub use crate::malloc::Mode;
 use crate::leak::terms::LsanHooks;
 use crate::leak::{occasions, tracked};
 use crate::lock::LockCell;
+use crate::profile::triggers;
 use crate::sys::SavedErrno;
 use crate::sys::arch::weak_symbol;
 use crate::sys::memory::peek;
@@ -33,6 +34,9 @@ pub fn start() -> bool {
     {
         switch_to(mode);
     }
+    if has_environment {
+        triggers::start_if_asked();
+    }
     true
 }
 
@@ -56,6 +60,9 @@ pub fn choose(mode: Mode) -> bool {
 
 pub fn library_is_ready(hooks: LsanHooks, watch_endings: extern "C-unwind" fn()) {
     start();
+    if triggers::is_on() {
+        watch_endings();
+    }
     *LIBRARY.lock() = Some((hooks, watch_endings));
     promise_report_if_due();
 }

@@ -4,6 +4,7 @@ mod allocation;
 mod control;
 mod finalization;
 mod precise;
+mod profile;
 mod roots;
 
 use crate::sys::{self, memory::OutOfMemory};

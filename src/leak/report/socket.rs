@@ -4,6 +4,7 @@
 //! closed its descriptors, changed its user or changed its root. Anyone may listen on such a name, so
 //! the kernel is asked who does before anything is sent.
 
+pub use super::protocol::HEADER;
 use crate::sys::file::File;
 use crate::sys::print::Text;
 use crate::sys::{errno, procfs};
@@ -21,7 +22,12 @@ pub fn patiently(mut call: impl FnMut() -> c_long) -> c_long {
 
 /// Connects to the command line that started this process. Also returns the token that it expects.
 pub fn to_listener() -> Option<(File, &'static [u8])> {
-    let mut fields = super::reporter::variable(b"TIDEMARK_REPORT_TO")?.split(|&byte| byte == b':');
+    to_named(super::reporter::variable(b"TIDEMARK_REPORT_TO")?)
+}
+
+/// Connects to the listener that `NAME:USER:TOKEN` describes. Also returns the token.
+pub fn to_named(listener: &[u8]) -> Option<(File, &[u8])> {
+    let mut fields = listener.split(|&byte| byte == b':');
     let (name, user, token) = (fields.next()?, procfs::number(fields.next()?, 10)?, fields.next()?);
     connect(name).filter(|(_, peer)| peer.uid as usize == user).map(|(socket, _)| (socket, token))
 }

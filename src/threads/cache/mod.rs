@@ -4,11 +4,13 @@
 //! always in a list, a reserve, the pending claim, or one of the owner's registers, and a collection marks
 //! all but the last without scanning them. To the heap, cached slots are in use.
 
+mod cuts;
 mod list;
 pub mod placement;
 mod stats;
 mod supply;
 
+pub use cuts::Supply;
 pub use list::{batch, distrust_zeros};
 pub use stats::CacheStats;
 
@@ -40,6 +42,7 @@ pub struct Cache {
     claiming: AtomicBool,
     at_reserve: AtomicBool,
     claim: UnsafeCell<Claim>,
+    cuts: cuts::Cuts,
 }
 
 const _: () = assert!(KINDS <= 64 && CLASSES <= 64 && size_of::<List>() == CLASS_STRIDE);
@@ -170,6 +173,7 @@ impl Cache {
 
     /// Gives slots back until the list has this much room.
     fn give_back(&self, bin: Bin, room: usize, heap: &mut Heap) {
+        self.set_cut(bin, Supply::List, false);
         let list = &self.lists[bin.index()];
         for (first, count, next) in list.stretches(bin) {
             if list.room() >= room {

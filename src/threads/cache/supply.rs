@@ -56,6 +56,13 @@ impl Cache {
         page.is_some()
     }
 
+    /// The start of the span of the claim that is pending, and its number of slots.
+    pub fn pending_claim(&self) -> (usize, usize) {
+        // SAFETY: only the owner writes the claim, and it is the caller.
+        let claim = unsafe { &*self.claim.get() };
+        (claim.span_start, claim.count)
+    }
+
     /// Makes the claimed slots the list of their bin, which must be empty.
     pub fn prepare_list(&self) {
         // SAFETY: only the owner writes the claim.

@@ -1,0 +1,210 @@
+//! Picks allocations for the heap profiler, at no cost to the fast paths.
+//!
+//! Sample points fall on the allocated bytes as a Poisson process. A refill that would reach a point is *cut*: it
+//! takes only the slots before it. The allocation that has the point then finds its list empty, and is sampled in
+//! the next refill. The process has no memory, so one countdown serves all threads and sizes, and a cut may be
+//! forgotten when its list is flushed.
+//!
+//! A slot that the program freed into a cut list would let an allocation slip past the point. So while a kind is
+//! sampled, its frees take the slow path and go straight to the heap. Every large object is sampled.
+
+use crate::heap::space::Page;
+use crate::heap::{Bin, Kind, Object, RefillRequest};
+use crate::lock::{LockCell, Locked};
+use crate::threads::cache::{Cache, Supply};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU64, AtomicUsize};
+
+/// The interval at which every allocation is sampled.
+pub const EXACT: usize = 1;
+
+/// Hears of sampled objects.
+pub trait Profiler: Sync {
+    /// The calling thread has allocated an object that has a sample point, or is large.
+    fn allocated(&self, object: Object);
+
+    /// An object that may have been sampled has changed its size.
+    fn resized(&self, locked: &Locked, object: Object);
+
+    /// An object that may have been sampled is about to be freed.
+    fn freed(&self, locked: &Locked, object: Object);
+}
+
+struct Sampler {
+    profiler: Option<&'static dyn Profiler>,
+    random: u64,
+    /// The bytes that refills may take before the next sample point.
+    countdown: usize,
+}
+
+static SAMPLER: LockCell<Sampler> = LockCell::new(Sampler { profiler: None, random: 0, countdown: 0 });
+/// The mean number of bytes between sample points. It is zero until sampling starts.
+static INTERVAL: AtomicUsize = AtomicUsize::new(0);
+/// A bit for each kind whose refills are cut.
+static KINDS: AtomicU64 = AtomicU64::new(0);
+
+/// Starts sampling every kind, for good.
+pub fn start(locked: &Locked, profiler: &'static dyn Profiler, interval: usize, seed: u64) {
+    INTERVAL.store(interval, Release);
+    let mut sampler = SAMPLER.borrow_mut(locked);
+    *sampler = Sampler { profiler: Some(profiler), random: seed, countdown: 0 };
+    sampler.countdown = sampler.gap();
+    KINDS.store(u64::MAX, Relaxed);
+}
+
+/// Leaves the small objects of a kind to a client that counts them itself, with [`gap`].
+pub fn exempt(kind: Kind) {
+    KINDS.fetch_and(!(1 << kind.index()), Relaxed);
+}
+
+/// The mean number of bytes between sample points, or zero if nothing is sampled.
+#[inline]
+pub fn interval() -> usize {
+    INTERVAL.load(Acquire)
+}
+
+#[inline]
+pub(super) fn covers(kind: Kind) -> bool {
+    KINDS.load(Relaxed) >> kind.index() & 1 == 1
+}
+
+/// A random number of bytes from one sample point to the next.
+pub fn gap(locked: &Locked) -> usize {
+    SAMPLER.borrow_mut(locked).gap()
+}
+
+/// The bytes that a sampled small allocation of `size` stands for: its size, over its chance of being sampled.
+pub fn weight(size: usize, interval: usize) -> usize {
+    if interval == EXACT || size >= 6 * interval {
+        return size;
+    }
+    // With x = size / interval, this is Lambert's continued fraction for x / (1 - e^-x), in 16-bit fixed point.
+    let x = (size << 16) / interval;
+    let mut denominator = 9 << 16;
+    for term in [28, 5, 12, 1] {
+        denominator = (term << 16) + x * x / denominator;
+    }
+    size / 2 + ((interval * denominator) >> 16)
+}
+
+impl Sampler {
+    fn gap(&mut self) -> usize {
+        if interval() == EXACT {
+            return 0;
+        }
+        // This is SplitMix64 (Steele, Lea and Flood, 2014).
+        self.random = self.random.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mut bits = self.random;
+        bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        exponential(bits ^ bits >> 31, interval())
+    }
+}
+
+/// `-mean * ln(uniform / 2^64)`. It uses no floating point, since the program may have asked for traps.
+fn exponential(uniform: u64, mean: usize) -> usize {
+    const FRACTION_BITS: u32 = 20;
+    const LN_2: u128 = 0xb172_17f8;
+    let zeros = (uniform | 1).leading_zeros();
+    let mut mantissa = (uniform | 1) << zeros >> 32;
+    // Each squaring of the mantissa, which is in [1, 2), yields a bit of its logarithm.
+    let mut fraction = 0;
+    for _ in 0..FRACTION_BITS {
+        let square = mantissa * mantissa;
+        fraction = 2 * fraction + (square >> 63);
+        mantissa = square >> (31 + (square >> 63));
+    }
+    let minus_log_2 = (u64::from(zeros + 1) << FRACTION_BITS) - fraction;
+    ((mean as u128 * u128::from(minus_log_2) * LN_2) >> (FRACTION_BITS + 32)) as usize
+}
+
+/// How one refill is limited.
+pub(super) struct Cut {
+    bin: Bin,
+    supply: Supply,
+    /// Whether the allocation that needs the refill is sampled.
+    is_sampled: bool,
+    /// The slots before the next sample point, that allocation's included.
+    slots: usize,
+}
+
+impl Cut {
+    /// Shortens `request`, if the bin is sampled. A claim that succeeds is followed by [`Cut::commit`].
+    #[inline]
+    pub fn plan(
+        locked: &Locked,
+        cache: &Cache,
+        bin: Bin,
+        supply: Supply,
+        request: &mut RefillRequest,
+    ) -> Option<Self> {
+        if !covers(bin.kind()) {
+            return None;
+        }
+        let size = bin.class().size();
+        let mut sampler = SAMPLER.borrow_mut(locked);
+        if !cache.is_cut(bin, supply) && sampler.countdown < size {
+            cache.set_cut(bin, supply, true);
+            sampler.countdown = sampler.gap();
+        }
+        let is_sampled = cache.is_cut(bin, supply);
+        let slots = usize::from(is_sampled) + sampler.countdown / size;
+        request.slots = request.slots.min(slots);
+        request.reserve = 0;
+        Some(Self { bin, supply, is_sampled, slots })
+    }
+
+    /// Accounts for the cache's pending claim. Returns whether the first of its slots is sampled.
+    pub fn commit(self, locked: &Locked, cache: &Cache) -> bool {
+        let (span, count) = cache.pending_claim();
+        Object::set_flag_at(span, Page::FINALIZABLE);
+        let mut sampler = SAMPLER.borrow_mut(locked);
+        cache.set_cut(self.bin, self.supply, count == self.slots);
+        if count == self.slots {
+            sampler.countdown = sampler.gap();
+        } else {
+            sampler.countdown -= (count - usize::from(self.is_sampled)) * self.bin.class().size();
+        }
+        self.is_sampled
+    }
+}
+
+#[inline]
+pub(super) fn profiler(locked: &Locked) -> Option<&'static dyn Profiler> {
+    if interval() == 0 { None } else { SAMPLER.borrow_mut(locked).profiler }
+}
+
+/// Reports a new object to the profiler, and makes its free a slow one.
+#[cold]
+pub(super) fn report(start: usize) {
+    let Some(object) = Object::at(start) else { return };
+    let locked = crate::lock::lock();
+    object.set_flag(Page::FINALIZABLE);
+    let profiler = profiler(&locked);
+    drop(locked);
+    if let Some(profiler) = profiler {
+        profiler.allocated(object);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gaps_are_exponential() {
+        const MEAN: usize = 1 << 20;
+        for uniform in [1 << 20, 1 << 63, 0xc3a5 << 48 | 77, u64::MAX / 1000 * 999] {
+            let exact = -(uniform as f64 / u64::MAX as f64).ln() * MEAN as f64;
+            assert!((exponential(uniform, MEAN) as f64 - exact).abs() < 3.0, "{uniform:x}");
+        }
+    }
+
+    #[test]
+    fn a_weight_makes_up_for_the_chance_of_being_sampled() {
+        for size in [16, 1000, 20_000, 32_767, 150_000, 300_000] {
+            let chance = 1.0 - (-(size as f64) / 32_768.0).exp();
+            assert!((weight(size, 32_768) as f64 * chance / size as f64 - 1.0).abs() < 0.003, "{size}");
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! `malloc`, `realloc` and `free` in [`Mode::Profile`].
+//!
+//! Most blocks are freed into their thread's list and taken from there again, so refills see few of them. Each
+//! small allocation is therefore counted here. A sampled block has a tag in its pad byte, which lets `free` pass
+//! over all others without the lock. Large blocks are sampled by the allocator, like other large objects.
+
+use super::LEDGER;
+use crate::alloc::{self, PAD, sampling};
+use crate::heap::space::Page;
+use crate::heap::{Class, Object};
+use crate::lock::{self, Locked};
+use crate::malloc::slots::{self, Use};
+use crate::malloc::{Allocated, Mode, untracked};
+use crate::threads::Thread;
+use crate::unwind::{self, Caller};
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+/// A slot's old contents may look like the tag, which costs one look into the ledger.
+const TAG: u8 = 0xb7;
+/// Blocks below this size are zeroed, so that old pointers in them do not pass for holders.
+const SHORT: usize = 256;
+
+const _: () = assert!(PAD > 0, "the last byte of a slot must not be the program's");
+
+/// Takes over from [`Mode::Plain`], if that is the mode.
+pub(super) fn start(_: &Locked) {
+    if Mode::current() == Mode::Plain {
+        sampling::exempt(slots::kind(Use::Kept, false));
+        Mode::Profile.publish();
+    }
+}
+
+/// `alignment` is a power of two.
+#[inline(always)]
+pub fn allocate(size: usize, alignment: usize, zeroed: bool, caller: Caller) -> Allocated {
+    let block = untracked::allocate(Use::Kept, size, alignment, zeroed || size < SHORT)?;
+    if let Some(class) = Class::aligned(size + PAD, alignment) {
+        count(block.as_ptr() as usize, class.size(), caller);
+    }
+    Some(block)
+}
+
+/// Counts a new small block, in a slot of `size`, towards the thread's next sample.
+#[inline(always)]
+fn count(block: usize, size: usize, caller: Caller) {
+    let Some(countdown) = Thread::current().map(|thread| &thread.clients.until_sample) else { return };
+    match countdown.load(Relaxed) {
+        left if left > size && !unwind::is_in_loader(caller.pc) => countdown.store(left - size, Relaxed),
+        _ => count_slowly(block, countdown, caller),
+    }
+}
+
+/// `countdown` is one more than the bytes before the next sample point, or zero in a new thread.
+#[cold]
+#[inline(never)]
+fn count_slowly(block: usize, countdown: &AtomicUsize, caller: Caller) {
+    let Some(object) = Object::at(block) else { return };
+    let size = object.size();
+    let locked = lock::lock();
+    if unwind::is_in_loader(caller.pc) {
+        // A thread is perhaps being made, and at the first glibc takes the handler of requests away.
+        super::triggers::listen(&locked);
+    }
+    let left = countdown.load(Relaxed).checked_sub(1).unwrap_or_else(|| sampling::gap(&locked));
+    if left >= size {
+        countdown.store(left - size + 1, Relaxed);
+        return;
+    }
+    countdown.store(sampling::gap(&locked) + 1, Relaxed);
+    drop(locked);
+    // SAFETY: the pad byte is in the slot, which nobody else has seen yet.
+    unsafe { ((block + size - 1) as *mut u8).write(TAG) };
+    super::record(object, size, caller);
+}
+
+/// Takes a small block out of the ledger, if it is there.
+///
+/// # Safety
+/// `block` must be a slot in `page`, which the program is giving up.
+#[inline(always)]
+unsafe fn forget(page: &Page, block: usize) {
+    #[cold]
+    #[inline(never)]
+    fn remove(block: usize) {
+        LEDGER.lock().remove(block);
+    }
+    let tag = (block + usize::from(page.shape.load(Relaxed) & Page::SIZE) - 1) as *mut u8;
+    // SAFETY: the pad byte is in the slot, and the program has no right to it.
+    unsafe {
+        if tag.read() == TAG {
+            tag.write(0);
+            remove(block);
+        }
+    }
+}
+
+/// The page of a small block whose free the allocator would not report.
+#[inline(always)]
+fn page_of_small(block: usize) -> Option<&'static Page> {
+    Object::page_at(block).filter(|page| alloc::is_cacheable(page, block))
+}
+
+/// # Safety
+/// The program must not use the block again.
+#[inline(always)]
+pub unsafe fn free(block: usize) {
+    // SAFETY: the program gives the block up, and a cacheable address is the start of a slot.
+    unsafe {
+        if let Some(page) = page_of_small(block) {
+            forget(page, block);
+        }
+        slots::give(block);
+    }
+}
+
+/// `realloc` of a block to a size that is not zero. A block that moves counts as a new one.
+///
+/// # Safety
+/// The program must not use the old address again, unless that is the result or the call fails.
+#[inline(always)]
+pub unsafe fn reallocate(block: usize, size: usize, caller: Caller) -> Allocated {
+    // Once the block is freed, another thread may have a sample at its address. So it leaves the ledger first.
+    if let Some(page) = page_of_small(block)
+        && !alloc::suits_small(usize::from(page.shape.load(Relaxed) & Page::SIZE), size.saturating_add(PAD))
+    {
+        // SAFETY: a cacheable address is the start of a slot, and this one is about to move.
+        unsafe { forget(page, block) };
+    }
+    // SAFETY: the caller gives up the old address.
+    let new = unsafe { untracked::reallocate(block, size) }?;
+    let start = new.as_ptr() as usize;
+    if start != block
+        && let Some(object) = Object::at(start).filter(|object| !object.is_large())
+    {
+        count(start, object.size(), caller);
+    }
+    Some(new)
+}
