@@ -46,6 +46,11 @@ typedef struct gc_layout gc_layout;
 typedef struct gc_tracer gc_tracer;
 
 /**
+ * How often one collection has held the program up, and the longest time in nanoseconds.
+ */
+typedef struct Pauses Pauses;
+
+/**
  * A reference that does not keep its object alive. It is itself collected when it is no longer reachable.
  */
 typedef struct gc_weak gc_weak;
@@ -295,6 +300,19 @@ void *gc_malloc_kind(int kind, size_t size);
  * call it. Never blocks.
  */
 void gc_visit(struct gc_tracer *tracer, const void *pointer);
+
+/**
+ * Starts the heap profiler, as TIDEMARK_HEAP_PROFILE does. When the process ends, a snapshot is written to `path`
+ * unless that is NULL; `%p` in it stands for the process's id. Until then, `tidemark heap --pid` gets one on
+ * request. Returns 0, or -1 with ENOMEM, or with EBUSY in a process that is being checked for leaks.
+ */
+int gc_profile_heap(const char *path);
+
+/**
+ * Writes a snapshot of the heap to `path` now, and starts the profiler if that is still to do. The other threads
+ * stand still meanwhile. Returns 0, or -1 with errno set as by gc_profile_heap, open or write.
+ */
+int gc_write_heap_snapshot(const char *path);
 
 /**
  * Scans the memory from `start` up to `end` until gc_remove_roots. It must stay readable until then.
