@@ -4,19 +4,32 @@
 //! again while it holds it, as the program's callbacks do when they allocate. Shared state therefore lives in
 //! [`LockCell`]s, each of which is borrowed only while it is in use.
 
-use crate::sys::lock::Lock;
-use crate::sys::{arch, print, pthread};
+use crate::mutex::Mutex;
+use crate::sys::{arch, print, threads};
 use core::cell::{RefCell, RefMut};
 use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut};
-use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicPtr, AtomicUsize, compiler_fence};
+use core::time::Duration;
 
-static LOCK: Lock<()> = Lock::new(());
+static LOCK: Mutex<()> = Mutex::new(());
 /// The thread pointer of the thread that holds the lock, or zero.
 static HOLDER: AtomicUsize = AtomicUsize::new(0);
 /// How many tokens the holder has. Only the holder reads or writes it.
 static DEPTH: AtomicUsize = AtomicUsize::new(0);
+
+/// The [`Reminder`] that the holder has set, or null.
+static REMINDER: AtomicPtr<()> = AtomicPtr::new(core::ptr::null_mut());
+
+/// What a thread does before it sleeps on the lock. It returns how soon to do that again.
+pub type Reminder = fn() -> Duration;
+
+fn remind() -> Option<Duration> {
+    // SAFETY: the pointer is null or a reminder.
+    let reminder = unsafe { core::mem::transmute::<*mut (), Option<Reminder>>(REMINDER.load(Acquire)) };
+    reminder.map(|reminder| reminder())
+}
 
 /// Proof that the calling thread holds the collector's lock. The lock opens when the last token is dropped.
 pub struct Locked(PhantomData<*mut ()>);
@@ -26,15 +39,17 @@ pub struct Locked(PhantomData<*mut ()>);
 pub fn lock() -> Locked {
     let me = arch::thread_pointer();
     if HOLDER.load(Relaxed) != me {
-        if pthread::is_single_threaded() {
+        if threads::is_single_threaded() {
             // SAFETY: a thread that is alone, and does not hold the lock, finds it open.
             unsafe { LOCK.lock_alone() };
         } else {
-            core::mem::forget(LOCK.lock());
+            core::mem::forget(LOCK.lock_with(remind));
         }
         HOLDER.store(me, Relaxed);
     }
     DEPTH.store(DEPTH.load(Relaxed) + 1, Relaxed);
+    // A signal handler on this thread may lend the lock while the depth is 1.
+    compiler_fence(SeqCst);
     Locked(PhantomData)
 }
 
@@ -56,6 +71,18 @@ impl Locked {
         DEPTH.load(Relaxed) > 1
     }
 
+    /// Has the threads that wait for the lock, now or later, call `reminder`. It must be unset before the lock opens.
+    pub fn set_reminder(&self, reminder: Option<Reminder>) {
+        REMINDER.store(reminder.map_or(core::ptr::null_mut(), |reminder| reminder as *mut ()), Release);
+        if reminder.is_some() {
+            LOCK.rouse_waiters();
+        }
+    }
+
+    pub fn has_reminder(&self) -> bool {
+        !REMINDER.load(Relaxed).is_null()
+    }
+
     /// Keeps the lock beyond the present call, until [`Locked::reclaim`] brings the token back.
     pub fn leave_held(self) {
         core::mem::forget(self);
@@ -74,6 +101,7 @@ impl Locked {
 impl Drop for Locked {
     #[inline]
     fn drop(&mut self) {
+        compiler_fence(SeqCst);
         let depth = DEPTH.load(Relaxed) - 1;
         DEPTH.store(depth, Relaxed);
         if depth > 0 {
@@ -81,7 +109,7 @@ impl Drop for Locked {
         }
         HOLDER.store(0, Relaxed);
         // SAFETY: this was the last token, so the thread holds the lock and has no further use for it.
-        unsafe { if pthread::is_single_threaded() { LOCK.unlock_alone() } else { LOCK.unlock() } }
+        unsafe { if threads::is_single_threaded() { LOCK.unlock_alone() } else { LOCK.unlock() } }
     }
 }
 

@@ -88,7 +88,7 @@ pub fn flag(text: &[u8]) -> Option<bool> {
 }
 
 pub fn count(text: &[u8]) -> Option<usize> {
-    sys::procfs::number(text, 10)
+    str::from_utf8(text).ok()?.parse().ok()
 }
 
 /// A number of bytes, which may end in a binary unit: `K`, `KB` or `KiB`, and so on up to `T`.

@@ -14,11 +14,11 @@
 #define ESSENTIAL_CALLS \
     SYS_clock_gettime, SYS_close, SYS_exit, SYS_fstat, SYS_futex, SYS_getpid, SYS_gettid, SYS_madvise, SYS_mmap, \
     SYS_mprotect, SYS_mremap, SYS_msync, SYS_munmap, SYS_newfstatat, SYS_prctl, SYS_read, SYS_rt_sigaction, \
-    SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_rt_tgsigqueueinfo, SYS_sched_yield, SYS_sigaltstack, SYS_tgkill, SYS_write
+    SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_sched_yield, SYS_sigaltstack, SYS_tgkill, SYS_write
 
 #define COLLECTOR_CALLS \
-    SYS_clone, SYS_fcntl, SYS_getdents64, SYS_openat, SYS_pipe2, SYS_process_vm_readv, SYS_readlinkat, \
-    SYS_sched_getaffinity
+    SYS_clone, SYS_fcntl, SYS_getdents64, SYS_kill, SYS_openat, SYS_pipe2, SYS_process_vm_readv, SYS_readlinkat, \
+    SYS_rt_tgsigqueueinfo, SYS_sched_getaffinity
 
 #define TRACKING_CALLS SYS_exit_group, SYS_ioctl, SYS_statx, SYS_userfaultfd, SYS_wait4
 

@@ -32,7 +32,7 @@ pub(super) fn obtain<T>(
     let result = take_or_collect(bytes, take);
     drop(errno);
     if result.is_none() {
-        sys::set_errno(libc::ENOMEM);
+        sys::report_out_of_memory();
     }
     result
 }
@@ -78,7 +78,7 @@ fn take_or_collect<T>(
             (.., Err(NotCollected::Postponed(reason)))
                 if reason.waiting_can_help() && waited < LONGEST_WAIT =>
             {
-                sys::sync::sleep(RETRY_INTERVAL);
+                sys::futex::sleep(RETRY_INTERVAL);
                 waited += RETRY_INTERVAL;
             }
             _ => return None,

@@ -35,6 +35,8 @@ pub struct Config {
     rules: Rules,
     /// The threads to stop even if the rules ask for fewer.
     least_scope: Scope,
+    /// Whether the lock's holder could not take the loader's lock, and has to stop every thread instead.
+    pub(super) lacks_loader_lock: bool,
     schedule: Schedule,
     /// How many calls of [`Config::disable`] have not been undone.
     disabled: usize,
@@ -50,6 +52,7 @@ impl Config {
             settings: Settings::DEFAULT,
             rules: Rules::Libgc,
             least_scope: Scope::Joined,
+            lacks_loader_lock: false,
             schedule: Schedule::Automatic,
             disabled: 0,
             unbatched_kinds: 0,
@@ -77,6 +80,7 @@ impl Config {
     /// The threads that a collection stops and scans.
     pub fn scope(&self) -> Scope {
         match self.rules {
+            Rules::Libgc if self.lacks_loader_lock => Scope::All,
             Rules::Libgc => self.least_scope,
             Rules::Native => Scope::All,
             Rules::Malloc => Scope::EvenBlocked,

@@ -3,7 +3,8 @@
 use crate::heap::tracer::Tracer;
 use crate::lock::{LockCell, Locked};
 use crate::roots;
-use crate::sys::loader::Module;
+use crate::sys::modules::Module;
+use crate::sys::threads::Handle;
 use crate::threads::World;
 use core::ops::Range;
 
@@ -94,7 +95,7 @@ impl roots::Policy for Embedders {
         self.iter().all(|embedder| embedder.scans_data(module, segment.clone()))
     }
 
-    fn correct_stack_pointer(&self, stack_pointer: usize, thread: libc::pthread_t) -> usize {
+    fn correct_stack_pointer(&self, stack_pointer: usize, thread: Handle) -> usize {
         self.iter().fold(stack_pointer, |pointer, embedder| embedder.correct_stack_pointer(pointer, thread))
     }
 }

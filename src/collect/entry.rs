@@ -6,7 +6,7 @@ use super::fork;
 use crate::lock::{self, Locked};
 use crate::sys::memory::OutOfMemory;
 use crate::sys::protection_keys::AllKeys;
-use crate::sys::{QuietFloats, SavedErrno, loader, pthread, valgrind};
+use crate::sys::{QuietFloats, SavedErrno, modules, threads, valgrind};
 use crate::threads::{Context, Scope, Thread};
 
 /// Takes the lock, after starting the collector and registering the calling thread if that is still to do.
@@ -37,16 +37,19 @@ pub fn with_context<R>(body: impl FnOnce(&Locked, &Context) -> R) -> Result<R, O
     let (locked, _) = enter()?;
     // Threads that will not be stopped must be kept from unloading a library.
     let locks_loader =
-        locked.config().scope() == Scope::Joined && !locked.is_nested() && !pthread::is_single_threaded();
+        locked.config().scope() == Scope::Joined && !locked.is_nested() && !threads::is_alone();
     drop(locked);
     let result = Context::capture(|context| {
         let mut body = Some(body);
         let mut result = None;
-        let mut run = || result = body.take().map(|body| body(&lock::lock(), context));
-        if locks_loader {
-            loader::while_locked(&mut run);
-        } else {
-            run();
+        let mut run = |locked: &Locked| result = body.take().map(|body| body(locked, context));
+        if !locks_loader {
+            run(&lock::lock());
+        } else if !modules::try_while_locked(&mut || run(&lock::lock())) {
+            let locked = lock::lock();
+            locked.config().lacks_loader_lock = true;
+            run(&locked);
+            locked.config().lacks_loader_lock = false;
         }
         result.expect("the body runs once")
     });

@@ -4,13 +4,13 @@
 
 use super::finalizer_map::{FinalizerMap, addresses};
 use super::table::Table;
+use crate::array::Array;
 use crate::heap::Object;
 use crate::heap::mark_bytes::MarkEpoch;
 use crate::heap::space::Page;
 use crate::heap::tracer::Tracer;
 use crate::mark::{Budget, Lookup, Markers, Mutators};
 use crate::sys::arch;
-use crate::sys::array::Array;
 use crate::sys::memory::OutOfMemory;
 use core::ffi::c_void;
 use core::sync::atomic::AtomicBool;

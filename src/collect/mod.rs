@@ -52,7 +52,7 @@ use crate::mark::{Markers, interior};
 use crate::roots::Roots;
 use crate::settings::Settings;
 use crate::sys::memory::{self, OutOfMemory};
-use crate::sys::{print, pthread, sanitizer, valgrind};
+use crate::sys::{sanitizer, valgrind};
 use crate::threads::{Registry, Thread};
 use collection::Collection;
 use core::cell::RefMut;
@@ -109,11 +109,7 @@ impl Locked {
         if SPACE.page_count() > 0 {
             return Ok(());
         }
-        if !pthread::is_supported() {
-            print::fatal(format_args!(
-                "this C library does not describe its threads; glibc 2.34 or later is needed"
-            ));
-        }
+        crate::sys::threads::check_assumptions();
         self.markers().start()?;
         self.roots().start(memory::range_of(&PARTS))?;
         self.heap().start()?;

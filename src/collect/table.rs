@@ -4,8 +4,8 @@
 //! pauses look only at the others. The map grows a few buckets at a time (linear hashing), so no insertion is
 //! slow, and neighbouring addresses use neighbouring buckets.
 
+use crate::array::Array;
 use crate::heap::sets::set_bits;
-use crate::sys::array::Array;
 use crate::sys::memory::OutOfMemory;
 
 /// About how much memory an entry takes, with its buckets.

@@ -2,6 +2,7 @@
 //! marking did not.
 
 use super::Survey;
+use crate::array::Array;
 use crate::heap::granules::Granules;
 use crate::heap::kind::Tracing;
 use crate::heap::mark_bytes::MarkEpoch;
@@ -11,7 +12,6 @@ use crate::heap::unaligned;
 use crate::heap::window::read_racy;
 use crate::heap::{Object, PAGE};
 use crate::mark::interior;
-use crate::sys::array::Array;
 use crate::sys::{self, WORD, print};
 use crate::threads::Thread;
 use core::ops::Range;

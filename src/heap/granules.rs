@@ -2,7 +2,7 @@
 
 use super::GRANULE;
 use super::space::SPACE;
-use crate::sys::array::Array;
+use crate::array::Array;
 use crate::sys::print;
 use core::ops::Range;
 

@@ -6,7 +6,7 @@
 use super::class::{CLASSES, Class};
 use super::mark_bytes::CHUNK;
 use super::space::{self, SPACE};
-use crate::sys::array::Array;
+use crate::array::Array;
 use crate::sys::memory::OutOfMemory;
 use core::ops::Range;
 

@@ -33,7 +33,7 @@ pub use object::Object;
 pub use pages::{Ceiling, Shortage};
 pub use sweep::{Disclaimer, Reuse, SweepScope};
 
-use crate::sys::array::Array;
+use crate::array::Array;
 use crate::sys::memory::OutOfMemory;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;

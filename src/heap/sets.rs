@@ -1,6 +1,6 @@
 //! Sets of pages, as bitmaps.
 
-use crate::sys::array::Array;
+use crate::array::Array;
 use crate::sys::memory::OutOfMemory;
 use core::ops::{Index, IndexMut, Range};
 

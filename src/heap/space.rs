@@ -281,15 +281,18 @@ impl Space {
 
     /// Chooses the heap's addresses and maps its first pages.
     pub(super) fn place(&self, pages: usize) -> Result<(), OutOfMemory> {
-        let top = crate::sys::pthread::main_stack_top().next_power_of_two();
+        let top = crate::sys::threads::main_stack_top().next_power_of_two();
         let capacity = MOST_BYTES.min(top / 16);
-        // SAFETY: the kernel leaves sixteen random bytes at this address.
-        let random: [u8; 16] = unsafe { memory::peek(libc::getauxval(libc::AT_RANDOM) as usize) };
         // Few other words look like these addresses. Their high bytes are not text, and their low halves
         // are not the small integers that overwrite half of an old pointer.
-        let shift = (0xa0 << 32 | 0x9000_0000) % capacity + usize::from(random[15]) * HUGE_PAGE;
-        [top / 32 * 7, top / 8 * 3, top / 32 * 3]
-            .into_iter()
+        let shift =
+            (0xa0 << 32 | 0x9000_0000) % capacity + usize::from(crate::sys::random_bits()) * HUGE_PAGE;
+        // Each copy of the library in the process takes the first vacant extent of one grid, which lies between
+        // the sanitizers' shadow memory and position-independent programs.
+        let (lowest, preferred, end) = (top / 32 * 3, top / 32 * 7, top / 8 * 5);
+        (preferred..end - capacity)
+            .step_by(2 * capacity)
+            .chain((lowest..preferred).step_by(2 * capacity))
             .find_map(|start| {
                 let base = start + shift;
                 self.capacity.store(capacity, Relaxed);

@@ -4,6 +4,7 @@
 //! those held. Scanned, they would hide just the leaks that a program made last.
 
 use crate::sys::memory;
+use crate::sys::threads::Interrupted;
 use crate::threads::Context;
 use core::ffi::{c_int, c_void};
 use core::ops::Range;
@@ -30,6 +31,8 @@ pub struct CallerFrame {
     preserved: [usize; PRESERVED.len()],
     /// Where the kernel saved the registers, if a signal was the way in.
     signal_frame: Option<Range<usize>>,
+    /// The program's context, if the search runs on a stack of the collector's own.
+    pub(super) context: Option<Context>,
 }
 
 /// Which frame is the program's innermost.
@@ -56,7 +59,8 @@ impl CallerFrame {
                 match search.boundary {
                     Boundary::Frame(least) if stack_pointer >= least => {
                         let preserved = PRESERVED.map(|register| _Unwind_GetGR(frame, register));
-                        search.found = Some(CallerFrame { stack_pointer, preserved, signal_frame: None });
+                        search.found =
+                            Some(CallerFrame { stack_pointer, preserved, signal_frame: None, context: None });
                     }
                     Boundary::CallerOf(function) if _Unwind_GetRegionStart(frame) == function => {
                         search.boundary = Boundary::Frame(0);
@@ -72,9 +76,19 @@ impl CallerFrame {
         search.found
     }
 
-    pub fn of_signal(interrupted: &libc::ucontext_t) -> Self {
+    pub fn of_signal(interrupted: &Interrupted) -> Self {
         let Context { stack_pointer, registers, .. } = Context::interrupted(interrupted);
-        Self { stack_pointer, preserved: [0; _], signal_frame: Some(registers) }
+        Self { stack_pointer, preserved: [0; _], signal_frame: Some(registers), context: None }
+    }
+
+    /// The frame that another process's request interrupted.
+    pub fn of_request(context: &Context) -> Self {
+        Self {
+            stack_pointer: context.stack_pointer,
+            preserved: [0; _],
+            signal_frame: Some(context.registers.clone()),
+            context: Some(context.clone()),
+        }
     }
 
     /// Memory that holds the program's registers.

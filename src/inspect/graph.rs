@@ -2,13 +2,13 @@
 
 use super::scanner::Edges;
 use super::{CallerFrame, Failure, GraphNode, Label, NO_MEMORY, RootKind, Scanner, Seen};
+use crate::array::Array;
 use crate::collect::{self, Rules, Survey};
 use crate::heap::Object;
 use crate::heap::tracer::Tracer;
 use crate::lock::{LockCell, Locked};
 use crate::roots::Source;
 use crate::sys;
-use crate::sys::array::Array;
 use crate::sys::memory::{self, OutOfMemory};
 use core::ops::Range;
 
@@ -40,6 +40,8 @@ pub fn with_graph<R>(
     search: impl FnOnce(&mut Graph) -> Result<R, Failure>,
 ) -> Result<R, Failure> {
     let result = collect::with_context(|locked, context| {
+        // A request is answered on a stack of our own, of which nothing is a root.
+        let context = caller_frame.and_then(|frame| frame.context.as_ref()).unwrap_or(context);
         // A thread that was waiting for the lock with the signal blocked has given up by the next try.
         let world = (0..3).find_map(|_| locked.stop_world(context).ok()).ok_or("a thread would not stop")?;
         let ours = caller_frame.map_or(0..0, |caller_frame| {

@@ -1,9 +1,9 @@
 //! The objects that a search has met. The collector's mark bytes may be in use between collections.
 
 use super::{Failure, NO_MEMORY};
+use crate::array::Array;
 use crate::heap::space::SPACE;
 use crate::heap::{GRANULE, Object};
-use crate::sys::array::Array;
 
 /// A set of objects: one bit for each granule of the heap.
 pub struct Seen(Array<u64>);

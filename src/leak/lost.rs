@@ -4,11 +4,11 @@ use super::guard;
 use super::node::Node;
 use super::notes::Block;
 use super::report::{Amount, Entry, NO_MEMORY, Record};
+use crate::array::Array;
 use crate::heap::Object;
 use crate::inspect::{Failure, Graph, GraphNode, Scanner, Seen};
 use crate::malloc::slots;
 use crate::sys::arch;
-use crate::sys::array::Array;
 use crate::unwind::StackId;
 
 /// A depth-first search that can be continued from one start after another.

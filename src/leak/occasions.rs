@@ -6,8 +6,8 @@ use crate::heap::Object;
 use crate::inspect::CallerFrame;
 use crate::leak::terms::LsanHooks;
 use crate::lock::LockCell;
-use crate::sys::file::File;
-use crate::sys::{self, SavedErrno, lock};
+use crate::sys::linux::file::File;
+use crate::sys::{self, SavedErrno, futex};
 use crate::{inspect, unwind};
 use crate::{settings, threads};
 use core::ffi::CStr;
@@ -132,7 +132,7 @@ pub fn at_end(reason: Reason, caller_frame: Result<Option<&CallerFrame>, &'stati
             Err(done @ DONE..) => return done as u8,
             // A signal has come in the middle of this thread's report, which the reader will find cut short.
             Err(reporter) if reporter == me || caller_frame.is_err() => return 0,
-            Err(reporter) => lock::wait(&ENDING, reporter, None),
+            Err(reporter) => futex::wait(&ENDING, reporter, None),
         }
     }
     make_room_for_descriptors();
@@ -146,7 +146,7 @@ pub fn at_end(reason: Reason, caller_frame: Result<Option<&CallerFrame>, &'stati
     };
     let status = record.deliver().status.max(guard::STATUS.load(Relaxed));
     ENDING.store(DONE | u32::from(status), Release);
-    lock::wake(&ENDING, i32::MAX);
+    futex::wake(&ENDING, i32::MAX);
     status
 }
 
@@ -185,20 +185,20 @@ fn make_room_for_descriptors() {
 #[cold]
 pub fn listen_for_requests() {
     let _errno = SavedErrno::save();
-    let _turn = crate::lock::lock();
-    threads::accept_requests(on_request);
+    // Without memory for this, requests go unanswered.
+    let _ = threads::accept_requests(&crate::lock::lock(), on_request);
 }
 
 /// The value names the socket to answer on, and its low bit asks for reachable memory. The request is
 /// repeated until it is answered, so one that comes at a bad moment is dropped.
-fn on_request(process: i32, request: usize, interrupted: &libc::ucontext_t) {
+fn on_request(process: i32, request: usize, interrupted: &threads::Context) {
     const PATIENCE: u64 = 10_000_000;
     static SERVED: AtomicUsize = AtomicUsize::new(0);
     if lock_is_within_reach(PATIENCE)
         && SERVED.swap(request, Relaxed) != request
         && let Some(socket) = socket::to_requester(process, request)
     {
-        check(Reason::Request, request & 1 == 1, Some(&CallerFrame::of_signal(interrupted)))
+        check(Reason::Request, request & 1 == 1, Some(&CallerFrame::of_request(interrupted)))
             .send(&socket, b"-");
     }
 }

@@ -6,11 +6,11 @@
 use super::guard;
 use super::local::Local;
 use super::notes::{self, Block, State};
+use crate::array::Array;
 use crate::heap::Object;
 use crate::lock::LockCell;
 use crate::malloc::slots;
 use crate::settings;
-use crate::sys::array::Array;
 use crate::sys::{SavedErrno, arch};
 
 const GUARDED_LIMIT: usize = 8 << 20;

@@ -5,11 +5,11 @@
 
 use super::node::Node;
 use super::report::{Entry, Label, NO_MEMORY, Outcome, Reason};
+use crate::array::Array;
 use crate::heap::Object;
 use crate::inspect::CallerFrame;
 use crate::inspect::{self, Failure, Graph, GraphNode, RootKind, Scanner, Seen};
 use crate::sys;
-use crate::sys::array::Array;
 use crate::unwind::StackId;
 
 /// A block of a chain.

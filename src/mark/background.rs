@@ -8,9 +8,10 @@ use super::Work;
 use super::marker::{Marker, Permit};
 use super::thresholds::LEAST_SHARED;
 use super::worklist::{MarkerId, QUANTUM, WORKLIST};
-use crate::sys::lock::{self, Lock};
+use crate::mutex::Mutex;
+use crate::sys::futex;
+use crate::sys::futex::AtomicU32;
 use crate::sys::memory::OutOfMemory;
-use crate::sys::sync::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// The background marker borrows a helper's outbox, since helpers run only in pauses.
@@ -24,7 +25,7 @@ const HALTING: u32 = 3;
 
 static STATE: AtomicU32 = AtomicU32::new(HALTED);
 /// Taken only within a step, or while halted.
-static MARKER: Lock<Marker> = Lock::new(Marker::new(Permit::Described));
+static MARKER: Mutex<Marker> = Mutex::new(Marker::new(Permit::Described));
 
 /// What a call of [`step`] did.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -45,7 +46,7 @@ pub fn step() -> Step {
     let step = mark_quantum(&mut MARKER.lock());
     let leave = |state| Some(if state == HALTING { HALTED } else { READY });
     if STATE.fetch_update(Release, Relaxed, leave) == Ok(HALTING) {
-        lock::wake(&STATE, 1);
+        futex::wake(&STATE, 1);
     }
     step
 }
@@ -94,8 +95,8 @@ impl Background {
         *self = Self::Halted;
         let ask = |state| Some(if state == STEPPING { HALTING } else { HALTED });
         if STATE.fetch_update(Acquire, Relaxed, ask) == Ok(STEPPING) {
-            while !lock::spin_until(|| STATE.load(Acquire) == HALTED) {
-                lock::wait(&STATE, HALTING, None);
+            while !futex::spin_until(|| STATE.load(Acquire) == HALTED) {
+                futex::wait(&STATE, HALTING, None);
             }
         }
     }

@@ -1,10 +1,10 @@
 //! A batch of entries, and gathering the candidates in what they name.
 
+use crate::array::Array;
 use crate::heap::GRANULE;
 use crate::heap::entry::MarkStackEntry;
 use crate::heap::window::read_sixteen;
 use crate::sys::arch;
-use crate::sys::array::Array;
 
 pub const BATCH: usize = 32;
 /// Objects up to this size are copied side by side and filtered together, with no branch on their sizes.

@@ -8,13 +8,13 @@ use super::lookup::Lookup;
 use super::narrow::{self, RecentRegions};
 use super::report::Report;
 use super::{Work, interior, wide};
+use crate::array::Array;
 use crate::heap::GRANULE;
 use crate::heap::entry::{MarkStackEntry, Target};
 use crate::heap::mark_bytes::MarkEpoch;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::{Reach, Sink};
 use crate::heap::unaligned::{MisalignedFilter, OVERLAP};
-use crate::sys::array::Array;
 use crate::sys::memory::OutOfMemory;
 use core::ops::Range;
 

@@ -7,10 +7,10 @@ use super::Work;
 use super::marker::{Marker, Permit};
 use super::thresholds::MOST_MARKERS;
 use super::worklist::{MarkerId, QUANTUM, WORKLIST};
-use crate::sys::helper::Helper;
+use crate::mutex::Mutex;
+use crate::sys::futex::{AtomicBool, AtomicU32};
 use crate::sys::limits;
-use crate::sys::lock::Lock;
-use crate::sys::sync::{AtomicBool, AtomicU32};
+use crate::sys::threads::Helper;
 use core::ffi::c_void;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
@@ -21,16 +21,16 @@ const LEAST_ENTRIES: usize = 2;
 
 /// A helper. The locks are hardly ever contended: they hand each part from one thread to the next.
 struct Worker {
-    marker: Lock<Marker>,
-    thread: Lock<Helper>,
+    marker: Mutex<Marker>,
+    thread: Mutex<Helper>,
     has_begun: AtomicBool,
 }
 
 /// The worker at index `n` has the [`MarkerId`] `n + 1`.
 static WORKERS: [Worker; MOST_MARKERS - 1] = [const {
     Worker {
-        marker: Lock::new(Marker::new(Permit::Pure)),
-        thread: Lock::new(Helper::new()),
+        marker: Mutex::new(Marker::new(Permit::Pure)),
+        thread: Mutex::new(Helper::new()),
         has_begun: AtomicBool::new(false),
     }
 }; _];

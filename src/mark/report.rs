@@ -1,8 +1,8 @@
 //! What a marker has to tell the leader, besides the marks that it sets.
 
 use super::Work;
+use crate::array::Array;
 use crate::heap::entry::MarkStackEntry;
-use crate::sys::array::Array;
 
 /// What a marker has done, and what it has left undone.
 pub struct Report {

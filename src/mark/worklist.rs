@@ -10,11 +10,11 @@ use super::Work;
 use super::marker::Marker;
 use super::report::Report;
 use super::thresholds::{LEAST_SPLIT, MOST_MARKERS, MOST_POOR_THEFTS};
+use crate::array::Array;
 use crate::heap::entry::MarkStackEntry;
-use crate::sys::array::Array;
-use crate::sys::lock::{self, Lock};
+use crate::mutex::Mutex;
+use crate::sys::futex::{self, AtomicBool, AtomicU32};
 use crate::sys::memory::OutOfMemory;
-use crate::sys::sync::{AtomicBool, AtomicU32};
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 use core::time::Duration;
 
@@ -45,7 +45,7 @@ struct Contents {
 
 #[repr(align(128))]
 struct Outbox {
-    contents: Lock<Contents>,
+    contents: Mutex<Contents>,
     /// Whether there are entries, for thieves to read without the lock.
     is_stocked: AtomicBool,
 }
@@ -64,7 +64,7 @@ pub struct SharedWorklist {
 pub static WORKLIST: SharedWorklist = SharedWorklist {
     outboxes: [const {
         Outbox {
-            contents: Lock::new(Contents { entries: Array::new(), report: Report::new() }),
+            contents: Mutex::new(Contents { entries: Array::new(), report: Report::new() }),
             is_stocked: AtomicBool::new(false),
         }
     }; _],
@@ -161,13 +161,13 @@ impl SharedWorklist {
     fn announce(&self, sleepers: i32) {
         self.generation.fetch_add(1, SeqCst);
         if self.sleepers.load(SeqCst) > 0 {
-            lock::wake(&self.generation, sleepers);
+            futex::wake(&self.generation, sleepers);
         }
     }
 
     fn sleep(&self, generation: u32, limit: Option<Duration>) {
         self.sleepers.fetch_add(1, SeqCst);
-        lock::wait(&self.generation, generation, limit.map(|limit| limit.as_nanos() as u64));
+        futex::wait(&self.generation, generation, limit);
         self.sleepers.fetch_sub(1, SeqCst);
     }
 
@@ -236,7 +236,7 @@ impl SharedWorklist {
             if self.stocked(id).next().is_some() {
                 break true;
             }
-            if !lock::spin_until(|| self.generation.load(Relaxed) != generation) {
+            if !futex::spin_until(|| self.generation.load(Relaxed) != generation) {
                 self.sleep(generation, None);
             }
         };

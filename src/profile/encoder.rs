@@ -1,8 +1,8 @@
 //! Writes the fields of a snapshot to a socket or a file, through a buffer of a fixed size.
 
 use super::protocol::GRANULE;
-use crate::sys::array::Array;
-use crate::sys::file::File;
+use crate::array::Array;
+use crate::sys::linux::file::File;
 use crate::sys::memory::OutOfMemory;
 use crate::sys::{self, errno};
 use crate::unwind::modules::Site;

@@ -4,6 +4,7 @@
 use super::triggers;
 use crate::inspect::{Boundary, CallerFrame};
 use crate::sys::arch::weak_symbol;
+use crate::sys::threads::Interrupted;
 use crate::sys::{self, SavedErrno};
 use core::ffi::{c_int, c_void};
 use core::ptr::null_mut;
@@ -62,7 +63,7 @@ fn catch_if_fatal(signal: c_int) {
     }
 }
 
-extern "C" fn on_signal(signal: c_int, _: *mut libc::siginfo_t, interrupted: &libc::ucontext_t) {
+extern "C" fn on_signal(signal: c_int, _: *mut libc::siginfo_t, interrupted: &Interrupted) {
     let _errno = SavedErrno::save();
     // SAFETY: zeros are a valid action, and it is writable. Restoring the default installs no handler.
     unsafe {

@@ -8,14 +8,14 @@ use super::encoder::{Encoder, distance};
 use super::ledger::Ledger;
 use super::protocol::{self, Strength};
 use crate::alloc::sampling;
+use crate::array::Array;
 use crate::heap::Object;
 use crate::inspect::{
     self, CallerFrame, Failure, Graph, GraphNode, Label, NO_MEMORY, RootKind, Scanner, Seen,
 };
 use crate::malloc::{Mode, slots};
 use crate::mark::interior;
-use crate::sys::array::Array;
-use crate::sys::file::File;
+use crate::sys::linux::file::File;
 use crate::sys::print::Text;
 use crate::sys::{self, WORD, arch, memory};
 use crate::unwind::modules::{Modules, Site};

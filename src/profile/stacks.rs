@@ -3,8 +3,8 @@
 //! A stack is a flat run of sites. In a recursive program almost every sample has a new one, so the tree and hash
 //! table of `unwind`, which cost 50 bytes a frame, would outgrow a tenth of the heap.
 
+use crate::array::Array;
 use crate::collect::table::Table;
-use crate::sys::array::Array;
 use crate::sys::memory::OutOfMemory;
 use crate::unwind::modules::Site;
 use crate::unwind::{Frame, mix};

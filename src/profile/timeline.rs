@@ -1,12 +1,13 @@
 //! Sizes and pauses over time. No thread or timer is needed: they change only when a sample is taken or freed,
 //! or a collection ends. The steps grow longer as the process ages, so that their number stays bounded.
 
+use crate::array::Array;
 use crate::collect::stats::HISTORY;
 use crate::heap::PAGE;
 use crate::heap::usage::USAGE;
-use crate::sys::array::Array;
-use crate::sys::file::File;
-use crate::sys::{self, memory, procfs};
+use crate::sys::linux::file::File;
+use crate::sys::linux::procfs;
+use crate::sys::{self, memory};
 use core::time::Duration;
 
 const FIRST_STEP: Duration = Duration::from_millis(4);

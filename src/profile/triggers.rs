@@ -5,13 +5,13 @@ use super::encoder::{Destination, Encoder};
 use super::stacks::PEAK;
 use super::{Hooks, LEDGER, endings, snapshot};
 use crate::alloc::sampling;
+use crate::array::Array;
 use crate::inspect::CallerFrame;
 use crate::leak::occasions::lock_is_within_reach;
 use crate::leak::report::socket;
 use crate::lock::{self, LockCell, Locked};
 use crate::malloc::Mode;
-use crate::sys::array::Array;
-use crate::sys::file::File;
+use crate::sys::linux::file::File;
 use crate::sys::memory::OutOfMemory;
 use crate::sys::print::{self, Text};
 use crate::sys::{self, SavedErrno, sandbox};
@@ -130,14 +130,15 @@ fn set_addressees(listener: &[u8], file: &[u8]) -> Result<(), OutOfMemory> {
 
 /// Makes sure that the signal of `tidemark heap --pid` finds its handler. glibc replaces that when the program
 /// starts its first thread.
-pub(super) fn listen(_: &Locked) {
+pub(super) fn listen(locked: &Locked) {
     let _errno = SavedErrno::save();
-    threads::accept_requests(on_request);
+    // Without memory for this, requests go unanswered.
+    let _ = threads::accept_requests(locked, on_request);
 }
 
 /// The value names the socket to answer on. The request is repeated until it is answered, so one that comes at a
 /// bad moment is dropped.
-fn on_request(process: i32, request: usize, interrupted: &libc::ucontext_t) {
+fn on_request(process: i32, request: usize, interrupted: &threads::Context) {
     static SERVED: AtomicUsize = AtomicUsize::new(0);
     let _demand = sandbox::Demand::begin();
     if lock_is_within_reach(PATIENCE)
@@ -146,7 +147,7 @@ fn on_request(process: i32, request: usize, interrupted: &libc::ucontext_t) {
     {
         // The requester sees a snapshot that is cut short, and says so.
         let _ =
-            send(Destination::Socket(socket), b"", "a request", Some(&CallerFrame::of_signal(interrupted)));
+            send(Destination::Socket(socket), b"", "a request", Some(&CallerFrame::of_request(interrupted)));
     }
 }
 

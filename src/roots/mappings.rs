@@ -5,11 +5,11 @@
 //! Pages that the program has protected are made readable for as long as the world is stopped.
 
 use super::{Source, Visitor};
+use crate::array::Array;
 use crate::heap::space::SPACE;
 use crate::sys::address_space::{self, AddressSpace};
-use crate::sys::array::Array;
-use crate::sys::pthread::{self, Descriptor};
-use crate::sys::{WORD, loader, memory, own_mappings, print, sandbox};
+use crate::sys::threads::{self, Handle};
+use crate::sys::{WORD, memory, modules, own_mappings, print, sandbox};
 use crate::threads::World;
 use core::ops::Range;
 
@@ -87,12 +87,12 @@ impl Mappings {
 
     /// The main stack below the program's arguments, unless its thread was lost in a fork.
     fn main_frames(&self, world: &World) -> Option<Range<usize>> {
-        // SAFETY: a stopped thread has its descriptor.
-        let main_runs = world.members().any(|(_, context)| unsafe { context.descriptor.stack() }.is_none());
+        // SAFETY: a stopped thread's handle is valid.
+        let main_runs = world.members().any(|(_, context)| unsafe { context.handle.stack() }.is_none());
         if self.has_lost_threads && !main_runs {
             return None;
         }
-        let end = pthread::main_stack_arguments();
+        let end = threads::main_stack_arguments();
         let stack = self.space.regions().iter().find(|region| region.range().contains(&end))?;
         Some(stack.range().start..end)
     }
@@ -134,20 +134,20 @@ impl Mappings {
         let mut add = |hole: Range<usize>| complete &= self.holes.push((hole.start, hole.end)).is_ok();
         add(SPACE.extent());
         // SAFETY: all threads are stopped.
-        unsafe { loader::for_each_module(|module| module.data().for_each(&mut add)) }?;
+        unsafe { modules::for_each_module(|module| module.data().for_each(&mut add)) }?;
         let mut has_vectors = true;
-        let mut add_stack = |descriptor: Descriptor| {
-            // SAFETY: a listed descriptor is mapped.
-            let (stack, vector) = unsafe { (descriptor.stack(), descriptor.locals_vector()) };
+        let mut add_stack = |handle: Handle| {
+            // SAFETY: a listed handle is valid.
+            let (stack, vector) = unsafe { (handle.stack(), handle.locals_vector()) };
             if let Some(stack) = stack {
-                add(stack.start..descriptor.static_locals().end);
+                add(stack.start..handle.static_locals().end);
             }
             has_vectors &= self.for_threads.push(vector).is_ok();
         };
-        pthread::for_each_descriptor(&mut add_stack)?;
+        threads::for_each_handle(&mut add_stack).ok()?;
         if !self.has_lost_threads {
             // A stack that is missed here is only scanned.
-            pthread::for_each_cached_descriptor(add_stack);
+            threads::for_each_cached_handle(add_stack);
         }
         (complete && has_vectors).then_some(())
     }

@@ -1,17 +1,19 @@
 //! Finding the roots: the memory outside the heap in which the program may keep pointers.
 
+mod abandoned;
 mod mappings;
 mod ranges;
 mod stacks;
 
+use crate::array::Array;
 use crate::heap::tracer::Reach;
 use crate::sys::address_space::Layout;
 use crate::sys::arch::RED_ZONE;
-use crate::sys::array::Array;
-use crate::sys::loader::{self, Module};
 use crate::sys::memory::{self, OutOfMemory, Prober};
-use crate::sys::pthread::{self, Descriptor};
-use crate::threads::{Postponed, Scope, World};
+use crate::sys::modules::{self, Module};
+use crate::sys::threads::Handle;
+use crate::threads::{Postponed, World};
+use abandoned::Abandoned;
 use core::ops::Range;
 use mappings::Mappings;
 use ranges::Ranges;
@@ -56,7 +58,7 @@ pub trait Policy {
     }
 
     /// The stack pointer to use for a thread instead of its real one.
-    fn correct_stack_pointer(&self, stack_pointer: usize, _thread: libc::pthread_t) -> usize {
+    fn correct_stack_pointer(&self, stack_pointer: usize, _thread: Handle) -> usize {
         stack_pointer
     }
 }
@@ -77,6 +79,9 @@ pub struct Roots {
     module_locals: Array<(usize, usize)>,
     /// The lowest address known to be on the main thread's stack.
     main_stack_floor: usize,
+    /// The word that marks the top of a fiber's stack, once it has been needed.
+    fiber_entry_mark: Option<usize>,
+    abandoned: Abandoned,
     layout: Layout,
 }
 
@@ -117,6 +122,8 @@ impl Roots {
             own: (0, 0),
             module_locals: Array::new(),
             main_stack_floor: usize::MAX,
+            fiber_entry_mark: None,
+            abandoned: Abandoned::new(),
             layout: Layout::new(),
         }
     }
@@ -153,6 +160,9 @@ impl Roots {
         policy: &dyn Policy,
         visit: &mut Visitor,
     ) -> Result<(), Postponed> {
+        // These come first. A running thread that joins another stores the result, perhaps in a root, before
+        // the record goes.
+        world.for_each_other_record(|record| visit(Source::ThreadLocals(0), record))?;
         self.module_locals.clear();
         order_holes(&mut self.excluded);
         self.layout.forget();
@@ -172,12 +182,12 @@ impl Roots {
                     });
                 });
             }
-            if module.id != 0 && module.locals_size() > 0 {
-                complete &= self.module_locals.push((module.id, module.locals_size())).is_ok();
+            if let Some(locals) = module.dynamic_locals() {
+                complete &= self.module_locals.push(locals).is_ok();
             }
         };
         // SAFETY: whoever stops fewer than all threads holds the loader's lock.
-        unsafe { loader::for_each_module(module) }.ok_or(Postponed::UnreadableModule)?;
+        unsafe { modules::for_each_module(module) }.ok_or(Postponed::UnreadableModule)?;
         if !complete {
             return Err(Postponed::OutOfMemory);
         }
@@ -195,30 +205,20 @@ impl Roots {
         }
         for (member, context) in world.members() {
             self.visit_stacks(member, context, policy, visit).ok_or(Postponed::UnknownStack(member.id))?;
-            self.visit_locals(context.descriptor, &mut |range| visit(Source::ThreadLocals(member.id), range));
+            self.visit_locals(context.handle, &mut |range| visit(Source::ThreadLocals(member.id), range));
         }
-        self.visit_abandoned_main_stack(world, visit);
-        if world.scope > Scope::Joined && !pthread::is_single_threaded() {
-            // A thread that has not started holds its argument, and one that has ended its result.
-            pthread::for_each_descriptor(|descriptor| {
-                // SAFETY: a listed descriptor is mapped.
-                if !world.contains(unsafe { descriptor.thread_id() }) {
-                    visit(Source::ThreadLocals(0), descriptor.range());
-                }
-            })
-            .ok_or(Postponed::UnlistedThreads)?;
-        }
+        self.visit_abandoned_stacks(world, visit);
         Ok(())
     }
 
-    fn visit_locals(&self, descriptor: Descriptor, visit: &mut dyn FnMut(Range<usize>)) {
-        let fixed = descriptor.static_locals();
+    fn visit_locals(&self, handle: Handle, visit: &mut dyn FnMut(Range<usize>)) {
+        let fixed = handle.static_locals();
         visit(fixed.clone());
-        // SAFETY: the thread stands still, so its descriptor is mapped.
+        // SAFETY: the thread stands still, so its handle is valid.
         unsafe {
-            descriptor.for_each_key_block(&mut *visit);
+            handle.for_each_key_block(&mut *visit);
             for &(id, size) in self.module_locals.iter() {
-                if let Some(start) = descriptor.module_locals(id).filter(|start| !fixed.contains(start)) {
+                if let Some(start) = handle.module_locals(id).filter(|start| !fixed.contains(start)) {
                     memory::for_each_readable(start..start.saturating_add(size), &mut *visit);
                 }
             }

@@ -1,6 +1,6 @@
 //! A set of address ranges with logarithmic insertion and removal: a treap in one array.
 
-use crate::sys::array::Array;
+use crate::array::Array;
 use crate::sys::memory::OutOfMemory;
 use core::ops::Range;
 

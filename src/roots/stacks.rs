@@ -7,14 +7,57 @@
 use super::{Policy, Roots, Source, Visitor};
 use crate::heap::Object;
 use crate::sys::arch::RED_ZONE;
-use crate::sys::{memory, pthread, signal};
-use crate::threads::{Context, Member, World};
-use core::cell::Cell;
+use crate::sys::memory::{self, Prober};
+use crate::sys::{WORD, threads};
+use crate::threads::{Context, Member};
 use core::ops::Range;
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
+/// Passes the readable parts of one stopped thread's stacks to a visitor.
+struct Scan<'a, 'v> {
+    id: i32,
+    context: &'a Context,
+    prober: Prober,
+    visit: &'a mut Visitor<'v>,
+}
+
+impl Scan<'_, '_> {
+    fn range(&mut self, range: Range<usize>) {
+        let Self { id, context, prober, visit } = self;
+        prober.for_each_readable(range, |part| visit_frames(Source::Stack(*id), *id, context, part, visit));
+    }
+
+    /// Scans the part of a stack that is in use, given its stack pointer and its top.
+    fn frames(&mut self, pointer: usize, top: usize) {
+        self.range(pointer.saturating_sub(self.context.red_zone)..top);
+    }
+
+    /// Whether some word in `range` has this value.
+    fn finds(&mut self, value: usize, range: Range<usize>) -> bool {
+        let mut is_found = false;
+        self.prober.for_each_readable(range, |part| {
+            let start = part.start.next_multiple_of(WORD);
+            let len = part.end.saturating_sub(start) / WORD;
+            // SAFETY: the part is readable, and its thread stands still. A slice is searched by vectors.
+            is_found |= unsafe { core::slice::from_raw_parts(start as *const usize, len) }.contains(&value);
+        });
+        is_found
+    }
+}
+
+/// Visits a readable range, and the frames on the sanitizer's fake stack that it points to.
+fn visit_frames(source: Source, id: i32, context: &Context, range: Range<usize>, visit: &mut Visitor) {
+    visit(source, range.clone());
+    if let Some(fake) = context.fake_stack {
+        // SAFETY: only readable ranges come here.
+        for frame in unsafe { memory::words(range) }.filter_map(|word| fake.frame_containing(word)) {
+            visit(Source::Stack(id), frame);
+        }
+    }
+}
+
 impl Roots {
+    /// Returns `None` if the thread runs on a stack whose end cannot be found.
     pub(super) fn visit_stacks(
         &mut self,
         member: &Member,
@@ -22,59 +65,66 @@ impl Roots {
         policy: &dyn Policy,
         visit: &mut Visitor,
     ) -> Option<()> {
-        let mut visit_frames = |source: Source, range: Range<usize>| {
-            visit(source, range.clone());
-            if let Some(fake) = context.fake_stack {
-                // SAFETY: only readable ranges come here.
-                let frames = unsafe { memory::words(range) }.filter_map(|word| fake.frame_containing(word));
-                frames.for_each(|frame| visit(Source::Stack(member.id), frame));
-            }
-        };
-        visit_frames(Source::Registers(member.id), context.registers.clone());
-        let probe = Probe::default();
-        let holds_a_context = |frames| probe.finds_a_context(frames);
-        let mut scan =
-            |range| probe.for_each_readable(range, |part| visit_frames(Source::Stack(member.id), part));
+        visit_frames(Source::Registers(member.id), member.id, context, context.registers.clone(), visit);
+        let mut scan = Scan { id: member.id, context, prober: Prober::default(), visit };
 
-        let pointer = policy.correct_stack_pointer(context.stack_pointer, context.descriptor.handle());
-        // SAFETY: the thread stands still, so its descriptor is mapped.
-        let created = unsafe { context.descriptor.stack() };
+        let pointer = policy.correct_stack_pointer(context.stack_pointer, context.handle);
+        // SAFETY: the thread stands still, so its handle is valid.
+        let created = unsafe { context.handle.stack() };
         let own = created.clone().unwrap_or_else(|| self.main_stack_reaching(pointer));
         let declared = member.thread.map_or(0, |thread| thread.declared_stack_top.load(Relaxed));
         let declared = Some(declared)
             .filter(|&top| top != 0 && !(own.start..=own.end + memory::system_page()).contains(&top));
 
         if context.signal_stack.contains(&pointer) {
-            scan(pointer..context.signal_stack.end);
+            scan.frames(pointer, context.signal_stack.end);
             if let Some(top) = declared.filter(|&top| !memory::is_mapped(top - 1..own.end)) {
-                scan(self.layout.containing(top - 1)?.start..top);
+                scan.range(self.layout.containing(top - 1)?.start..top);
             }
-            // The handler may have interrupted a fiber, whose saved stack pointer is then out of date.
-            self.fibers.iter().filter(|&(_, saved_at)| saved_at != 0).for_each(|(fiber, _)| scan(fiber));
-            // Or one that nobody declared, which counts as running.
-            // SAFETY: the thread is using that part of its signal stack.
-            for left in unsafe { signal::stacks_left_for(context.signal_stack.clone(), pointer) } {
-                let own = created.clone().unwrap_or_else(|| self.main_stack_reaching(left));
-                if !own.contains(&left) && self.fibers.containing(left).is_none() && memory::is_readable(left)
-                {
-                    scan(left - RED_ZONE..self.end_of_undeclared(left)?);
-                }
-            }
+            self.visit_interrupted_fibers(&mut scan, pointer, created.clone())?;
         } else if let Some(fiber) = self.fibers.containing(pointer) {
-            scan(pointer..fiber.end);
+            scan.frames(pointer, fiber.end);
         } else if own.contains(&pointer) {
-            if !holds_a_context(pointer..own.end) {
-                scan(pointer..own.end);
+            // If a fiber's stack is a local array among these frames, live frames may lie below.
+            let mark = *self.fiber_entry_mark.get_or_insert_with(threads::fiber_entry_mark);
+            if !scan.finds(mark, pointer.saturating_sub(context.red_zone)..own.end) {
+                scan.frames(pointer, own.end);
                 return Some(());
             }
         } else if let Some(top) = declared.filter(|&top| pointer < top && memory::is_mapped(pointer..top)) {
             // A program that declares its fibers one at a time reports the suspended ones itself.
-            scan(pointer..top);
+            scan.frames(pointer, top);
             return Some(());
-        } else {
-            scan(pointer..self.end_of_undeclared(pointer)?);
+        } else if pointer == context.stack_pointer || memory::is_readable(pointer) {
+            scan.frames(pointer, self.end_of_undeclared(pointer)?);
+        } else if let Some(top) = declared {
+            // A corrector that answers with the unused end of a stack means all of that stack.
+            scan.range(self.layout.containing(top - 1)?.start..top);
         }
-        scan(created.unwrap_or_else(|| self.whole_main_stack()));
+        scan.range(created.unwrap_or_else(|| self.whole_main_stack()));
+        Some(())
+    }
+
+    /// Scans the fibers that a thread may have left for the signal stack on which it is at `pointer`.
+    /// `created` is the thread's own stack, unless that is the main one.
+    fn visit_interrupted_fibers(
+        &mut self,
+        scan: &mut Scan,
+        pointer: usize,
+        created: Option<Range<usize>>,
+    ) -> Option<()> {
+        // A declared fiber's saved stack pointer is then out of date.
+        for (fiber, _) in self.fibers.iter().filter(|&(_, saved_at)| saved_at != 0) {
+            scan.range(fiber);
+        }
+        // One that nobody declared counts as running.
+        // SAFETY: the thread is using that part of its signal stack.
+        for left in unsafe { threads::stacks_left_for(scan.context.signal_stack.clone(), pointer) } {
+            let own = created.clone().unwrap_or_else(|| self.main_stack_reaching(left));
+            if !own.contains(&left) && self.fibers.containing(left).is_none() && memory::is_readable(left) {
+                scan.range(left - RED_ZONE..self.end_of_undeclared(left)?);
+            }
+        }
         Some(())
     }
 
@@ -85,19 +135,10 @@ impl Roots {
         Some(block.or_else(|| self.layout.containing(pointer))?.end)
     }
 
-    /// In the child of a fork by another thread, the main thread is gone but its locals can still be in use.
-    pub(super) fn visit_abandoned_main_stack(&mut self, world: &World, visit: &mut Visitor) {
-        // SAFETY: the threads stand still, so their descriptors are mapped.
-        let is_main = |(_, context): (_, &Context)| unsafe { context.descriptor.stack() }.is_none();
-        if self.mappings.has_lost_threads && !world.members().any(is_main) {
-            memory::for_each_readable(self.whole_main_stack(), |part| visit(Source::Stack(0), part));
-        }
-    }
-
     /// The known part of the main stack, extended down to `pointer` if that is on it.
     /// The kernel keeps a gap below the stack, so what is mapped all the way up is part of it.
     fn main_stack_reaching(&mut self, pointer: usize) -> Range<usize> {
-        let top = pthread::main_stack_top();
+        let top = threads::main_stack_top();
         self.main_stack_floor = self.main_stack_floor.min(top);
         // The kernel goes through every mapping in a range, which from a fiber's stack may be thousands.
         let below = self.main_stack_floor - 1..self.main_stack_floor;
@@ -107,44 +148,11 @@ impl Roots {
         self.main_stack_floor..top
     }
 
-    fn whole_main_stack(&mut self) -> Range<usize> {
+    pub(super) fn whole_main_stack(&mut self) -> Range<usize> {
         let mut stack = self.main_stack_reaching(usize::MAX);
         for step in (memory::system_page().ilog2()..40).rev() {
             stack = self.main_stack_reaching(stack.start.saturating_sub(1 << step));
         }
         stack
-    }
-}
-
-/// Finds the readable parts of one stopped thread's stacks. It asks the system, unless it has just done so.
-#[derive(Default)]
-struct Probe {
-    /// The start and end of the last part that it found.
-    readable: Cell<(usize, usize)>,
-}
-
-impl Probe {
-    fn for_each_readable(&self, range: Range<usize>, mut visit: impl FnMut(Range<usize>)) {
-        if self.readable.get() == (range.start, range.end) {
-            return visit(range);
-        }
-        memory::for_each_readable(range, |part| {
-            self.readable.set((part.start, part.end));
-            visit(part);
-        });
-    }
-
-    /// Whether a fiber's stack is a local array among these frames, in which case live frames may lie below.
-    fn finds_a_context(&self, frames: Range<usize>) -> bool {
-        static MARK: AtomicUsize = AtomicUsize::new(0);
-        if MARK.load(Relaxed) == 0 {
-            MARK.store(pthread::context_entry_mark(), Relaxed);
-        }
-        let mut found = false;
-        self.for_each_readable(frames, |part| {
-            // SAFETY: the part is readable.
-            found |= unsafe { memory::words(part) }.any(|word| word == MARK.load(Relaxed))
-        });
-        found
     }
 }

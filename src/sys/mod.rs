@@ -1,72 +1,38 @@
-//! Everything that knows Linux, glibc or the processor.
+//! The porting boundary: what the collector needs of a system.
 //!
-//! Nothing here calls `malloc` or is a cancellation point, so all of it may run inside `malloc`,
-//! under the heap's lock and with the world stopped.
+//! | Module | What a port provides |
+//! |---|---|
+//! | [`memory`] | Mapping, releasing and probing pages |
+//! | [`threads`] | Listing and interrupting threads; their stacks and thread-locals; helper threads; fork handlers |
+//! | [`modules`] | The data of the program and its libraries, and keeping them loaded |
+//! | [`write_tracker`] | Which pages were written. A port may refuse, and every collection is then a full one |
+//! | [`futex`] | Sleeping on a word, and waking the sleepers |
+//! | [`limits`] | The processors and the memory that the process may use |
+//! | [`address_space`], [`residence`] | The process's mappings, and which of their pages are in use |
+//! | [`arch`] | Registers, thread-locals and vector instructions |
+//!
+//! `linux` is the one back end, and `linux::glibc` all of it that depends on the C library's insides. No layer
+//! above names either, apart from those that stand in for `malloc` and libgc or inspect them.
+//!
+//! Unless its comment says otherwise, a function here calls no `malloc`, takes none of the C library's locks and
+//! is no cancellation point. So it may run inside `malloc`, under the collector's lock and with the world stopped.
 
-pub mod address_space;
 pub mod arch;
-pub mod array;
-mod copier;
-pub mod file;
-pub mod helper;
-pub mod limits;
-pub mod loader;
-pub mod lock;
-pub mod memory;
-pub mod own_mappings;
-mod pagemap;
-pub mod paging;
+#[cfg(target_os = "linux")]
+pub mod linux;
 pub mod print;
-pub mod procfs;
-pub mod protection_keys;
-pub mod pthread;
-mod readable;
-pub mod residence;
-pub mod sandbox;
 pub mod sanitizer;
-pub mod signal;
-pub mod spill;
-pub mod sync;
 pub mod valgrind;
-pub mod write_tracker;
+
+#[cfg(target_os = "linux")]
+pub use linux::{
+    SavedErrno, address_space, errno, futex, limits, memory, modules, now, own_mappings, paging, process_id,
+    protection_keys, random_bits, report_out_of_memory, residence, sandbox, set_errno, spill, thread_id,
+    threads, variable, write_tracker, yield_now,
+};
 
 /// The size of a pointer, and the alignment at which one is recognised.
 pub const WORD: usize = size_of::<usize>();
-
-/// Nanoseconds on a clock that never goes back.
-pub fn now() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is writable.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-}
-
-/// The calling thread's `errno`.
-pub fn errno() -> i32 {
-    // SAFETY: glibc returns the address of this thread's variable.
-    unsafe { *libc::__errno_location() }
-}
-
-/// Sets the calling thread's `errno`.
-pub fn set_errno(value: i32) {
-    // SAFETY: as in `errno`.
-    unsafe { *libc::__errno_location() = value }
-}
-
-/// Puts `errno` back when dropped, so that the program never sees what our system calls did to it.
-pub struct SavedErrno(i32);
-
-impl SavedErrno {
-    pub fn save() -> Self {
-        Self(errno())
-    }
-}
-
-impl Drop for SavedErrno {
-    fn drop(&mut self) {
-        set_errno(self.0);
-    }
-}
 
 /// Makes floating-point arithmetic harmless until dropped. Programs turn traps on and test the flags, and
 /// the compiler may divide zero by zero in a vector lane that it does not use.
@@ -81,33 +47,5 @@ impl QuietFloats {
 impl Drop for QuietFloats {
     fn drop(&mut self) {
         self.0.install();
-    }
-}
-
-/// The kernel's number for the calling thread.
-pub fn thread_id() -> i32 {
-    // SAFETY: the call takes no argument.
-    unsafe { libc::syscall(libc::SYS_gettid) as i32 }
-}
-
-/// The kernel's number for this process.
-pub fn process_id() -> i32 {
-    // SAFETY: the call takes no argument.
-    unsafe { libc::getpid() }
-}
-
-/// Lets another thread have the processor.
-pub fn yield_now() {
-    // SAFETY: the call takes no argument.
-    unsafe { libc::sched_yield() };
-}
-
-/// An environment variable's bytes. Privileged programs ignore their environment.
-pub fn variable(name: &core::ffi::CStr) -> Option<&'static [u8]> {
-    // SAFETY: `name` is a C string, and so is a non-null result. glibc never frees the strings it sets.
-    unsafe {
-        let value = libc::getenv(name.as_ptr());
-        (!value.is_null() && libc::getauxval(libc::AT_SECURE) == 0)
-            .then(|| core::ffi::CStr::from_ptr(value).to_bytes())
     }
 }

@@ -1,28 +1,31 @@
 //! The program's threads: their records, their caches, and stopping them.
 //!
 //! A thread joins at its first call. Nothing runs when it exits, so it can allocate up to its last
-//! instruction. Its record passes to a thread that glibc gives its stack, or is retired once the kernel no
+//! instruction. Its record passes to a thread that the C library gives its stack, or is retired once the kernel no
 //! longer knows it.
 
 mod buffers;
 pub mod cache;
 mod context;
 mod handler;
+pub mod lending;
 mod parking;
 mod postponed;
+mod rendezvous;
 mod world;
 
 pub use buffers::LargeCache;
 pub use context::Context;
 pub use handler::accept_requests;
 pub use postponed::Postponed;
-pub use world::{Member, Scope, World};
+pub use rendezvous::Member;
+pub use world::{Scope, World};
 
+use crate::array::Array;
 use crate::heap::Heap;
-use crate::sys::array::Array;
 use crate::sys::memory::{self, OutOfMemory};
-use crate::sys::pthread::{self, Descriptor};
-use crate::sys::{self, arch, signal};
+use crate::sys::threads::{self, Handle};
+use crate::sys::{self, arch};
 use cache::{Cache, CacheStats, placement};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicUsize};
@@ -30,6 +33,8 @@ use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicUsiz
 /// Stands for the id of a process's first thread, which is the process's own. So it is still right in the
 /// child when that thread forks.
 const FIRST: i32 = -1;
+/// Stands for the id of a thread that is known to have ended.
+const ENDED: i32 = 0;
 /// How many of the latest threads a new one looks at for its predecessor.
 const RECENT: usize = 32;
 
@@ -38,7 +43,7 @@ const RECENT: usize = 32;
 pub struct Thread {
     pub cache: Cache,
     pub buffers: LargeCache,
-    /// The kernel's id, or [`FIRST`]; zero once it is known to have ended.
+    /// The kernel's id, [`FIRST`] or [`ENDED`].
     id: AtomicI32,
     handle: AtomicUsize,
     /// The top of the stack that the program says it runs on; zero if it has not said.
@@ -87,15 +92,20 @@ impl Thread {
         unsafe { (arch::thread_word() as *const Self).as_ref() }
     }
 
-    /// Its `pthread_t`.
-    pub fn handle(&self) -> libc::pthread_t {
-        self.handle.load(Relaxed) as libc::pthread_t
+    /// The C library's name for the thread.
+    pub fn handle(&self) -> Handle {
+        Handle::from_raw(self.handle.load(Relaxed))
+    }
+
+    /// The thread's context, while it has promised not to touch the heap.
+    fn blocked_at(&self) -> Option<*const Context> {
+        Some(self.blocked.load(Relaxed).cast_const()).filter(|context| !context.is_null())
     }
 
     /// Waits for as long as it is suspended. Only the thread itself calls this.
     pub fn await_resumption(&self) {
         while let state @ 1.. = self.suspended.load(core::sync::atomic::Ordering::Acquire) {
-            sys::lock::wait(&self.suspended, state, None);
+            sys::futex::wait(&self.suspended, state, None);
         }
     }
 
@@ -105,12 +115,17 @@ impl Thread {
         self.buffers.flush(heap);
     }
 
-    /// The kernel's id for it; zero once it is known to have ended.
-    fn id(&self) -> i32 {
+    /// The kernel's id for the thread, unless it is known to have ended.
+    fn id(&self) -> Option<i32> {
         match self.id.load(Relaxed) {
-            FIRST => sys::process_id(),
-            id => id,
+            ENDED => None,
+            FIRST => Some(sys::process_id()),
+            id => Some(id),
         }
+    }
+
+    fn note_end(&self) {
+        self.id.store(ENDED, Relaxed);
     }
 
     /// Forgets what a thread that has ended said of itself.
@@ -147,16 +162,16 @@ impl Registry {
     /// Gives the calling thread a record.
     #[cold]
     pub fn join(&mut self, heap: &mut Heap) -> Result<&'static Thread, OutOfMemory> {
-        let (handle, id) = (Descriptor::current().handle(), sys::thread_id());
+        let (handle, id) = (Handle::current(), sys::thread_id());
         // Two threads have the same handle only if the earlier has ended. Its cache is ready for use.
         let thread = match self.threads.iter().rev().take(RECENT).find(|thread| thread.handle() == handle) {
             Some(&predecessor) => predecessor,
             None => self.add(heap)?,
         };
         thread.forget_owner();
-        let is_first = pthread::is_single_threaded() && id == sys::process_id();
+        let is_first = threads::is_single_threaded() && id == sys::process_id();
         thread.id.store(if is_first { FIRST } else { id }, Relaxed);
-        thread.handle.store(handle as usize, Relaxed);
+        thread.handle.store(handle.as_raw(), Relaxed);
         arch::set_thread_word(core::ptr::from_ref(thread) as usize);
         Ok(thread)
     }
@@ -165,7 +180,7 @@ impl Registry {
     fn add(&mut self, heap: &mut Heap) -> Result<&'static Thread, OutOfMemory> {
         if self.threads.len() >= self.crowd {
             let process = sys::process_id();
-            self.retire(heap, |thread| signal::is_gone(process, thread.id()));
+            self.retire(heap, |thread| thread.id().is_none_or(|id| threads::is_gone(process, id)));
             self.crowd = 2 * self.threads.len() + 8;
         }
         self.threads.reserve(1)?;
@@ -193,14 +208,18 @@ impl Registry {
     pub fn keep_only_current(&mut self, heap: &mut Heap) {
         let current = Thread::current();
         self.retire(heap, |thread| !thread.is(current));
-        current.inspect(|thread| thread.id.store(FIRST, Relaxed));
+        if let Some(thread) = current {
+            thread.id.store(FIRST, Relaxed);
+        }
     }
 
     /// Retires the threads that a stop found to have ended, and frees the others' [`LargeCache`].
     /// Every pause must call this before it marks.
     pub fn retire_ended(&mut self, heap: &mut Heap) {
-        self.threads.iter().for_each(|thread| thread.buffers.flush(heap));
-        self.retire(heap, |thread| thread.id.load(Relaxed) == 0);
+        for thread in self.threads.iter() {
+            thread.buffers.flush(heap);
+        }
+        self.retire(heap, |thread| thread.id.load(Relaxed) == ENDED);
     }
 
     fn retire(&mut self, heap: &mut Heap, has_ended: impl Fn(&Thread) -> bool) {

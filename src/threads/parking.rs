@@ -3,9 +3,10 @@
 //! Each pushes a ticket, which lives in its handler's frame, on a lock-free list. The list is closed
 //! between pauses, so a signal that arrives late does nothing.
 
-use crate::sys::sync::{self, AtomicBool, AtomicPtr, AtomicU32};
+use crate::sys::futex::{self, AtomicBool, AtomicPtr, AtomicU32};
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use core::time::Duration;
 
 /// What a thread shows while it is parked.
 pub struct Ticket<T> {
@@ -52,14 +53,14 @@ impl<T: 'static> Parking<T> {
             return;
         }
         if self.arrivals.fetch_add(1, SeqCst).wrapping_add(1) == self.awaited.load(SeqCst) {
-            sync::wake(&self.arrivals, 1);
+            futex::wake(&self.arrivals, 1);
         }
         loop {
             let departures = self.departures.load(Acquire);
             if ticket.released.load(Acquire) {
                 return;
             }
-            sync::wait(&self.departures, departures, None);
+            futex::wait(&self.departures, departures, None);
         }
     }
 
@@ -68,7 +69,7 @@ impl<T: 'static> Parking<T> {
         self.latest.store(null_mut(), Release);
     }
 
-    /// Who has parked so far, latest first. They are valid until [`Parking::close`].
+    /// Who has parked so far, latest first. They are valid until they are let go.
     pub fn parked(&self) -> impl Iterator<Item = &'static T> {
         // SAFETY: a parked thread keeps its ticket in place until it is released.
         let follow = |link: &AtomicPtr<Ticket<T>>| unsafe { link.load(Acquire).as_ref() };
@@ -81,31 +82,40 @@ impl<T: 'static> Parking<T> {
         self.arrivals.load(SeqCst)
     }
 
-    /// Waits until `more` threads have arrived after `since`, or for `nanoseconds`. Returns whether they have.
-    pub fn await_arrivals(&self, since: u32, more: u32, nanoseconds: u64) -> bool {
+    /// Waits until `more` threads have arrived after `since`, or for `limit`. Returns whether they have.
+    pub fn await_arrivals(&self, since: u32, more: u32, limit: Duration) -> bool {
         let arrived = |arrivals: u32| arrivals.wrapping_sub(since) >= more;
-        if more > 1 || !sync::spin_until(|| arrived(self.arrivals())) {
+        if more > 1 || !futex::spin_until(|| arrived(self.arrivals())) {
             self.awaited.store(since.wrapping_add(more), SeqCst);
             let arrivals = self.arrivals();
             if !arrived(arrivals) {
-                sync::wait(&self.arrivals, arrivals, Some(nanoseconds));
+                futex::wait(&self.arrivals, arrivals, Some(limit));
             }
         }
         arrived(self.arrivals())
     }
 
-    /// Lets every parked thread go.
+    /// Lets the threads go that have parked so far. Others can still park.
+    pub fn release(&self) {
+        self.release_and_become(null_mut());
+    }
+
+    /// Lets every parked thread go, and no other park.
     pub fn close(&self) {
-        let mut latest = self.latest.swap(Self::CLOSED, AcqRel);
+        self.release_and_become(Self::CLOSED);
+    }
+
+    fn release_and_become(&self, empty: *mut Ticket<T>) {
+        let mut latest = self.latest.swap(empty, AcqRel);
         let any = !latest.is_null();
-        // SAFETY: as in `parked`. A ticket is not touched after its release.
+        // SAFETY: a ticket stays in place until it is released, and is not touched after that.
         while let Some(ticket) = unsafe { latest.as_ref() } {
             latest = ticket.next.load(Relaxed);
             ticket.released.store(true, Release);
         }
         if any {
             self.departures.fetch_add(1, Release);
-            sync::wake(&self.departures, i32::MAX);
+            futex::wake(&self.departures, i32::MAX);
         }
     }
 }

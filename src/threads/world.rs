@@ -1,24 +1,23 @@
 //! Stopping the world.
 //!
 //! 1. Signal every thread that has joined, and wait until each has parked or is known to have ended.
-//! 2. If all threads count, find the others in `/proc` and in glibc's lists and do the same, until a
-//!    search finds nobody new. Only a running thread can start another, so then there is nobody.
+//! 2. If all threads count, list the others and do the same, until a search finds nobody new. Only a
+//!    running thread can start another, so then there is nobody.
 //!
-//! A thread that does not answer in time makes the stop fail, and the caller puts its work off. Until that
-//! thread has taken its signal, further stops fail at once.
+//! `rendezvous` does the signalling and the waiting.
 
-use super::handler::{DEAF, PARKING, Parked};
+use super::handler::{self, PARKING};
+use super::rendezvous::{Member, PATIENCE, Roster, Status};
 use super::{Context, Postponed, Registry, Thread};
+use crate::array::Array;
 use crate::lock::Locked;
-use crate::sys::array::Array;
-use crate::sys::lock::{Guard, Lock};
+use crate::mutex::{Guard, Mutex};
+use crate::sys;
 use crate::sys::memory::OutOfMemory;
-use crate::sys::signal::{self, Delivery, Masked};
-use crate::sys::{self, procfs, pthread};
-use core::sync::atomic::Ordering::Relaxed;
-
-/// How long a thread may take to stop, counted from the last one that did.
-const PATIENCE: u64 = 2_000_000_000;
+use crate::sys::threads::{self, Changed, Handle, Masked, Records, Turn};
+use core::cell::RefCell;
+use core::ops::Range;
+use core::time::Duration;
 
 /// Which threads are stopped and scanned.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,54 +30,36 @@ pub enum Scope {
     EvenBlocked,
 }
 
-#[derive(Clone, Copy)]
-enum Status {
-    Unsignalled,
-    Signalled,
-    Still(*const Context),
-    Ended,
+/// The memory that stops work in.
+struct Workspace {
+    roster: Roster,
+    /// The handles of the members that stand still, in order.
+    handles: Array<Handle>,
+    records: RefCell<Records>,
 }
 
-/// A thread that a stop concerns.
-#[derive(Clone, Copy)]
-pub struct Member {
-    /// The kernel's id.
-    pub id: i32,
-    /// Its record, if it has joined.
-    pub thread: Option<&'static Thread>,
-    status: Status,
-}
-
-// SAFETY: a member's context is read only during its stop, by the thread that holds the lock.
-unsafe impl Send for Member {}
-
-impl Member {
-    fn is_running(&self) -> bool {
-        matches!(self.status, Status::Unsignalled | Status::Signalled)
-    }
-
-    fn end(&mut self) {
-        self.status = Status::Ended;
-        self.thread.take().inspect(|thread| thread.id.store(0, Relaxed));
-    }
-}
-
-/// The members of the present stop. Only the holder of the heap's lock takes this one.
-static MEMBERS: Lock<Array<Member>> = Lock::new(Array::new());
+/// Only the holder of the collector's lock takes this one.
+static WORKSPACE: Mutex<Workspace> = Mutex::new(Workspace {
+    roster: Roster::new(),
+    handles: Array::new(),
+    records: RefCell::new(Records::new()),
+});
 
 /// Makes sure that this many threads can be stopped when memory has run out.
 pub(super) fn make_room(threads: usize) -> Result<(), OutOfMemory> {
-    MEMBERS.try_lock().map_or(Ok(()), |mut members| {
-        members.clear();
-        members.reserve(threads)
-    })
+    let Some(mut workspace) = WORKSPACE.try_lock() else { return Ok(()) };
+    workspace.roster.members.clear();
+    workspace.roster.members.reserve(threads)?;
+    workspace.handles.clear();
+    workspace.handles.reserve(threads)
 }
 
 /// Proof that the world is stopped, until it is dropped.
 pub struct World<'a> {
     locked: &'a Locked,
-    members: Guard<'a, Array<Member>>,
-    pub scope: Scope,
+    workspace: Guard<'a, Workspace>,
+    /// Only a stop that signals threads needs the turn.
+    _turn: Option<Turn>,
     /// The program's signal handlers must not run on the collecting thread either.
     _masked: Masked,
 }
@@ -92,24 +73,40 @@ impl Registry {
         context: &'a Context,
     ) -> Result<World<'a>, Postponed> {
         let (current, id) = (Thread::current(), sys::thread_id());
-        let mut members = MEMBERS.try_lock().ok_or(Postponed::AlreadyStopped)?;
+        let mut workspace = WORKSPACE.try_lock().ok_or(Postponed::AlreadyStopped)?;
+        let members = &mut workspace.roster.members;
         members.clear();
-        PARKING.open();
-        let mut world = World { locked, members, scope, _masked: Masked::asynchronous() };
-        world.members.push(Member { id, thread: current, status: Status::Still(context) })?;
+        members.push(Member {
+            id,
+            thread: current,
+            handle: Some(context.handle),
+            status: Status::Still(context),
+        })?;
         for &thread in self.threads.iter().filter(|thread| !thread.is(current)) {
             // The kernel has given an ended thread's id to the caller, which would never answer its own signal.
-            if thread.id() == id {
-                thread.id.store(0, Relaxed);
+            if thread.id() == Some(id) {
+                thread.note_end();
             }
-            let blocked = Some(thread.blocked.load(Relaxed))
-                .filter(|context| !context.is_null() && scope < Scope::EvenBlocked);
-            let status = blocked.map_or(Status::Unsignalled, |context| Status::Still(context));
-            world.members.push(Member { id: thread.id(), thread: Some(thread), status })?;
+            let Some(id) = thread.id() else { continue };
+            let blocked = thread.blocked_at().filter(|_| scope < Scope::EvenBlocked);
+            let status = blocked.map_or(Status::Unsignalled, Status::Still);
+            members.push(Member { id, thread: Some(thread), handle: Some(thread.handle()), status })?;
         }
-        world.settle()?;
-        if scope > Scope::Joined && !pthread::is_single_threaded() {
-            world.stop_strangers()?;
+
+        let seeks_others = scope > Scope::Joined && !threads::is_alone();
+        let mut turn = None;
+        if seeks_others || members.len() > 1 {
+            if !handler::install() {
+                return Err(Postponed::SignalForbidden(id));
+            }
+            turn = Some(Turn::take().ok_or(Postponed::AlreadyStopped)?);
+        }
+        // A late signal would park the collecting thread itself, so the mask comes before the parking opens.
+        let mut world = World { locked, workspace, _turn: turn, _masked: Masked::asynchronous() };
+        PARKING.open();
+        world.workspace.settle()?;
+        if seeks_others {
+            world.workspace.stop_unregistered()?;
         }
         Ok(world)
     }
@@ -123,133 +120,88 @@ impl<'a> World<'a> {
 
     /// The threads that stand still, the caller among them.
     pub fn members(&self) -> impl Iterator<Item = (&Member, &Context)> {
-        self.members.iter().filter_map(|member| match member.status {
-            // SAFETY: the thread keeps its context in place while the world is stopped.
-            Status::Still(context) => Some((member, unsafe { &*context })),
-            _ => None,
-        })
+        self.workspace.roster.still()
     }
 
-    /// Whether the thread with this id stands still.
-    pub fn contains(&self, id: i32) -> bool {
-        let from = self.members.partition_point(|member| member.id < id);
-        let mut claimants = self.members[from..].iter().take_while(|member| member.id == id);
-        claimants.any(|member| matches!(member.status, Status::Still(_)))
+    /// Whether the thread with this handle stands still.
+    pub fn contains(&self, handle: Handle) -> bool {
+        self.workspace.handles.binary_search(&handle).is_ok()
     }
 
-    fn stop_strangers(&mut self) -> Result<(), Postponed> {
-        let began = sys::now();
-        while sys::now() - began < 2 * PATIENCE {
-            let known = self.members.len();
-            let mut complete = true;
-            let mut add = |members: &mut Array<Member>, id: i32| {
-                if id > 0 && members[..known].binary_search_by_key(&id, |member| member.id).is_err() {
-                    complete &=
-                        members.push(Member { id, thread: None, status: Status::Unsignalled }).is_ok();
-                }
-            };
-            // glibc's lists are cheap to walk only when nobody runs, so `/proc` goes first.
-            let walked = match procfs::for_each_thread(|id| add(&mut self.members, id)) {
-                Some(()) if self.members.len() > known => false,
-                Some(()) => pthread::for_each_descriptor(|descriptor| {
-                    // SAFETY: a listed descriptor is mapped.
-                    add(&mut self.members, unsafe { descriptor.thread_id() })
-                })
-                .is_some(),
-                None => pthread::for_each_thread_id(|id| add(&mut self.members, id)).is_some(),
-            };
-            if !complete {
-                return Err(Postponed::OutOfMemory);
-            }
-            if walked && self.members.len() == known {
-                return Ok(());
-            }
-            self.settle()?;
-        }
-        Err(Postponed::UnlistedThreads)
-    }
-
-    /// Signals the members that run, and waits until none does.
-    fn settle(&mut self) -> Result<(), Postponed> {
-        // An id that appears twice was reused by the kernel, so one of its records is stale.
-        self.members.sort_unstable_by_key(|member| member.id);
-        if !self.members.iter().any(Member::is_running) {
+    /// Visits memory that holds the argument and the result of every other thread: those that have not
+    /// started, those that have ended and not been joined, and those that this stop leaves running.
+    pub fn for_each_other_record(&self, mut visit: impl FnMut(Range<usize>)) -> Result<(), Postponed> {
+        if threads::is_alone() {
             return Ok(());
         }
-        let process = sys::process_id();
-        let is_deaf = |member: &Member| DEAF.is(member.id) && !has_ended(process, member, PATIENCE);
-        if let Some(member) = self.members.iter().find(|member| member.is_running() && is_deaf(member)) {
-            return Err(Postponed::SlowThread(member.id));
-        }
-        if !signal::install::<Parked>() {
-            return Err(Postponed::SignalForbidden(process));
-        }
-        let (mut progress, mut nap, mut slow) = (sys::now(), 100_000, false);
-        loop {
-            let arrivals = PARKING.arrivals();
-            let mut running = 0;
-            self.admit_arrivals();
-            for member in self.members.iter_mut().filter(|member| member.is_running()) {
-                match member.status {
-                    Status::Unsignalled if member.id == 0 => member.end(),
-                    Status::Unsignalled => match signal::send_stop(process, member.id) {
-                        Delivery::Queued => member.status = Status::Signalled,
-                        Delivery::Gone => member.end(),
-                        Delivery::Refused => {}
-                    },
-                    _ if slow && has_ended(process, member, nap) => member.end(),
-                    _ => {}
-                }
-                running += u32::from(member.is_running());
-            }
-            if running == 0 {
-                return Ok(());
-            }
-            slow = !PARKING.await_arrivals(arrivals, running, nap);
-            if PARKING.arrivals() != arrivals {
-                (progress, slow) = (sys::now(), false);
-            } else if sys::now() - progress > PATIENCE {
-                let signalled = self.members.iter().find(|member| matches!(member.status, Status::Signalled));
-                let Some(slow) = signalled else {
-                    let unsignalled = self.members.iter().find(|member| member.is_running());
-                    return Err(Postponed::SignalQueueFull(unsignalled.map_or(process, |member| member.id)));
-                };
-                DEAF.note(slow.id, 10 * PATIENCE);
-                return Err(Postponed::SlowThread(slow.id));
-            }
-            nap = (2 * nap).min(20_000_000);
-        }
+        let mut records = self.workspace.records.borrow_mut();
+        let result = records.for_each(|handle| self.contains(handle), |record| visit(record.contents()));
+        result.map_err(|Changed| Postponed::UnlistedThreads)
     }
-
-    fn admit_arrivals(&mut self) {
-        for parked in PARKING.parked() {
-            let first = self.members.partition_point(|member| member.id < parked.id);
-            let claimants = self.members[first..].iter_mut().take_while(|member| member.id == parked.id);
-            claimants.filter(|member| member.is_running()).for_each(|member| admit(member, parked));
-        }
-    }
-}
-
-fn admit(member: &mut Member, parked: &'static Parked) {
-    if member.thread.is_some_and(|thread| !thread.is(parked.thread)) {
-        member.end();
-    }
-    member.status = Status::Still(&parked.context);
-}
-
-/// Whether a thread that has not answered never will. Reading `/proc` is kept for likely cases and long waits.
-fn has_ended(process: i32, member: &Member, waited: u64) -> bool {
-    let suspect = member.id == process || member.thread.is_none() || waited > 10_000_000;
-    let main_has_exited = || {
-        let main = member.thread.filter(|_| member.id == process);
-        // SAFETY: the main thread's descriptor is never freed, and the kernel clears its id on exit.
-        main.is_some_and(|main| unsafe { pthread::Descriptor::of(main.handle()).thread_id() } == 0)
-    };
-    signal::is_gone(process, member.id) || main_has_exited() || (suspect && procfs::is_inert(member.id))
 }
 
 impl Drop for World<'_> {
     fn drop(&mut self) {
         PARKING.close();
+    }
+}
+
+impl Workspace {
+    /// Stops the members that run.
+    fn settle(&mut self) -> Result<(), Postponed> {
+        self.roster.stop_all()?;
+        self.handles.clear();
+        for (_, context) in self.roster.still() {
+            self.handles.push(context.handle)?;
+        }
+        self.handles.sort_unstable();
+        Ok(())
+    }
+
+    fn stop_unregistered(&mut self) -> Result<(), Postponed> {
+        let began = sys::now();
+        while threads::count() != Some(self.roster.count_still()) {
+            if Duration::from_nanos(sys::now() - began) > 2 * PATIENCE {
+                return Err(Postponed::UnlistedThreads);
+            }
+            let known = self.roster.members.len();
+            let is_whole = self.enlist_unregistered()?;
+            if is_whole && self.roster.members.len() == known {
+                break;
+            }
+            self.settle()?;
+        }
+        Ok(())
+    }
+
+    /// Makes members of threads that are none. Returns whether it is sure to have seen them all.
+    fn enlist_unregistered(&mut self) -> Result<bool, OutOfMemory> {
+        let members = &mut self.roster.members;
+        let known = members.len();
+        let mut outcome = Ok(());
+        let mut enlist = |members: &mut Array<Member>, id: i32, handle: Option<Handle>| {
+            if members[..known].binary_search_by_key(&id, |member| member.id).is_err() {
+                outcome = outcome.and(members.push(Member {
+                    id,
+                    thread: None,
+                    handle,
+                    status: Status::Unsignalled,
+                }));
+            }
+        };
+        // The kernel's list is the cheaper, but may be out of reach, and skips threads while others end.
+        threads::for_each_id(|id| enlist(members, id, None));
+        let mut is_whole = false;
+        if members.len() == known {
+            let newest = threads::newest();
+            let is_stopped = |handle| self.handles.binary_search(&handle).is_ok();
+            let walk = self.records.get_mut().for_each(is_stopped, |record| {
+                if let Some(id) = record.id() {
+                    enlist(members, id, Some(record.handle));
+                }
+            });
+            is_whole = walk.is_ok() && threads::newest() == newest;
+        }
+        outcome.map(|()| is_whole)
     }
 }

@@ -13,10 +13,10 @@ mod rule;
 mod shared_map;
 mod stack_cache;
 
+use crate::array::Array;
 use crate::lock::LockCell;
 use crate::sys::arch::weak_symbol;
-use crate::sys::array::Array;
-use crate::sys::{SavedErrno, loader};
+use crate::sys::{self, SavedErrno};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 pub use last_walk::Frame;
 use last_walk::LastWalk;
@@ -185,14 +185,14 @@ pub fn list_modules() {
     let mut list = || {
         let mut depot = DEPOT.lock();
         // SAFETY: no library comes or goes meanwhile. One that is missed only has no names.
-        unsafe { loader::for_each_module(|module| _ = depot.modules.add(module)) };
+        unsafe { sys::modules::for_each_module(|module| _ = depot.modules.add(module)) };
         if let Some(loader) = depot.modules.containing(weak_symbol!("_dl_get_tls_static_info")) {
             LOADER[0].store(loader.range().start, Relaxed);
             LOADER[1].store(loader.range().len(), Relaxed);
         }
     };
     // Without the loader's lock, `dlclose` still waits for ours as soon as it frees something.
-    if may_wait_for_loader() { loader::while_locked(&mut list) } else { list() }
+    if may_wait_for_loader() { sys::modules::while_locked(&mut list) } else { list() }
 }
 
 /// The loader's lock comes before ours, and a thread that a fork left behind may hold it for good.
@@ -217,7 +217,7 @@ pub fn loader_frees(block: usize) {
 
 /// From now on, [`notice_unloads`] asks the loader, whose frees are not seen.
 pub fn poll_for_unloads() {
-    UNLOADS_SEEN.store(loader::unloads(), Relaxed);
+    UNLOADS_SEEN.store(sys::modules::unloads(), Relaxed);
 }
 
 pub fn notice_unloads() {
@@ -225,7 +225,7 @@ pub fn notice_unloads() {
     if seen == usize::MAX || !may_wait_for_loader() {
         return;
     }
-    let unloads = loader::unloads();
+    let unloads = sys::modules::unloads();
     if unloads != seen {
         // Nothing tells which library went, so all are learnt again.
         let mut depot = DEPOT.lock();

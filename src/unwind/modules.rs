@@ -1,9 +1,10 @@
 //! Every program and library that was ever seen loaded, so that a report can name one that has gone.
 
-use crate::sys::array::Array;
+use crate::array::Array;
+use crate::sys::linux::procfs;
 use crate::sys::memory::OutOfMemory;
+use crate::sys::modules;
 use crate::sys::print::Text;
-use crate::sys::{loader, procfs};
 use core::ffi::CStr;
 use core::ops::Range;
 
@@ -109,7 +110,7 @@ impl Modules {
     }
 
     /// Notes a module that the loader lists, unless it is known.
-    pub fn add(&mut self, module: &loader::Module) -> Result<(), OutOfMemory> {
+    pub fn add(&mut self, module: &modules::Module) -> Result<(), OutOfMemory> {
         let bounds = module.segments(libc::PT_LOAD).map(|(_, range)| [range.start, range.end]);
         let Some(bounds) = bounds.reduce(|all, one| [all[0].min(one[0]), all[1].max(one[1])]) else {
             return Ok(());
@@ -139,7 +140,7 @@ impl Modules {
         self.loaded.clear();
     }
 
-    fn identify(&mut self, module: &loader::Module, address: usize) -> Result<usize, OutOfMemory> {
+    fn identify(&mut self, module: &modules::Module, address: usize) -> Result<usize, OutOfMemory> {
         let start = self.text.len();
         append_path(&mut self.text, module.name, address)?;
         let path_len = self.text.len() - start;
@@ -192,7 +193,7 @@ pub fn append_link(text: &mut Array<u8>, link: &CStr) -> Option<()> {
     Some(())
 }
 
-fn build_id<'a>(module: &'a loader::Module) -> Option<&'a [u8]> {
+fn build_id<'a>(module: &'a modules::Module) -> Option<&'a [u8]> {
     const NT_GNU_BUILD_ID: usize = 3;
     module.segments(libc::PT_NOTE).find_map(|(_, range)| {
         // SAFETY: notes lie in a loaded segment.

@@ -6,7 +6,9 @@
 
 #![cfg(test)]
 
+mod array;
 mod mark;
+mod mutex;
 mod sys;
 mod threads;
 
@@ -25,7 +27,7 @@ fn check(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
     let mut model = loom::model::Builder::new();
     model.preemption_bound.get_or_insert(preemptions);
     model.check(move || {
-        sys::sync::begin_execution();
+        sys::futex::begin_execution();
         body();
     });
 }

@@ -2,15 +2,14 @@
 
 use super::allocation::GC_all_interior_pointers;
 use super::variables::variables;
-use super::{
-    control, debug, dump, finalization, leaks, marks, pthreads, roots, statistics, threads, toggles,
-};
+use super::{control, debug, dump, finalization, leaks, marks, roots, statistics, threads, toggles};
 use crate::collect;
 use crate::collect::embedder::{Embedder, Event};
 use crate::heap::tracer::Tracer;
 use crate::lock::Locked;
 use crate::roots::Policy;
-use crate::sys::loader::Module;
+use crate::sys::modules::Module;
+use crate::sys::threads::Handle;
 use crate::threads::{Thread, World};
 use core::ffi::c_int;
 use core::ops::Range;
@@ -23,7 +22,7 @@ variables! {
     GC_push_other_roots: Option<Hook> = Some(push_nothing), GC_set_push_other_roots, GC_get_push_other_roots;
     ON_START: Option<Hook> = None, GC_set_start_callback, GC_get_start_callback;
     ON_EVENT: Option<unsafe extern "C" fn(c_int)> = None, GC_set_on_collection_event, GC_get_on_collection_event;
-    ON_THREAD: Option<unsafe extern "C" fn(c_int, libc::pthread_t)> = None, GC_set_on_thread_event, GC_get_on_thread_event;
+    ON_THREAD: Option<unsafe extern "C" fn(c_int, Handle)> = None, GC_set_on_thread_event, GC_get_on_thread_event;
     pub LOGS: bool = false;
     pub DUMPS: bool = false;
     /// Whether the start callback has run, and the other-roots hook has not answered it yet. Programs take
@@ -87,7 +86,7 @@ impl Policy for Libgc {
         roots::scans_data(module, segment)
     }
 
-    fn correct_stack_pointer(&self, stack_pointer: usize, thread: libc::pthread_t) -> usize {
+    fn correct_stack_pointer(&self, stack_pointer: usize, thread: Handle) -> usize {
         threads::correct_stack_pointer(stack_pointer, thread)
     }
 }
@@ -137,7 +136,6 @@ impl Embedder for Libgc {
 
     fn trace_roots(&self, world: &World, tracer: &mut Tracer) -> usize {
         toggles::trace(world.locked(), tracer);
-        pthreads::trace_results(tracer);
         let pushed = marks::lend(tracer, |_| call(take_owed_roots()));
         threads::read_stack_bottom();
         pushed

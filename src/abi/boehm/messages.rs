@@ -1,7 +1,7 @@
 //! Output, warnings and fatal errors.
 
 use super::variables::{Variable, variables};
-use crate::sys::file::File;
+use crate::sys::linux::file::File;
 use crate::sys::memory::OutOfMemory;
 use crate::sys::print::Text;
 use core::ffi::{CStr, c_char, c_int};

@@ -5,7 +5,7 @@ use super::{messages, start};
 use crate::collect::Rules;
 use crate::lock;
 use crate::mark::interior;
-use crate::sys::loader::{self, Module};
+use crate::sys::modules::{self, Module};
 use core::ffi::{c_char, c_int};
 use core::ops::Range;
 
@@ -32,12 +32,12 @@ extern "C" fn GC_register_has_static_roots_callback(filter: Option<SegmentFilter
 #[unsafe(no_mangle)]
 extern "C" fn GC_is_tmp_root(address: usize) -> c_int {
     let mut found = false;
-    loader::while_locked(&mut || {
+    modules::while_locked(&mut || {
         let _locked = lock::lock();
         let holds =
             |module: &Module| module.data().any(|data| data.contains(&address) && scans_data(module, data));
         // SAFETY: the loader is locked.
-        unsafe { loader::for_each_module(|module| found |= holds(module)) };
+        unsafe { modules::for_each_module(|module| found |= holds(module)) };
     });
     found.into()
 }

@@ -5,35 +5,39 @@
 
 use super::threads::Transition;
 use super::{control, messages, start};
+use crate::array::Array;
 use crate::collect;
 use crate::lock;
 use crate::lock::LockCell;
 use crate::lock::Locked;
-use crate::sys::array::Array;
-use crate::sys::pthread::Descriptor;
-use crate::sys::sync;
+use crate::sys::futex;
+use crate::sys::print;
+use crate::sys::threads::Handle;
 use crate::threads::{Context, Scope, Thread, World};
 use core::ffi::c_int;
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Relaxed, Release};
-use libc::pthread_t;
+use core::time::Duration;
 
 /// Values of [`Thread::suspended`]: whether it was the suspension that made the thread blocked.
 const PARKED: u32 = 1;
 const BLOCKED_ANYWAY: u32 = 2;
 
 /// The suspended threads. One that has ended and is not yet joined can be among them.
-static SUSPENDED: LockCell<Array<pthread_t>> = LockCell::new(Array::new());
+static SUSPENDED: LockCell<Array<Handle>> = LockCell::new(Array::new());
 
 /// There is no way to report a failure, so this waits for as long as a thread takes.
 fn stop<'a>(locked: &'a Locked, context: &'a Context) -> World<'a> {
-    core::iter::repeat_with(|| locked.threads().stop(locked, Scope::Joined, context))
-        .flatten()
-        .next()
-        .expect("it repeats")
+    loop {
+        match locked.threads().stop(locked, Scope::Joined, context) {
+            Ok(world) => return world,
+            Err(reason) if reason.waiting_can_help() => futex::sleep(Duration::from_millis(1)),
+            Err(reason) => print::fatal(format_args!("threads cannot be suspended: {reason}")),
+        }
+    }
 }
 
-fn note_suspended(handle: pthread_t) {
+fn note_suspended(handle: Handle) {
     messages::or_abort(SUSPENDED.lock().push(handle));
 }
 
@@ -46,7 +50,7 @@ fn suspend_self(thread: &Thread) {
     });
 }
 
-fn suspend_other(locked: &Locked, context: &Context, handle: pthread_t) {
+fn suspend_other(locked: &Locked, context: &Context, handle: Handle) {
     if SUSPENDED.lock().contains(&handle) {
         return;
     }
@@ -59,13 +63,13 @@ fn suspend_other(locked: &Locked, context: &Context, handle: pthread_t) {
         thread.suspended.store(if was_active { PARKED } else { BLOCKED_ANYWAY }, Relaxed);
     }
     // SAFETY: the program may name only a thread that has not been joined.
-    if member.is_some() || unsafe { Descriptor::of(handle).thread_id() } <= 0 {
+    if member.is_some() || unsafe { handle.has_exited() } {
         note_suspended(handle);
     }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn GC_suspend_thread(handle: pthread_t) {
+unsafe extern "C" fn GC_suspend_thread(handle: Handle) {
     let (_, own) = start::enter();
     if own.handle() == handle {
         suspend_self(own);
@@ -75,7 +79,7 @@ unsafe extern "C" fn GC_suspend_thread(handle: pthread_t) {
 }
 
 /// Does nothing unless the thread is suspended.
-pub fn resume(handle: pthread_t) {
+pub fn resume(handle: Handle) {
     let locked = lock::lock();
     let mut suspended = SUSPENDED.borrow_mut(&locked);
     if !suspended.contains(&handle) {
@@ -87,17 +91,17 @@ pub fn resume(handle: pthread_t) {
             thread.blocked.store(null_mut(), Relaxed);
         }
         thread.suspended.store(0, Release);
-        sync::wake(&thread.suspended, 1);
+        futex::wake(&thread.suspended, 1);
     }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_resume_thread(handle: pthread_t) {
+extern "C" fn GC_resume_thread(handle: Handle) {
     resume(handle);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_is_thread_suspended(handle: pthread_t) -> c_int {
+extern "C" fn GC_is_thread_suspended(handle: Handle) -> c_int {
     let _locked = lock::lock();
     SUSPENDED.lock().contains(&handle).into()
 }

@@ -7,9 +7,7 @@ use super::variables::variables;
 use super::{Callback, DUPLICATE, SUCCESS, control, start, suspension};
 use crate::lock;
 use crate::sys::SavedErrno;
-use crate::sys::arch::weak_symbol;
-use crate::sys::memory::peek;
-use crate::sys::pthread::Descriptor;
+use crate::sys::threads::{self, Handle};
 use crate::threads::{Context, Thread};
 use core::ffi::{c_int, c_void};
 use core::ptr::null_mut;
@@ -20,12 +18,12 @@ use core::sync::atomic::Ordering::Relaxed;
 #[repr(C)]
 struct StackBase(usize);
 
-type Corrector = unsafe extern "C" fn(stack_pointer: &mut usize, thread: libc::pthread_t);
+type Corrector = unsafe extern "C" fn(stack_pointer: &mut usize, thread: Handle);
 
 variables! {
     /// The stack bottom of the thread that started the collector.
     #[unsafe(no_mangle)] GC_stackbottom: usize = 0;
-    FIRST_THREAD: libc::pthread_t = 0;
+    FIRST_THREAD: Handle = Handle::from_raw(0);
     CORRECTOR: Option<Corrector> = None, GC_set_sp_corrector, GC_get_sp_corrector;
 }
 
@@ -42,12 +40,8 @@ pub fn register(thread: &Thread) -> bool {
 
 /// The cold end of the stack that the calling thread was started on.
 fn own_stack_bottom() -> usize {
-    // SAFETY: a running thread's descriptor is mapped, and the symbol is a pointer.
-    unsafe {
-        Descriptor::current()
-            .stack()
-            .map_or_else(|| peek(weak_symbol!("__libc_stack_end")), |stack| stack.end)
-    }
+    // SAFETY: a running thread's handle is valid.
+    unsafe { Handle::current().stack() }.map_or_else(threads::main_stack_arguments, |stack| stack.end)
 }
 
 pub fn adopt_first(thread: &Thread) {
@@ -68,15 +62,19 @@ pub fn read_stack_bottom() {
 }
 
 fn set_stack_bottom(thread: Option<&Thread>, bottom: usize) {
-    thread.inspect(|thread| thread.declared_stack_top.store(bottom, Relaxed));
+    if let Some(thread) = thread {
+        thread.declared_stack_top.store(bottom, Relaxed);
+    }
     if thread.is_none_or(|thread| thread.handle() == FIRST_THREAD.get()) {
         GC_stackbottom.set(bottom);
     }
 }
 
-pub fn correct_stack_pointer(mut stack_pointer: usize, thread: libc::pthread_t) -> usize {
-    // SAFETY: the program gave the function for this purpose.
-    CORRECTOR.get().inspect(|correct| unsafe { correct(&mut stack_pointer, thread) });
+pub fn correct_stack_pointer(mut stack_pointer: usize, thread: Handle) -> usize {
+    if let Some(correct) = CORRECTOR.get() {
+        // SAFETY: the program gave the function for this purpose.
+        unsafe { correct(&mut stack_pointer, thread) };
+    }
     stack_pointer
 }
 

@@ -2,11 +2,11 @@
 
 use super::variables::variables;
 use super::{NO_MEMORY, SUCCESS, start};
+use crate::array::Array;
 use crate::heap::tracer::Tracer;
 use crate::lock::LockCell;
 use crate::lock::Locked;
 use crate::mark::Lookup;
-use crate::sys::array::Array;
 use core::ffi::c_int;
 
 /// Values of `GC_ToggleRefStatus`. The third is weak.

@@ -8,6 +8,7 @@ use crate::leak::report::{Outcome, Reason};
 use crate::leak::{occasions, tracked, why};
 use crate::profile::triggers;
 use crate::sys::SavedErrno;
+use crate::sys::threads::Interrupted;
 use core::ffi::{CStr, c_char, c_int, c_long};
 
 #[unsafe(no_mangle)]
@@ -46,7 +47,7 @@ const INSIDE: &str = "the process ended while it was inside the allocator";
 #[unsafe(no_mangle)]
 extern "C-unwind" fn tidemark_report_signal(
     signal: c_int,
-    interrupted: &libc::ucontext_t,
+    interrupted: &Interrupted,
     can_wait: bool,
 ) -> bool {
     if !triggers::at_end("a signal", || Some(CallerFrame::of_signal(interrupted))) && can_wait {

@@ -16,7 +16,7 @@ use crate::leak::tracked;
 use crate::malloc::slots::{self, Use};
 use crate::malloc::{self, Allocated, offload, untracked};
 use crate::profile;
-use crate::sys::signal;
+use crate::sys::threads;
 use crate::unwind::Caller;
 use core::sync::atomic::Ordering::Relaxed;
 use entry::{Frame, Interruptions, Totals};
@@ -263,12 +263,12 @@ extern "C-unwind" fn tidemark_explain_fault(address: usize) {
 /// How often the calling thread has run signal handlers. Safe in a signal handler.
 #[unsafe(no_mangle)]
 extern "C-unwind" fn tidemark_interruptions() -> Interruptions {
-    let [by_collector, by_program] = signal::interruptions().each_ref().map(|count| count.load(Relaxed));
+    let [by_collector, by_program] = threads::interruptions().each_ref().map(|count| count.load(Relaxed));
     Interruptions { by_collector, by_program }
 }
 
 /// Counts a run of one of the program's signal handlers. Safe in a signal handler.
 #[unsafe(no_mangle)]
 extern "C-unwind" fn tidemark_note_program_signal() {
-    signal::interruptions()[1].fetch_add(1, Relaxed);
+    threads::interruptions()[1].fetch_add(1, Relaxed);
 }

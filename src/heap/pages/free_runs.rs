@@ -4,7 +4,7 @@
 //! a change only discards the summaries above it, and the next search computes them again. So a sweep that
 //! frees a million pages pays for each word of the bitmap once.
 
-use crate::sys::array::Array;
+use crate::array::Array;
 use crate::sys::memory::OutOfMemory;
 use core::ops::Range;
 

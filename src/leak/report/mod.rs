@@ -15,9 +15,9 @@ pub mod socket;
 mod symbols;
 mod wire;
 
+use crate::array::Array;
 pub use crate::inspect::{Label, NO_MEMORY};
-use crate::sys::array::Array;
-use crate::sys::file::File;
+use crate::sys::linux::file::File;
 use crate::unwind::StackId;
 use core::fmt;
 pub use protocol::{ErrorKind, Reason};

@@ -5,9 +5,9 @@ use super::wire::Escaped;
 use super::{
     Answer, Entry, FINDING_STATUS, Outcome, Output, Reason, Record, function_name, reporter, symbols,
 };
-use crate::sys::array::Array;
-use crate::sys::file::File;
-use crate::sys::procfs;
+use crate::array::Array;
+use crate::sys::linux::file::File;
+use crate::sys::linux::procfs;
 use crate::unwind::modules::Site;
 use crate::unwind::{DEPOT, Depot, StackId};
 use core::fmt::{self, Write};

@@ -4,10 +4,10 @@
 //! standard error, so all three are remembered from the start.
 
 use super::socket::patiently;
-use crate::sys::array::Array;
-use crate::sys::file::File;
+use crate::array::Array;
+use crate::sys::linux::file::File;
 use crate::sys::memory::{self, OutOfMemory};
-use crate::sys::signal::Masked;
+use crate::sys::threads::Masked;
 use crate::unwind::DEPOT;
 use crate::unwind::modules::append_link;
 use core::ffi::{CStr, c_char, c_void};

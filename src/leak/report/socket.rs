@@ -5,9 +5,10 @@
 //! the kernel is asked who does before anything is sent.
 
 pub use super::protocol::HEADER;
-use crate::sys::file::File;
+use crate::sys::errno;
+use crate::sys::linux::file::File;
+use crate::sys::linux::procfs;
 use crate::sys::print::Text;
-use crate::sys::{errno, procfs};
 use core::ffi::c_long;
 
 /// Makes a raw system call until no signal interrupts it.

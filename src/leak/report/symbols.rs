@@ -1,6 +1,6 @@
 //! Names from an ELF file's symbol tables, for when there is no reporter to do better.
 
-use crate::sys::file::File;
+use crate::sys::linux::file::File;
 use core::ffi::CStr;
 use libc::{Elf64_Ehdr, Elf64_Shdr, Elf64_Sym};
 

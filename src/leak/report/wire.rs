@@ -2,7 +2,7 @@
 
 use super::protocol::HEADER;
 use super::{Entry, HeapError, Output, Record, function_name};
-use crate::sys::array::Array;
+use crate::array::Array;
 use crate::unwind::modules::Site;
 use crate::unwind::{DEPOT, Depot, StackId};
 use core::fmt::{self, Display, Write};

@@ -3,14 +3,14 @@
 use super::ledger::{self, Extent, Place, Reachability, Unfreed};
 use super::select::{Census, Criteria, FULL_EXTENT, Mixture};
 use super::{DIRECTORY, IS_SUSPENDED, Offload, directories};
+use crate::array::Array;
 use crate::heap::space::{Page, SPACE};
 use crate::heap::unaligned::MisalignedFilter;
 use crate::heap::{Heap, Object};
 use crate::malloc::slots;
 use crate::roots::Source;
-use crate::sys::array::Array;
+use crate::sys::linux::procfs::{self, Backing};
 use crate::sys::memory::{self, OutOfMemory};
-use crate::sys::procfs::{self, Backing};
 use crate::sys::residence::{Residence, TouchedBy};
 use crate::sys::spill::{self, Contents, Spill};
 use crate::threads::World;

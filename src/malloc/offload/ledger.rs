@@ -1,8 +1,8 @@
 //! The record of the extents that have left the heap, and of the blocks in them.
 
+use crate::array::Array;
 use crate::heap::space::SPACE;
 use crate::heap::{GRANULE, PAGE};
-use crate::sys::array::Array;
 use crate::sys::memory::OutOfMemory;
 use core::ops::Range;
 

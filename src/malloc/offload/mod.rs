@@ -18,11 +18,11 @@ mod ledger;
 mod revisit;
 mod select;
 
+use crate::array::Array;
 use crate::collect::embedder::Embedder;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::Tracer;
 use crate::lock::{self, LockCell, Locked};
-use crate::sys::array::Array;
 use crate::sys::{self, SavedErrno, memory, print, spill};
 use crate::threads::World;
 use crate::{roots, settings};

@@ -84,6 +84,51 @@ pub unsafe fn return_address(context: &libc::ucontext_t) -> usize {
     context.uc_mcontext.regs[30] as usize
 }
 
+/// Makes a system call. A small negative result is an error's number.
+///
+/// # Safety
+/// The arguments must be valid for the call, and its effect must be sound.
+#[inline(always)]
+pub unsafe fn syscall(number: usize, arguments: [usize; 6]) -> isize {
+    let result;
+    // SAFETY: the caller vouches for the call, and the kernel changes no other register.
+    unsafe {
+        asm!(
+            "svc 0",
+            in("x8") number,
+            inlateout("x0") arguments[0] => result, in("x1") arguments[1], in("x2") arguments[2],
+            in("x3") arguments[3], in("x4") arguments[4], in("x5") arguments[5],
+            options(nostack),
+        )
+    };
+    result
+}
+
+/// Calls `function(argument)` on the stack that ends at `top`. A debugger can follow the frames back.
+///
+/// # Safety
+/// The stack must be unused, and `top` aligned to 16 bytes.
+#[unsafe(naked)]
+pub unsafe extern "C" fn call_on_stack(argument: usize, function: unsafe extern "C" fn(usize), top: usize) {
+    naked_asm!(
+        ".cfi_startproc",
+        "stp x29, x30, [sp, -16]!",
+        "mov x29, sp",
+        ".cfi_def_cfa x29, 16",
+        ".cfi_offset x29, -16",
+        ".cfi_offset x30, -8",
+        "mov sp, x2",
+        "blr x1",
+        "mov sp, x29",
+        "ldp x29, x30, [sp], 16",
+        ".cfi_def_cfa sp, 0",
+        ".cfi_restore x29",
+        ".cfi_restore x30",
+        "ret",
+        ".cfi_endproc",
+    )
+}
+
 /// Where a signal handler returns to. Unwinders recognise these two instructions.
 #[unsafe(naked)]
 pub extern "C" fn signal_return() {

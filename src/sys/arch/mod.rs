@@ -7,7 +7,7 @@ mod machine;
 use core::arch::asm;
 pub(crate) use machine::*;
 
-// Initial-exec TLS: the thread's word, and two for `signal::interruptions`.
+// Initial-exec TLS: the thread's word, and two for `threads::interruptions`.
 // `thread_local!` would call `__tls_get_addr` in a shared library, which doubles the cost of an allocation
 // and may call `malloc`.
 core::arch::global_asm!(
@@ -21,15 +21,16 @@ core::arch::global_asm!(
     ".popsection",
 );
 
-/// The address of a symbol that may not exist, or zero.
+/// The address of a symbol that may not exist, or zero. A directive, such as `".hidden "`, may follow the name.
 macro_rules! weak_symbol {
-    ($name:literal) => {{
+    ($name:literal $(, $directive:literal)?) => {{
         let address: usize;
         // SAFETY: this only reads the symbol's entry in the global offset table.
         #[allow(unused_unsafe)]
         unsafe {
             core::arch::asm!(
                 concat!(".weak ", $name),
+                $(concat!($directive, $name),)?
                 #[cfg(target_arch = "x86_64")]
                 concat!("mov {0}, qword ptr [rip + ", $name, "@GOTPCREL]"),
                 #[cfg(target_arch = "aarch64")]

@@ -116,6 +116,49 @@ pub unsafe fn return_address(context: &libc::ucontext_t) -> usize {
     unsafe { crate::sys::memory::peek(interrupted_stack_pointer(context)) }
 }
 
+/// Makes a system call. A small negative result is an error's number.
+///
+/// # Safety
+/// The arguments must be valid for the call, and its effect must be sound.
+#[inline(always)]
+pub unsafe fn syscall(number: usize, arguments: [usize; 6]) -> isize {
+    let result;
+    // SAFETY: the caller vouches for the call, and the kernel changes no other register.
+    unsafe {
+        asm!(
+            "syscall",
+            inlateout("rax") number => result,
+            in("rdi") arguments[0], in("rsi") arguments[1], in("rdx") arguments[2],
+            in("r10") arguments[3], in("r8") arguments[4], in("r9") arguments[5],
+            lateout("rcx") _, lateout("r11") _,
+            options(nostack),
+        )
+    };
+    result
+}
+
+/// Calls `function(argument)` on the stack that ends at `top`. A debugger can follow the frames back.
+///
+/// # Safety
+/// The stack must be unused, and `top` aligned to 16 bytes.
+#[unsafe(naked)]
+pub unsafe extern "C" fn call_on_stack(argument: usize, function: unsafe extern "C" fn(usize), top: usize) {
+    naked_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        "mov rsp, rdx",
+        "call rsi",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        "ret",
+        ".cfi_endproc",
+    )
+}
+
 /// Where a signal handler returns to. Unwinders recognise these two instructions.
 #[unsafe(naked)]
 pub extern "C" fn signal_return() {

@@ -3,8 +3,8 @@
 use super::Work;
 use super::report::Report;
 use crate::Plain;
+use crate::array::Array;
 use crate::heap::entry::MarkStackEntry;
-use crate::sys::array::Array;
 use crate::sys::memory::OutOfMemory;
 
 /// The first nodes are roots, and node `n` points to node `n + ROOTS`.

@@ -29,7 +29,7 @@ fn collect(parking: &Parking<Memory>, threads: usize) {
         let arrivals = parking.arrivals();
         match threads.saturating_sub(parking.parked().count()) {
             0 => break,
-            running => parking.await_arrivals(arrivals, running as u32, u64::MAX),
+            running => parking.await_arrivals(arrivals, running as u32, std::time::Duration::MAX),
         };
     }
     parking.parked().for_each(|memory| assert_eq!(memory.0.replace(2), 1));
@@ -44,6 +44,22 @@ fn parked_threads_stand_still_and_all_go_on() {
         collect(&parking, 2);
         parking.close();
         threads.into_iter().for_each(|thread| assert_eq!(thread.join().unwrap().0, 2));
+    });
+}
+
+#[test]
+fn a_release_lets_the_parked_go_and_loses_no_straggler() {
+    crate::check(2, || {
+        let parking = Arc::new(Parking::new());
+        parking.open();
+        let early = signal(&parking);
+        collect(&parking, 1);
+        parking.release();
+        let straggler = signal(&parking);
+        assert_eq!(early.join().unwrap().0, 2);
+        collect(&parking, 1);
+        parking.close();
+        assert_eq!(straggler.join().unwrap().0, 2);
     });
 }
 

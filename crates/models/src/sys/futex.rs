@@ -151,7 +151,7 @@ impl<T: Bits> Atomic<T> {
 
 /// The kernel sees a futex's latest value, as an addition does. No wait ever times out here, so a lost
 /// wake-up shows as a deadlock.
-pub fn wait(word: &AtomicU32, value: u32, _nanoseconds: Option<u64>) {
+pub fn wait(word: &AtomicU32, value: u32, _limit: Option<std::time::Duration>) {
     if word.fetch_add(0, Relaxed) == value {
         let woken = Rc::new(Cell::new(false));
         let sleeper = (word.address(), thread::current(), woken.clone());

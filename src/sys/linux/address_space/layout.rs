@@ -1,8 +1,9 @@
 //! The bounds of the program's mappings, read at most once in a pause however many threads run on
 //! undeclared stacks.
 
-use crate::sys::array::Array;
-use crate::sys::{own_mappings, procfs};
+use crate::array::Array;
+use crate::sys::linux::procfs;
+use crate::sys::own_mappings;
 use core::ops::Range;
 
 /// The start and end of each mapping, in order; empty until somebody asks.

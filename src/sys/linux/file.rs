@@ -110,7 +110,7 @@ impl File {
     /// Moves to a high number if one is free, out of the way of programs that count on low ones.
     pub fn out_of_the_way(self) -> Self {
         // The kernel's table starts with 64. Growing it under other threads takes many milliseconds.
-        let least = if super::pthread::is_single_threaded() { 900 } else { 60 };
+        let least = if super::threads::is_single_threaded() { 900 } else { 60 };
         // SAFETY: duplicating a descriptor that we own disturbs nothing.
         Self::adopt(unsafe { libc::syscall(libc::SYS_fcntl, self.0, libc::F_DUPFD_CLOEXEC, least) })
             .unwrap_or(self)

@@ -1,25 +1,25 @@
-//! A lock, built on a futex, that a forked child can release.
+//! A mutex, built on a futex, that a forked child can release.
 
-use super::sync::AtomicU32;
-pub use super::sync::{spin_until, wait, wake};
+use crate::sys::futex::{AtomicU32, spin_until, wait, wake};
 use core::cell::UnsafeCell;
 use core::ops::{Deref, DerefMut};
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::time::Duration;
 
 const OPEN: u32 = 0;
 const HELD: u32 = 1;
 const CONTENDED: u32 = 2;
 
 /// A mutex. Unlike `std`'s, it can be taken and released in different calls.
-pub struct Lock<T> {
+pub struct Mutex<T> {
     state: AtomicU32,
     value: UnsafeCell<T>,
 }
 
 // SAFETY: the value is reached only by the thread that holds the lock.
-unsafe impl<T: Send> Sync for Lock<T> {}
+unsafe impl<T: Send> Sync for Mutex<T> {}
 
-impl<T> Lock<T> {
+impl<T> Mutex<T> {
     pub const fn new(value: T) -> Self {
         Self { state: AtomicU32::new(OPEN), value: UnsafeCell::new(value) }
     }
@@ -36,7 +36,21 @@ impl<T> Lock<T> {
 
     #[inline]
     pub fn lock(&self) -> Guard<'_, T> {
-        self.try_lock().unwrap_or_else(|| self.contend())
+        self.lock_with(|| None)
+    }
+
+    /// Takes the lock. Each time that the thread is about to sleep, `before_sleep` says for how long at most.
+    #[inline]
+    pub fn lock_with(&self, before_sleep: fn() -> Option<Duration>) -> Guard<'_, T> {
+        self.try_lock().unwrap_or_else(|| self.contend(before_sleep))
+    }
+
+    /// Makes sure that if any thread waits, one calls its `before_sleep` again and sees what the caller has
+    /// written. Only the holder may call this.
+    pub fn rouse_waiters(&self) {
+        if self.state.swap(HELD, AcqRel) == CONTENDED {
+            wake(&self.state, i32::MAX);
+        }
     }
 
     /// Takes the lock, with no guard and without an atomic operation, which costs more than a short critical section does.
@@ -48,7 +62,7 @@ impl<T> Lock<T> {
         self.state.store(HELD, Relaxed);
     }
 
-    /// Releases it in the same way.
+    /// Releases the lock without an atomic operation.
     ///
     /// # Safety
     /// The caller must hold the lock, and no other thread that uses it may exist.
@@ -58,14 +72,14 @@ impl<T> Lock<T> {
     }
 
     #[cold]
-    fn contend(&self) -> Guard<'_, T> {
+    fn contend(&self, before_sleep: fn() -> Option<Duration>) -> Guard<'_, T> {
         let take = || {
             self.state.load(Relaxed) == OPEN
                 && self.state.compare_exchange(OPEN, HELD, Acquire, Relaxed).is_ok()
         };
         if !spin_until(take) {
             while self.state.swap(CONTENDED, Acquire) != OPEN {
-                wait(&self.state, CONTENDED, None);
+                wait(&self.state, CONTENDED, before_sleep());
             }
         }
         Guard { lock: self }
@@ -85,7 +99,7 @@ impl<T> Lock<T> {
 
 /// Access to a locked value.
 pub struct Guard<'a, T> {
-    lock: &'a Lock<T>,
+    lock: &'a Mutex<T>,
 }
 
 impl<T> Deref for Guard<'_, T> {

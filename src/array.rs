@@ -1,6 +1,6 @@
 //! A growable array in memory of its own, which is neither `malloc`'s nor scanned.
 
-use super::memory::{self, OutOfMemory};
+use crate::sys::memory::{self, OutOfMemory};
 use core::ops::{Deref, DerefMut};
 use core::ptr::NonNull;
 

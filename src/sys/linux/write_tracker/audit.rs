@@ -8,7 +8,7 @@
 //! process merely has the means to pin a page.
 
 use super::Refusal;
-use crate::sys::procfs::{self, Backing, OpenFile};
+use crate::sys::linux::procfs::{self, Backing, OpenFile};
 use core::ops::{ControlFlow, Range};
 
 /// How long an audit may take.

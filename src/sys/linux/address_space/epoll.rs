@@ -1,10 +1,10 @@
 //! The pointers that a program has left with the kernel, as the data of its epoll registrations.
 
+use crate::array::Array;
 use crate::sys;
-use crate::sys::array::Array;
-use crate::sys::file::File;
+use crate::sys::linux::file::File;
+use crate::sys::linux::procfs::{self, OpenFile};
 use crate::sys::print::Text;
-use crate::sys::procfs::{self, OpenFile};
 use core::ops::ControlFlow;
 
 /// Appends to `words` the values that the kernel holds for the program and will hand back to it.

@@ -1,12 +1,12 @@
 //! Trying system calls in a throwaway child, in case a seccomp filter kills for them.
 
 use super::Refusal;
-use crate::sys::file::File;
-use crate::sys::lock::Lock;
-use crate::sys::{self, signal};
+use crate::mutex::Mutex;
+use crate::sys::linux::file::File;
+use crate::sys::{self, threads};
 
 /// Inherited filters do not change, so neither does the answer.
-static VERDICT: Lock<Option<Result<(), Refusal>>> = Lock::new(None);
+static VERDICT: Mutex<Option<Result<(), Refusal>>> = Mutex::new(None);
 
 /// Succeeds if a child survives `calls`, which gets the child's page map. The answer is remembered.
 pub fn run_once(calls: fn(Option<File>)) -> Result<(), Refusal> {
@@ -26,7 +26,7 @@ fn survives(calls: fn(Option<File>)) -> Option<bool> {
         return None;
     }
     // A blocked `SIGSYS` kills the child, where the program's handler would have run in it.
-    let _masked = signal::Masked::all();
+    let _masked = threads::Masked::all();
     // SAFETY: the child runs only `calls`, on its own copy of memory, and never returns.
     let child =
         unsafe { libc::syscall(libc::SYS_clone, libc::CLONE_UNTRACED, 0usize, 0usize, 0usize, 0usize) };
@@ -34,7 +34,7 @@ fn survives(calls: fn(Option<File>)) -> Option<bool> {
         // SAFETY: both calls affect only the child.
         unsafe {
             // The files in `/proc` of a process that is not dumpable belong to root.
-            let pagemap = File::open_unchecked(sys::pagemap::PATH);
+            let pagemap = File::open_unchecked(sys::linux::pagemap::PATH);
             libc::prctl(libc::PR_SET_DUMPABLE, 0usize, 0usize, 0usize, 0usize);
             calls(pagemap);
             libc::syscall(libc::SYS_exit_group, 0);

@@ -3,10 +3,10 @@
 mod epoll;
 mod layout;
 
-use super::array::Array;
 use super::procfs::{self, Backing, Mapping};
 use super::residence::{Residence, TouchedBy};
 use super::{memory, protection_keys};
+use crate::array::Array;
 use core::ops::Range;
 pub use epoll::gather_kernel_held;
 pub use layout::Layout;

@@ -1,52 +1,12 @@
-//! What `/proc` tells about threads, descriptors and mappings. It may not be mounted.
+//! What `/proc` tells about descriptors and mappings. It may not be mounted.
 
 use super::file::File;
-use super::print::Text;
 use core::ffi::CStr;
 use core::ops::{ControlFlow, Range};
 
 /// Parses an unsigned number.
 pub fn number(text: &[u8], radix: u32) -> Option<usize> {
     usize::from_str_radix(str::from_utf8(text).ok()?, radix).ok()
-}
-
-/// Visits the id of every thread of this process.
-///
-/// `None` also means that the list is not the program's: an emulator has threads of its own, which never
-/// stop, and a `/proc` that was mounted in another namespace has other ids.
-pub fn for_each_thread(mut visit: impl FnMut(i32)) -> Option<()> {
-    let tasks = File::open(c"/proc/self/task")?;
-    let mut link = [0u8; 16];
-    // SAFETY: the path is a C string, and `link` is writable.
-    let len = unsafe {
-        libc::readlinkat(libc::AT_FDCWD, c"/proc/self".as_ptr(), link.as_mut_ptr().cast(), link.len())
-    };
-    let process = number(link.get(..usize::try_from(len).ok()?)?, 10)?;
-    if process as i32 != super::process_id() || super::memory::is_emulated() {
-        return None;
-    }
-    tasks.try_for_each_entry(|name| {
-        if let Some(id) = number(name.to_bytes(), 10) {
-            visit(id as i32);
-        }
-        ControlFlow::Continue(())
-    })
-}
-
-/// Whether a thread is known never to run the program's code: it has ended, or it is a kernel worker.
-pub fn is_inert(thread: i32) -> bool {
-    const PF_IO_WORKER: usize = 0x10;
-    const PF_USER_WORKER: usize = 0x4000;
-    let inert = || {
-        let mut buffer = [0; 200];
-        let path = Text::<48>::format(format_args!("/proc/self/task/{thread}/stat"));
-        let line = File::open(path.as_c_str())?.read(&mut buffer)?;
-        // The fields after the name are the state, five numbers and the flags.
-        let mut fields = line.rsplit(|&byte| byte == b')').next()?.trim_ascii().split(|&byte| byte == b' ');
-        let ended = matches!(fields.next()?, b"Z" | b"X");
-        Some(ended || number(fields.nth(5)?, 10)? & (PF_IO_WORKER | PF_USER_WORKER) != 0)
-    };
-    inert().unwrap_or(false)
 }
 
 /// Whether the process has io_uring's fixed buffers, RDMA's regions or other pins that the kernel counts.

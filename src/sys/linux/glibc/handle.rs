@@ -1,0 +1,130 @@
+//! One thread's descriptor: where its stack, thread-locals and keys are.
+
+use super::layout::{self, KEY_BLOCKS, KEYS_IN_A_BLOCK, PAIR};
+use crate::sys::WORD;
+use crate::sys::memory::{self, peek};
+use core::ops::Range;
+
+/// The C library's name for a thread, a `pthread_t`. It passes to another thread once the first is joined.
+///
+/// A handle is *valid* while its thread runs, and after that until it is joined or detached.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(transparent)]
+pub struct Handle(usize);
+
+impl Handle {
+    /// The calling thread's handle.
+    #[inline]
+    pub fn current() -> Self {
+        // SAFETY: the call only reads the thread pointer.
+        Self(unsafe { libc::pthread_self() } as usize)
+    }
+
+    pub const fn from_raw(raw: usize) -> Self {
+        Self(raw)
+    }
+
+    pub fn as_raw(self) -> usize {
+        self.0
+    }
+
+    /// The static thread-locals, and beside them the C library's record of the thread, which holds its
+    /// argument, its result and its first keys.
+    pub fn static_locals(self) -> Range<usize> {
+        layout::get().static_locals(self.0)
+    }
+
+    /// Whether the thread has ended. Since 2.43, glibc no longer has the kernel clear the thread's id for this.
+    ///
+    /// # Safety
+    /// The handle must be valid.
+    pub unsafe fn has_exited(self) -> bool {
+        let mut clock = 0;
+        // SAFETY: the call only reads the descriptor, which the caller vouches for.
+        unsafe { libc::pthread_getcpuclockid(self.0 as libc::pthread_t, &mut clock) != 0 }
+    }
+
+    /// Like [`Handle::has_exited`], for a handle that may no longer be valid. No thread may be unmapping it.
+    pub fn is_known_to_have_exited(self) -> bool {
+        // SAFETY: a descriptor is unmapped as a whole, and has just been probed.
+        !memory::is_readable(self.0) || unsafe { self.has_exited() }
+    }
+
+    /// The stack that the thread was started on, guard included; `None` for the main thread.
+    ///
+    /// # Safety
+    /// The handle must be valid.
+    pub unsafe fn stack(self) -> Option<Range<usize>> {
+        // SAFETY: the field lies in the descriptor, which the caller vouches for.
+        let start = unsafe { peek::<usize>(self.0 + layout::get().stack_block) };
+        (start != 0).then(|| start..self.static_locals().start)
+    }
+
+    /// Like [`Handle::stack`], for a handle that may no longer be valid. No thread may be unmapping it.
+    pub fn stack_if_mapped(self) -> Option<Range<usize>> {
+        let (layout, mut prober) = (layout::get(), memory::Prober::default());
+        let start = prober.word(self.0 + layout.stack_block)?;
+        let size = prober.word(self.0 + layout.stack_block + WORD)?;
+        layout.is_stack_block(self.0, start, size).then(|| start..self.static_locals().start)
+    }
+
+    /// Visits the blocks that hold the values of the keys that are not in the record.
+    ///
+    /// # Safety
+    /// The handle must be valid.
+    pub unsafe fn for_each_key_block(self, mut visit: impl FnMut(Range<usize>)) {
+        let table = self.0 + layout::get().key_blocks;
+        // SAFETY: the table lies in the descriptor, as does its first block.
+        let blocks = unsafe { memory::words(table + WORD..table + KEY_BLOCKS * WORD) };
+        for block in blocks.filter(|&block| block != 0) {
+            // An exiting thread frees a block before it forgets it.
+            memory::for_each_readable(block..block + KEYS_IN_A_BLOCK * PAIR, &mut visit);
+        }
+    }
+
+    /// The address of the thread's vector of modules' thread-locals, which is a block from `malloc`.
+    ///
+    /// # Safety
+    /// The handle must be valid.
+    pub unsafe fn locals_vector(self) -> usize {
+        // SAFETY: the field lies in the descriptor, which the caller vouches for.
+        unsafe { peek(self.0 + layout::get().locals_vector) }
+    }
+
+    /// Where the thread-locals of a module start, if the thread has used them. After `dlclose` the
+    /// answer may be stale.
+    ///
+    /// # Safety
+    /// The handle must be valid.
+    pub unsafe fn module_locals(self, module_id: usize) -> Option<usize> {
+        const UNALLOCATED: usize = usize::MAX;
+        // SAFETY: the caller vouches for the handle.
+        let vector = unsafe { self.locals_vector() };
+        // The thread may be stopped just after it freed the vector.
+        let mut prober = memory::Prober::default();
+        let len = prober.word(vector.checked_sub(PAIR)?)?;
+        if module_id > len {
+            return None;
+        }
+        prober.word(vector + module_id * PAIR).filter(|&start| start != 0 && start != UNALLOCATED)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stack_bounds_enclose_a_local_and_have_the_size_asked_for() {
+        for size in [256 << 10, 5 << 20] {
+            let check = move || {
+                let local = 0u8;
+                // SAFETY: a running thread's handle is valid.
+                let stack = unsafe { Handle::current().stack() }.expect("bounds");
+                assert!(stack.contains(&memory::range_of(&local).start));
+                assert!(stack.len() > size - (64 << 10) && stack.len() <= 4 * size + (128 << 10));
+            };
+            std::thread::Builder::new().stack_size(size).spawn(check).unwrap().join().unwrap();
+        }
+    }
+}
