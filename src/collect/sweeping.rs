@@ -8,6 +8,7 @@ use crate::heap::space::SPACE;
 use crate::heap::usage::USAGE;
 use crate::heap::{Disclaimer, Object, Reuse, SweepScope};
 use crate::lock::Locked;
+use crate::settings::Generations;
 use crate::threads::{Thread, World};
 use core::ffi::c_void;
 
@@ -92,10 +93,10 @@ pub(super) fn watch_survivors(world: &World) {
     let locked = world.locked();
     let (mut pacer, mut writes, mut heap) = (locked.pacer(), locked.writes(), locked.heap());
     if pacer.next == CollectionKind::Minor {
-        if writes.turn_on(&mut heap) {
-            writes.watch(&mut heap, 0..SPACE.page_count(), true);
-        } else {
+        if !writes.turn_on(&mut heap) {
             pacer.back_off();
+        } else if writes.is_worth_watching(&heap) || locked.config().generations() == Generations::Always {
+            writes.watch(&mut heap, 0..SPACE.page_count(), true);
         }
     }
 }

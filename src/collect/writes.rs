@@ -20,6 +20,8 @@ pub struct Writes {
     has_explained: bool,
     pins: Pins,
     audited: Audited,
+    /// What the last audit cost, less what has since been spent on pages left unwatched to avoid another.
+    audit_credit: usize,
     /// System pages that were found written since the pacer last took the count.
     pub faults: usize,
     /// The cost of watching since the pacer last took it, in changes to the protection of one page.
@@ -34,12 +36,24 @@ enum Audited {
     Fully,
 }
 
-/// What a system call, and a descriptor or mapping in an audit, cost in the unit of [`Writes::protections`].
+/// What a system call costs, in the unit of [`Writes::protections`].
 const CALL_COST: usize = 4;
-const AUDIT_ITEM_COST: usize = 2;
+/// What an audit costs, and each descriptor or mapping in it, in the unit of [`Writes::protections`].
+const AUDIT_COST: usize = 100;
+const AUDIT_ITEM_COST: usize = 1;
+/// What it costs to scan a page that a watch would have spared, in the unit of [`Writes::protections`].
+const RESCAN_COST: usize = 4;
 
 fn watched(group: &Group) -> u64 {
     group[Set::Watched]
+}
+
+fn unwatched(group: &Group) -> u64 {
+    group[Set::Scanned] & !group[Set::Watched]
+}
+
+fn is_dense(page: usize) -> bool {
+    Heap::is_dense(SPACE.page(page).first())
 }
 
 /// How many of our pages the kernel watches as one.
@@ -71,6 +85,7 @@ impl Writes {
             has_explained: false,
             pins: Pins::MayHidePointers,
             audited: Audited::Fully,
+            audit_credit: 0,
             faults: 0,
             protections: 0,
         }
@@ -167,7 +182,8 @@ impl Writes {
         }
         match write_tracker::audit(SPACE.mapped(), self.pins, effort) {
             Ok(audit) => {
-                self.protections += audit.items * AUDIT_ITEM_COST;
+                self.audit_credit = AUDIT_COST + audit.items * AUDIT_ITEM_COST;
+                self.protections += self.audit_credit;
                 self.audited = if audit.is_complete { Audited::Fully } else { Audited::Partly };
             }
             Err(refusal) => {
@@ -191,7 +207,6 @@ impl Writes {
         if !keep_watching && self.audited != Audited::Fully {
             self.audit(heap, Effort::Complete);
         }
-        let unwatched = |group: &Group| group[Set::Scanned] & !group[Set::Watched];
         for_each_run(heap, SPACE.addresses(pages.clone()), unwatched, &mut visit);
 
         let sets = &heap.pages.sets;
@@ -231,14 +246,26 @@ impl Writes {
         }
     }
 
+    /// Whether enough dense pages are unwatched to pay for the audit that watching them takes. Ask once in each
+    /// collection. The answer is no until scanning them again has cost as much as the last audit.
+    pub fn is_worth_watching(&mut self, heap: &Heap) -> bool {
+        let mut rest = 0..SPACE.page_count();
+        while self.audit_credit > 0
+            && let Some(run) = heap.pages.sets.run(rest.clone(), REGION, unwatched)
+        {
+            rest.start = run.end;
+            let pages = run.filter(|&page| is_dense(page)).count();
+            self.audit_credit = self.audit_credit.saturating_sub(pages * RESCAN_COST);
+        }
+        self.audit_credit == 0
+    }
+
     /// Watches the scanned pages among `pages`, or only those that are `dense`. Every marked object in
     /// them must be traced from now on, or have been since the program last ran.
     pub fn watch(&mut self, heap: &mut Heap, mut pages: Range<usize>, dense: bool) {
         self.register(heap);
-        let eligible = |page: usize| !dense || Heap::is_dense(SPACE.page(page).first());
-        while let Some(mut run) =
-            heap.pages.sets.run(pages.clone(), usize::MAX, |group| group[Set::Scanned] & !group[Set::Watched])
-        {
+        let eligible = |page: usize| !dense || is_dense(page);
+        while let Some(mut run) = heap.pages.sets.run(pages.clone(), usize::MAX, unwatched) {
             pages.start = run.end;
             while let Some(start) = run.find(|&page| eligible(page)) {
                 let end = run.find(|&page| !eligible(page)).unwrap_or(run.end);

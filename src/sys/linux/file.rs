@@ -100,10 +100,18 @@ impl File {
 
     /// The device and inode, which tell whether a descriptor still names the same file.
     pub fn identity(&self) -> Option<(u64, u64)> {
+        self.status().map(|status| (status.st_dev, status.st_ino))
+    }
+
+    pub(super) fn size(&self) -> Option<usize> {
+        self.status().map(|status| status.st_size as usize)
+    }
+
+    fn status(&self) -> Option<libc::stat> {
         // SAFETY: zeros are a valid `stat`, and it is writable.
         unsafe {
             let mut status: libc::stat = core::mem::zeroed();
-            (libc::fstat(self.0, &mut status) == 0).then_some((status.st_dev, status.st_ino))
+            (libc::fstat(self.0, &mut status) == 0).then_some(status)
         }
     }
 

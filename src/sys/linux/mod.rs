@@ -4,6 +4,7 @@ pub mod address_space;
 #[cfg_attr(target_env = "gnu", path = "glibc/mod.rs")]
 mod c_library;
 mod copier;
+mod descriptors;
 pub mod file;
 pub mod futex;
 mod helper;

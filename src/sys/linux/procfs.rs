@@ -1,7 +1,6 @@
-//! What `/proc` tells about descriptors and mappings. It may not be mounted.
+//! What `/proc` tells about this process and its mappings. It may not be mounted.
 
 use super::file::File;
-use core::ffi::CStr;
 use core::ops::{ControlFlow, Range};
 
 /// Parses an unsigned number.
@@ -28,62 +27,13 @@ pub fn value_of(line: &[u8], key: &str, radix: u32) -> Option<usize> {
     number(fields(line.strip_prefix(key.as_bytes())?).next()?, radix)
 }
 
-/// One of the program's descriptors. No question about it waits for a file system or a device.
-pub(super) struct OpenFile<'a> {
-    pub descriptor: i32,
-    directory: &'a File,
-    entry: &'a CStr,
-}
-
-impl OpenFile<'_> {
-    /// As much of its path, or of the kernel's description of it, as fits. It is empty if the file has been closed.
-    pub fn name<'a>(&self, buffer: &'a mut [u8]) -> &'a [u8] {
-        // SAFETY: the entry is a C string, and the buffer has the room that the call is told of.
-        let len = unsafe {
-            libc::readlinkat(
-                self.directory.descriptor(),
-                self.entry.as_ptr(),
-                buffer.as_mut_ptr().cast(),
-                buffer.len(),
-            )
-        };
-        buffer.get(..len as usize).unwrap_or_default()
-    }
-
-    /// The flags that `open` takes.
-    pub fn flags(&self) -> Option<i32> {
-        // SAFETY: the call only reads flags.
-        let flags = unsafe { libc::syscall(libc::SYS_fcntl, self.descriptor, libc::F_GETFL) };
-        (flags >= 0).then_some(flags as i32)
-    }
-
-    /// It costs a fraction of what [`OpenFile::name`] does.
-    pub fn is_socket_or_pipe(&self) -> bool {
-        let flags = libc::AT_EMPTY_PATH | libc::AT_STATX_DONT_SYNC;
-        // SAFETY: zeros are a valid `statx`, which stays so if the call fails, and it is writable.
-        let mode = unsafe {
-            let mut status: linux_raw_sys::general::statx = core::mem::zeroed();
-            libc::syscall(
-                libc::SYS_statx,
-                self.descriptor,
-                c"".as_ptr(),
-                flags,
-                libc::STATX_TYPE,
-                &raw mut status,
-            );
-            status.stx_mode
-        };
-        matches!(u32::from(mode) & libc::S_IFMT, libc::S_IFSOCK | libc::S_IFIFO)
-    }
-}
-
-/// Visits the open descriptors, until `visit` breaks.
-pub(super) fn try_for_each_open_file(mut visit: impl FnMut(&OpenFile) -> ControlFlow<()>) -> Option<()> {
-    let directory = File::open(c"/proc/thread-self/fd")?;
-    directory.try_for_each_entry(|entry| match number(entry.to_bytes(), 10) {
-        Some(number) => visit(&OpenFile { descriptor: number as i32, directory: &directory, entry }),
-        None => ControlFlow::Continue(()),
-    })
+/// The number on the line of the calling thread's `status` file that starts with `key`.
+/// The caller must have made sure that the sandbox allows optional calls.
+pub(super) fn own_status(key: &str) -> Option<usize> {
+    let mut value = None;
+    File::open_unchecked(c"/proc/thread-self/status")?
+        .for_each_line(|line| value = value.or_else(|| value_of(line, key, 10)))?;
+    value
 }
 
 /// What is behind a mapping.

@@ -3,18 +3,19 @@
 use crate::array::Array;
 use crate::sys;
 use crate::sys::linux::file::File;
-use crate::sys::linux::procfs::{self, OpenFile};
+use crate::sys::linux::descriptors::{self, Descriptor};
+use crate::sys::linux::procfs;
 use crate::sys::print::Text;
 use core::ops::ControlFlow;
 
 /// Appends to `words` the values that the kernel holds for the program and will hand back to it.
 /// Returns how many descriptors and values it looked at, or `None` if some may be missing.
 pub fn gather_kernel_held(words: &mut Array<usize>) -> Option<usize> {
-    let mut descriptors = 0;
+    let mut count = 0;
     let mut complete = true;
     let mut pollable = None;
-    procfs::try_for_each_open_file(|file| {
-        descriptors += 1;
+    descriptors::try_for_each(|file| {
+        count += 1;
         if pollable.is_none() {
             pollable = File::open_unchecked(c"/proc/thread-self/mounts");
         }
@@ -25,24 +26,24 @@ pub fn gather_kernel_held(words: &mut Array<usize>) -> Option<usize> {
         }
         ControlFlow::Continue(())
     })?;
-    complete.then_some(descriptors + words.len())
+    complete.then_some(count + words.len())
 }
 
 /// Tries to remove a file that was never added, which costs a tenth of asking for the name.
-fn may_be_epoll(file: &OpenFile, pollable: &File) -> bool {
+fn may_be_epoll(file: &Descriptor, pollable: &File) -> bool {
     // SAFETY: no set has `pollable`, so the call fails and changes nothing.
     let result = unsafe {
-        libc::epoll_ctl(file.descriptor, libc::EPOLL_CTL_DEL, pollable.descriptor(), core::ptr::null_mut())
+        libc::epoll_ctl(file.number, libc::EPOLL_CTL_DEL, pollable.descriptor(), core::ptr::null_mut())
     };
-    result == 0 || sys::errno() != libc::EINVAL
+    result == 0 || !matches!(sys::errno(), libc::EINVAL | libc::EBADF)
 }
 
-fn is_epoll(file: &OpenFile) -> bool {
+fn is_epoll(file: &Descriptor) -> bool {
     file.name(&mut [0; 32]) == b"anon_inode:[eventpoll]"
 }
 
-fn gather_from(file: &OpenFile, words: &mut Array<usize>) -> Option<()> {
-    let path = Text::<48>::format(format_args!("/proc/thread-self/fdinfo/{}", file.descriptor));
+fn gather_from(file: &Descriptor, words: &mut Array<usize>) -> Option<()> {
+    let path = Text::<48>::format(format_args!("/proc/thread-self/fdinfo/{}", file.number));
     let mut fits = true;
     File::open_unchecked(path.as_c_str())?.for_each_line(|line| {
         if let Some(word) = data_in(line) {

@@ -8,7 +8,8 @@
 //! process merely has the means to pin a page.
 
 use super::Refusal;
-use crate::sys::linux::procfs::{self, Backing, OpenFile};
+use crate::sys::linux::descriptors::{self, Descriptor};
+use crate::sys::linux::procfs::{self, Backing};
 use core::ops::{ControlFlow, Range};
 
 /// How long an audit may take.
@@ -54,7 +55,8 @@ const PINNING_FILES: [&str; 12] = [
 pub fn audit(heap: Range<usize>, pins: Pins, effort: Effort) -> Result<Audit, Refusal> {
     const BRIEF_ITEMS: usize = 256;
     let minds_pins = pins == Pins::MayHidePointers;
-    if minds_pins && procfs::has_counted_pins().ok_or(Refusal::Unavailable)? {
+    // The kernel counts some pins, such as io_uring's fixed buffers and RDMA's regions.
+    if minds_pins && procfs::own_status("VmPin:").ok_or(Refusal::Unavailable)? > 0 {
         return Err(Refusal::Pinned);
     }
     let mut outcome = Ok(Audit { items: 0, is_complete: true });
@@ -73,7 +75,7 @@ pub fn audit(heap: Range<usize>, pins: Pins, effort: Effort) -> Result<Audit, Re
         ControlFlow::Break(())
     };
     if minds_pins {
-        procfs::try_for_each_open_file(|file| record(can_pin(file).then_some(Refusal::Pinned)))
+        descriptors::try_for_each(|file| record(can_pin(file).then_some(Refusal::Pinned)))
             .ok_or(Refusal::Unavailable)?;
     }
     procfs::try_for_each_mapping(|mapping| match mapping.backing {
@@ -88,8 +90,8 @@ pub fn audit(heap: Range<usize>, pins: Pins, effort: Effort) -> Result<Audit, Re
     outcome
 }
 
-fn can_pin(file: &OpenFile) -> bool {
-    if file.is_socket_or_pipe() {
+fn can_pin(file: &Descriptor) -> bool {
+    if !file.may_be_file_or_device() {
         return false;
     }
     let reads_directly = |flags| flags & libc::O_DIRECT != 0 && flags & libc::O_ACCMODE != libc::O_WRONLY;
