@@ -1,8 +1,8 @@
 //! The program's open descriptors. No question about one waits for a file system or a device.
 
 use super::file::File;
-use crate::sys::print::Text;
 use super::procfs;
+use crate::sys::print::Text;
 use core::ops::ControlFlow;
 
 /// A descriptor of the program's, which may turn out to be closed.

@@ -5,9 +5,10 @@
 
 use super::file::File;
 use super::print::Text;
-use super::procfs::{fields, number};
+use super::procfs::{fields, number, value_of};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU64, AtomicUsize};
+use core::time::Duration;
 
 /// The number of processors that the calling thread may run on, or 1 if the sandbox forbids asking.
 pub fn processors() -> usize {
@@ -24,13 +25,13 @@ pub fn processors() -> usize {
 
 /// How many processors' time the control groups allow, rounded up. The answer may be some seconds old.
 pub fn processor_quota() -> usize {
-    const LIFETIME: u64 = 10_000_000_000;
+    const LIFETIME: Duration = Duration::from_secs(10);
     static QUOTA: AtomicUsize = AtomicUsize::new(usize::MAX);
     static EXPIRY: AtomicU64 = AtomicU64::new(0);
     let now = super::now();
     if now >= EXPIRY.load(Relaxed) {
         QUOTA.store(least_of_groups("cpu", |group| group.processors()).max(1), Relaxed);
-        EXPIRY.store(now + LIFETIME, Relaxed);
+        EXPIRY.store(now + LIFETIME.as_nanos() as u64, Relaxed);
     }
     QUOTA.load(Relaxed)
 }
@@ -45,7 +46,7 @@ pub fn memory_for_heap(heap: usize) -> usize {
 
 /// The directory of a control group.
 struct Group<'a> {
-    /// Where its hierarchy is under `/sys/fs/cgroup`: a controller's name in version 1, and empty in version 2.
+    /// The directory under `/sys/fs/cgroup`: a controller's name in version 1, and empty in version 2.
     hierarchy: &'a str,
     path: &'a str,
 }
@@ -59,7 +60,7 @@ impl Group<'_> {
         answer
     }
 
-    /// No limit is written as `max` or -1, neither of which is a number here.
+    /// A field of a file, or `None` for `max` and -1, which both mean that there is no limit.
     fn number(&self, file: &str, field: usize) -> Option<usize> {
         self.read(file, |line| number(fields(line).nth(field)?, 10))
     }
@@ -81,12 +82,11 @@ impl Group<'_> {
         }
     }
 
-    /// What its processes use, without the cache of files, which the kernel gives up when it must.
+    /// What the group's processes use, without the page cache, which the kernel reclaims when it must.
     fn unreclaimable_memory(&self) -> Option<usize> {
         let keys =
             if self.hierarchy.is_empty() { ["anon ", "shmem "] } else { ["total_rss ", "total_shmem "] };
-        let value =
-            |key: &str| self.read("memory.stat", |line| number(line.strip_prefix(key.as_bytes())?, 10));
+        let value = |key: &str| self.read("memory.stat", |line| value_of(line, key, 10));
         keys.into_iter().filter_map(value).reduce(usize::saturating_add)
     }
 }
@@ -101,23 +101,23 @@ fn least_of_groups(controller: &str, limit: impl Fn(&Group) -> Option<usize>) ->
             core::iter::successors(Some(path.trim_end_matches('/').len()), |&len| parent(&path[..len]));
         lengths.filter_map(|len| limit(&Group { hierarchy, path: &path[..len] })).min()
     };
-    let (mut old, mut unified) = (None, None);
+    let (mut version_1, mut unified) = (None, None);
     // A line is a number, the controllers of a hierarchy of version 1 or else nothing, and a path.
     let listed = File::open(c"/proc/self/cgroup").and_then(|file| {
         file.for_each_line(|line| {
             let mut parts =
                 line.utf8_chunks().next().map_or("", |chunk| chunk.valid()).splitn(3, ':').skip(1);
             match (parts.next(), parts.next()) {
-                (Some(""), Some(path)) if old.is_none() => unified = climb("", path),
+                (Some(""), Some(path)) if version_1.is_none() => unified = climb("", path),
                 (Some(names), Some(path)) if names.split(',').any(|name| name == controller) => {
-                    old = Some(climb(controller, path))
+                    version_1 = Some(climb(controller, path))
                 }
                 _ => {}
             }
         })
     });
     let found = if listed.is_some() {
-        old.unwrap_or(unified)
+        version_1.unwrap_or(unified)
     } else {
         climb("", "").or_else(|| climb(controller, ""))
     };

@@ -1,4 +1,8 @@
-//! Mapping, releasing and probing memory.
+//! Mapping, releasing and reading memory.
+//!
+//! The program's memory is read with [`words`] and [`peek`], where [`for_each_readable`] or a [`Prober`] has
+//! found it readable. Running threads may write to it meanwhile, as they do under any conservative
+//! collector that marks concurrently, so those reads are volatile.
 
 use super::own_mappings;
 pub use super::readable::{Prober, for_each_readable, is_mapped, is_readable};
@@ -38,7 +42,9 @@ fn mapped(result: *mut c_void) -> Result<NonNull<u8>, OutOfMemory> {
 
 /// Maps zeroed memory anywhere. It is never a root.
 pub fn map(bytes: usize) -> Result<NonNull<u8>, OutOfMemory> {
-    map_unlisted(bytes).inspect(|&start| list(start, bytes))
+    let start = map_unlisted(bytes)?;
+    list(start, bytes);
+    Ok(start)
 }
 
 fn list(start: NonNull<u8>, bytes: usize) {
@@ -77,9 +83,13 @@ pub fn allow_execution(range: Range<usize>) {
 /// The mapping must come from [`map`], and nothing may refer into it.
 pub unsafe fn remap(start: NonNull<u8>, old: usize, new: usize) -> Result<NonNull<u8>, OutOfMemory> {
     own_mappings::remove(start.as_ptr() as usize);
-    // SAFETY: the caller's promise.
+    // SAFETY: the mapping is ours, and no reference into it can dangle.
     let moved = mapped(unsafe { libc::mremap(start.as_ptr().cast(), old, new, libc::MREMAP_MAYMOVE) });
-    moved.inspect(|&start| list(start, new)).inspect_err(|_| list(start, old))
+    match moved {
+        Ok(moved) => list(moved, new),
+        Err(OutOfMemory) => list(start, old),
+    }
+    moved
 }
 
 /// Removes a mapping.
@@ -88,7 +98,7 @@ pub unsafe fn remap(start: NonNull<u8>, old: usize, new: usize) -> Result<NonNul
 /// Nothing may use it again.
 pub unsafe fn unmap(start: usize, bytes: usize) {
     own_mappings::remove(start);
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller has given the mapping up.
     unsafe { libc::munmap(start as *mut c_void, bytes) };
 }
 
@@ -97,7 +107,7 @@ pub unsafe fn unmap(start: usize, bytes: usize) {
 /// # Safety
 /// Nothing may need an access that this takes away.
 pub unsafe fn protect(range: Range<usize>, protection: i32) -> bool {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller needs no access that goes.
     unsafe { libc::syscall(libc::SYS_mprotect, range.start, range.len(), protection) == 0 }
 }
 
@@ -106,31 +116,32 @@ pub unsafe fn protect(range: Range<usize>, protection: i32) -> bool {
 /// # Safety
 /// If the advice discards contents, nothing may need them.
 pub(super) unsafe fn advise(range: Range<usize>, advice: i32) -> bool {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller can spare whatever the advice discards.
     unsafe { libc::syscall(libc::SYS_madvise, range.start, range.len(), advice) == 0 }
 }
 
 /// Whether this is an emulator such as QEMU's, which claims to follow any advice, even nonsense.
 pub fn is_emulated() -> bool {
-    static ANSWER: AtomicU8 = AtomicU8::new(0);
-    if ANSWER.load(Relaxed) == 0 {
+    const UNKNOWN: u8 = 2;
+    static ANSWER: AtomicU8 = AtomicU8::new(UNKNOWN);
+    if ANSWER.load(Relaxed) == UNKNOWN {
         // SAFETY: the range is empty.
-        ANSWER.store(1 + u8::from(unsafe { advise(0..0, -1) }), Relaxed);
+        ANSWER.store(unsafe { advise(0..0, -1) }.into(), Relaxed);
     }
-    ANSWER.load(Relaxed) == 2
+    ANSWER.load(Relaxed) == 1
 }
 
-/// Gives whole system pages back but keeps their addresses. On success they read as zeros.
+/// Returns whole system pages to the system, but keeps their addresses. On success they read as zeros.
 ///
 /// # Safety
 /// Nothing may need their contents.
 pub unsafe fn release(range: Range<usize>) -> bool {
     if is_emulated() {
         let (start, flags) = (range.start as *mut c_void, ANONYMOUS | libc::MAP_FIXED);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller has given up the contents that the new pages replace.
         return mapped(unsafe { libc::mmap(start, range.len(), READ_WRITE, flags, -1, 0) }).is_ok();
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller has given up the contents.
     unsafe { advise(range, libc::MADV_DONTNEED) }
 }
 
@@ -175,7 +186,7 @@ pub(super) unsafe fn install_guard_region(range: Range<usize>) -> bool {
 #[inline]
 pub unsafe fn words(range: Range<usize>) -> impl Iterator<Item = usize> {
     let aligned = range.start.next_multiple_of(super::WORD)..range.end & !(super::WORD - 1);
-    // SAFETY: the caller's promise. The read is volatile because the memory is not Rust's.
+    // SAFETY: the caller keeps the range readable. The read is volatile because the memory is not Rust's.
     aligned.step_by(super::WORD).map(|at| unsafe { (at as *const usize).read_volatile() })
 }
 
@@ -184,7 +195,7 @@ pub unsafe fn words(range: Range<usize>) -> impl Iterator<Item = usize> {
 /// # Safety
 /// `address` must be readable and aligned for `T`, and any bits must be a valid `T`.
 pub unsafe fn peek<T>(address: usize) -> T {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller vouches for the address and for the type.
     unsafe { (address as *const T).read_volatile() }
 }
 

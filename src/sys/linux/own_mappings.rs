@@ -33,7 +33,8 @@ fn entries() -> impl Iterator<Item = &'static Entry> {
     chunks().flat_map(|chunk| &chunk.entries)
 }
 
-/// If `new_chunk` has no memory to give, the mapping counts as the program's, which only keeps more.
+/// Lists a mapping. If `new_chunk` has no memory to give, the mapping counts as the program's, which
+/// only keeps more.
 pub(super) fn add(start: usize, len: usize, new_chunk: impl Fn() -> Option<NonNull<Chunk>>) {
     let claim = |entry: &&Entry| {
         entry.start.load(Relaxed) == 0 && entry.start.compare_exchange(0, start, AcqRel, Relaxed).is_ok()
@@ -43,12 +44,15 @@ pub(super) fn add(start: usize, len: usize, new_chunk: impl Fn() -> Option<NonNu
             return entry.len.store(len, Release);
         }
         let Some(new) = new_chunk() else { return };
-        chunks().any(|chunk| {
-            chunk.next.compare_exchange(core::ptr::null_mut(), new.as_ptr(), AcqRel, Acquire).is_ok()
-        });
+        for chunk in chunks() {
+            if chunk.next.compare_exchange(core::ptr::null_mut(), new.as_ptr(), AcqRel, Acquire).is_ok() {
+                break;
+            }
+        }
     }
 }
 
+/// Unlists the mapping that begins at `start`, if it is listed.
 pub(super) fn remove(start: usize) {
     if let Some(entry) = entries().find(|entry| entry.start.load(Relaxed) == start) {
         entry.len.store(0, Release);
@@ -56,7 +60,7 @@ pub(super) fn remove(start: usize) {
     }
 }
 
-/// The world must be stopped.
+/// The collector's mappings, in no order. The list is exact only while all threads are stopped.
 pub fn all() -> impl Iterator<Item = Range<usize>> {
     let page = super::memory::system_page();
     let pairs = entries().map(|entry| (entry.start.load(Acquire), entry.len.load(Acquire)));

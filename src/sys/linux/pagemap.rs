@@ -8,7 +8,7 @@ use linux_raw_sys::general::{page_region, pm_scan_arg};
 
 pub const PATH: &CStr = c"/proc/thread-self/pagemap";
 
-/// `linux-raw-sys` has this request's argument but not its number.
+/// The number of the `ioctl`, which `linux-raw-sys` lacks.
 const PAGEMAP_SCAN: u32 = libc::_IOWR::<pm_scan_arg>(b'f' as u32, 16) as u32;
 
 /// Takes a run of pages, and which of the wanted `PAGE_IS_*` categories they have.

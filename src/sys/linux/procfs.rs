@@ -11,10 +11,7 @@ pub fn number(text: &[u8], radix: u32) -> Option<usize> {
 /// Whether the process has io_uring's fixed buffers, RDMA's regions or other pins that the kernel counts.
 /// The sandbox must allow optional calls.
 pub fn has_counted_pins() -> Option<bool> {
-    let mut pinned = None;
-    File::open_unchecked(c"/proc/thread-self/status")?
-        .for_each_line(|line| pinned = pinned.or_else(|| value_of(line, "VmPin:", 10)))?;
-    Some(pinned? > 0)
+    Some(own_status("VmPin:")? > 0)
 }
 
 /// The parts of a line that spaces separate.

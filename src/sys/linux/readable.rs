@@ -56,10 +56,8 @@ pub(super) fn for_each_unreadable(range: Range<usize>, visit: &mut dyn FnMut(Ran
     }
     let pages = (range.end - first).div_ceil(page);
     // SAFETY: contents are kept. The call fails if any page cannot be read, or belongs to a device.
-    if pages > 2
-        && !memory::is_emulated()
-        && unsafe { memory::advise(first..range.end, libc::MADV_POPULATE_READ) }
-    {
+    let is_all_readable = || unsafe { memory::advise(first..range.end, libc::MADV_POPULATE_READ) };
+    if pages > 2 && !memory::is_emulated() && is_all_readable() {
         return;
     }
     if pages <= 4 * PIECES {

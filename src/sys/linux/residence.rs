@@ -104,7 +104,7 @@ fn is_swapping() -> bool {
     }
 }
 
-/// Its answers are uncertain: of a file that the user may not write, it calls every page resident.
+/// Asks `mincore`, which calls every page of a file resident unless the user may write that file.
 fn by_mincore(range: Range<usize>, visit: &mut pagemap::Visitor) -> Option<()> {
     let fill = |at: usize, entries: &mut [u8]| {
         // SAFETY: the call writes one entry for each page.

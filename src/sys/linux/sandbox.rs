@@ -70,7 +70,7 @@ impl Drop for Demand {
 
 static TRUSTED: AtomicBool = AtomicBool::new(false);
 static DEMANDS: AtomicUsize = AtomicUsize::new(0);
-/// Filters cannot be removed, so this never goes back to false.
+/// Whether an added filter has been seen. Filters cannot be removed, so it never goes back to false.
 static ADDED: AtomicBool = AtomicBool::new(false);
 
 /// What was true when the library loaded.
@@ -124,7 +124,7 @@ impl Start {
     }
 }
 
-/// A kernel without seccomp, or an emulator, does not know the question.
+/// Whether the calling thread has any filter. A kernel without seccomp, or an emulator, answers `EINVAL`.
 fn is_filtered() -> bool {
     // SAFETY: the call only reads a flag.
     let mode = unsafe { libc::prctl(libc::PR_GET_SECCOMP, 0usize, 0usize, 0usize, 0usize) };

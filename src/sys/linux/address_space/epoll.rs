@@ -2,8 +2,8 @@
 
 use crate::array::Array;
 use crate::sys;
-use crate::sys::linux::file::File;
 use crate::sys::linux::descriptors::{self, Descriptor};
+use crate::sys::linux::file::File;
 use crate::sys::linux::procfs;
 use crate::sys::print::Text;
 use core::ops::ControlFlow;

@@ -31,7 +31,7 @@ pub enum Pins {
 pub struct Audit {
     /// How many descriptors and mappings it looked at.
     pub items: usize,
-    /// Whether those were all.
+    /// Whether it got to the end of both lists.
     pub is_complete: bool,
 }
 
@@ -55,8 +55,7 @@ const PINNING_FILES: [&str; 12] = [
 pub fn audit(heap: Range<usize>, pins: Pins, effort: Effort) -> Result<Audit, Refusal> {
     const BRIEF_ITEMS: usize = 256;
     let minds_pins = pins == Pins::MayHidePointers;
-    // The kernel counts some pins, such as io_uring's fixed buffers and RDMA's regions.
-    if minds_pins && procfs::own_status("VmPin:").ok_or(Refusal::Unavailable)? > 0 {
+    if minds_pins && procfs::has_counted_pins().ok_or(Refusal::Unavailable)? {
         return Err(Refusal::Pinned);
     }
     let mut outcome = Ok(Audit { items: 0, is_complete: true });

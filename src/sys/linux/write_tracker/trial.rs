@@ -5,7 +5,7 @@ use crate::mutex::Mutex;
 use crate::sys::linux::file::File;
 use crate::sys::{self, threads};
 
-/// Inherited filters do not change, so neither does the answer.
+/// The outcome of the trial. Inherited filters do not change, so it holds for good.
 static VERDICT: Mutex<Option<Result<(), Refusal>>> = Mutex::new(None);
 
 /// Succeeds if a child survives `calls`, which gets the child's page map. The answer is remembered.
