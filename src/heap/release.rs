@@ -15,9 +15,9 @@ impl Heap {
         self.release(|heap| heap.pages.release_beyond(keep));
     }
 
-    /// Releases every free page, because the program has asked.
-    pub fn release_all(&mut self) {
-        self.release(|heap| heap.pages.release_among(0..SPACE.page_count(), 0));
+    /// Releases free pages until at most `keep` pages are resident, because the program has asked.
+    pub fn release_down_to(&mut self, keep: usize) {
+        self.release(|heap| heap.pages.release_among(0..SPACE.page_count(), keep));
     }
 
     fn release(&mut self, release_pages: impl FnOnce(&mut Self)) {

@@ -5,6 +5,7 @@
 //! | `mode` | What becomes of freed and lost blocks in this process |
 //! | [`slots`] | Taking and freeing slots, in every mode |
 //! | [`untracked`] | `malloc` and `realloc` in the modes that keep no notes |
+//! | [`tuning`] | What `mallopt` asks for |
 //! | [`offload`] | Moving lost blocks to disk, where they still work |
 //!
 //! The modes that keep notes are in `leak`, which builds on [`slots`].
@@ -12,6 +13,7 @@
 mod mode;
 pub mod offload;
 pub mod slots;
+pub mod tuning;
 pub mod untracked;
 
 pub use mode::Mode;
@@ -57,11 +59,12 @@ pub fn resident_bytes() -> usize {
     USAGE.resident_pages.get() * PAGE
 }
 
-/// Releases every free page to the system.
-pub fn trim() {
+/// Releases all but `spare` bytes of the free memory to the system.
+pub fn trim(spare: usize) {
     let _errno = SavedErrno::save();
     if let Ok((locked, thread)) = collect::enter() {
         thread.flush(&mut locked.heap());
-        locked.heap().release_all();
+        locked.threads().flush_large_caches(&mut locked.heap());
+        locked.heap().release_down_to(USAGE.span_pages.get() + spare / PAGE);
     }
 }

@@ -1,13 +1,13 @@
 //! The heap's slots as `malloc` uses them, in every mode.
 
-use super::{Mode, offload};
-use crate::alloc;
+use super::{Mode, offload, tuning};
 use crate::heap::kind::{Tracing, Traits};
 use crate::heap::space::Page;
-use crate::heap::usage::USAGE;
+use crate::heap::usage::{Counter, USAGE};
 use crate::heap::{Bin, Class, GRANULE, Kind, Object};
 use crate::sys::{SavedErrno, memory};
 use crate::threads::{LargeCache, Thread};
+use crate::{alloc, lock};
 use core::ops::Range;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
@@ -24,6 +24,9 @@ pub enum Use {
     /// It has a note. A large one is zero.
     Tracked,
 }
+
+/// The most bytes in the large caches of all threads together.
+const LARGE_CACHES: usize = 8 << 20;
 
 static KINDS: [[AtomicU8; 2]; 3] = [const { [const { AtomicU8::new(u8::MAX) }; 2] }; 3];
 /// XORed with a slot's address, this is the tag in the second word of a freed slot, which reveals a second `free`.
@@ -161,13 +164,11 @@ pub unsafe fn give(address: usize) {
             }
             return;
         };
-        // SAFETY: the program has given the slot up, and an evicted one was given up earlier.
+        // SAFETY: the program has given the slot up.
         unsafe {
             if let Some(thread) = Thread::current().filter(|_| suits_large_cache(object)) {
-                if set_freed_tag(address, !address)
-                    && let Some(evicted) = thread.buffers.keep(address)
-                {
-                    release_slowly(evicted);
+                if set_freed_tag(address, !address) && !thread.buffers.try_keep(object) {
+                    keep_large_slowly(thread, object);
                 }
             } else if object.is_large() || set_freed_tag(address, address) {
                 // A large slot that goes straight back to the heap needs no tag.
@@ -206,7 +207,26 @@ fn suits_large_cache(object: Object) -> bool {
         && object.size() <= LargeCache::LARGEST
         && [Use::Kept, Use::Collected].map(|purpose| kind(purpose, true)).contains(&object.kind())
         && !object.has_flag(Page::FINALIZABLE | Page::LINKED)
+        && !tuning::releases_at_once(object.size())
         && !HAS_PROTECTED.load(Relaxed)
+}
+
+/// Makes room for a slot in a thread's [`LargeCache`]. Whenever the caches of all threads have grown by
+/// [`LARGE_CACHES`] they are emptied, so only the threads that go on using theirs keep memory.
+///
+/// # Safety
+/// The program must have given the slot up, and it must pass [`suits_large_cache`].
+#[inline(never)]
+unsafe fn keep_large_slowly(thread: &Thread, object: Object) {
+    static GROWTH: Counter = Counter::new();
+    let (_errno, locked) = (SavedErrno::save(), lock::lock());
+    if GROWTH.get() + object.size() > LARGE_CACHES {
+        locked.threads().flush_large_caches(&mut locked.heap());
+        GROWTH.set(0);
+    }
+    // SAFETY: the caller has checked the slot, and gives it up.
+    GROWTH.add(unsafe { thread.buffers.keep(object, &mut locked.heap()) });
+    locked.trim();
 }
 
 /// Tags a slot as freed, and returns whether it had no tag. The `salt` is a small slot's address. A large slot
@@ -238,11 +258,13 @@ pub unsafe fn release(object: Object) {
 
 #[inline(never)]
 unsafe fn release_slowly(start: usize) {
-    if let Some(object) = Object::at(start) {
-        unprotect(object);
+    let Some(object) = Object::at(start) else { return };
+    let size = object.size();
+    unprotect(object);
+    // SAFETY: the program has given the slot up.
+    if unsafe { alloc::free(start) }.is_ok() {
+        tuning::after_free(size);
     }
-    // SAFETY: the caller's promise.
-    let _ = unsafe { alloc::free(start) };
 }
 
 pub fn note_protection(range: Range<usize>, key: i32) {

@@ -4,19 +4,19 @@
 //! instruction. Its record passes to a thread that the C library gives its stack, or is retired once the kernel no
 //! longer knows it.
 
-mod buffers;
 pub mod cache;
 mod context;
 mod handler;
+mod large_cache;
 pub mod lending;
 mod parking;
 mod postponed;
 mod rendezvous;
 mod world;
 
-pub use buffers::LargeCache;
 pub use context::Context;
 pub use handler::accept_requests;
+pub use large_cache::LargeCache;
 pub use postponed::Postponed;
 pub use rendezvous::Member;
 pub use world::{Scope, World};
@@ -213,12 +213,17 @@ impl Registry {
         }
     }
 
-    /// Retires the threads that a stop found to have ended, and frees the others' [`LargeCache`].
-    /// Every pause must call this before it marks.
-    pub fn retire_ended(&mut self, heap: &mut Heap) {
+    /// Frees the large blocks that threads keep. They need not be stopped.
+    pub fn flush_large_caches(&self, heap: &mut Heap) {
         for thread in self.threads.iter() {
             thread.buffers.flush(heap);
         }
+    }
+
+    /// Retires the threads that a stop found to have ended, and frees the others' [`LargeCache`].
+    /// Every pause must call this before it marks.
+    pub fn retire_ended(&mut self, heap: &mut Heap) {
+        self.flush_large_caches(heap);
         self.retire(heap, |thread| thread.id.load(Relaxed) == ENDED);
     }
 

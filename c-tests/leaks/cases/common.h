@@ -96,6 +96,13 @@ static NOINLINE long peak_megabytes(void) {
     return usage.ru_maxrss >> 10;
 }
 
+static NOINLINE long resident_megabytes(void) {
+    long size, resident;
+    FILE *file = fopen("/proc/self/statm", "r");
+    CHECK(file && fscanf(file, "%ld %ld", &size, &resident) == 2 && !fclose(file));
+    return resident * getpagesize() >> 20;
+}
+
 /* Ends a case that has done its work. */
 #define FINISH() do { scrub(); say("ok\n"); return 0; } while (0)
 

@@ -107,10 +107,16 @@ extern "C-unwind" fn malloc_usable_size(block: Block) -> usize {
 }
 
 #[unsafe(no_mangle)]
-extern "C-unwind" fn malloc_trim(_keep: usize) -> c_int {
+extern "C-unwind" fn malloc_trim(spare: usize) -> c_int {
     let before = collector::tidemark_totals().heap_bytes;
-    collector::tidemark_trim();
+    collector::tidemark_trim(spare);
     c_int::from(collector::tidemark_totals().heap_bytes < before)
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn mallopt(parameter: c_int, value: c_int) -> c_int {
+    collector::tidemark_tune(parameter, value);
+    1
 }
 
 #[unsafe(no_mangle)]

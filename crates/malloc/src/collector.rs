@@ -23,7 +23,8 @@ unsafe extern "C-unwind" {
     pub fn tidemark_free(block: *mut c_void, _: usize, function: Function, pc: usize, frame: Frame);
     pub safe fn tidemark_usable_size(block: *mut c_void) -> usize;
     pub safe fn tidemark_totals() -> Totals;
-    pub safe fn tidemark_trim();
+    pub safe fn tidemark_trim(spare: usize);
+    pub safe fn tidemark_tune(parameter: c_int, value: c_int);
     pub safe fn tidemark_allow_mismatched_frees();
     pub safe fn tidemark_note_protection(address: *mut c_void, length: usize, key: c_int);
     pub fn tidemark_advise(address: *mut c_void, length: usize, advice: c_int) -> bool;

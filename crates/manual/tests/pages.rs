@@ -157,6 +157,7 @@ fn the_listed_system_calls_are_the_tested_ones() -> Result<(), Failed> {
         ("| The collector", "COLLECTOR"),
         ("| Tracking writes", "TRACKING"),
         ("| `malloc`", "MALLOC"),
+        ("| `tidemark collect`", "OFFLOAD"),
         ("| Leak reports", "REPORT"),
     ] {
         let line = page.lines().find(|line| line.starts_with(row)).ok_or(row)?;

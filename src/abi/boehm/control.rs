@@ -55,7 +55,7 @@ pub fn collect(stop: Option<StopFn>, cause: Cause, unmap: bool) -> bool {
         let collected = locked.collect(context, cause).is_ok();
         STOP_INSTEAD.set(None);
         if collected && unmap {
-            locked.heap().release_all();
+            locked.heap().release_down_to(0);
         }
         collected
     });

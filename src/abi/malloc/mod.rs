@@ -14,6 +14,7 @@ use crate::heap::{Class, GRANULE, Object};
 use crate::leak::terms::{Function, LsanHooks};
 use crate::leak::tracked;
 use crate::malloc::slots::{self, Use};
+use crate::malloc::tuning::{self, Parameter};
 use crate::malloc::{self, Allocated, offload, untracked};
 use crate::profile;
 use crate::sys::threads;
@@ -224,10 +225,24 @@ extern "C-unwind" fn tidemark_totals() -> Totals {
     Totals { heap_bytes: malloc::resident_bytes(), used_bytes: USAGE.bytes() }
 }
 
-/// Gives every free page back to the system.
+/// Releases all but `spare` bytes of the free memory to the system.
 #[unsafe(no_mangle)]
-extern "C-unwind" fn tidemark_trim() {
-    malloc::trim();
+extern "C-unwind" fn tidemark_trim(spare: usize) {
+    malloc::trim(spare);
+}
+
+/// `mallopt`. The other parameters describe glibc's arenas, bins and debugging aids, and are accepted unused.
+#[unsafe(no_mangle)]
+extern "C-unwind" fn tidemark_tune(parameter: i32, value: i32) {
+    let parameter = match parameter {
+        libc::M_TRIM_THRESHOLD => Parameter::TrimThreshold,
+        libc::M_TOP_PAD => Parameter::TopPad,
+        libc::M_MMAP_THRESHOLD => Parameter::MmapThreshold,
+        libc::M_MMAP_MAX => Parameter::MmapMax,
+        _ => return,
+    };
+    // As in glibc, -1 is the largest size.
+    tuning::set(parameter, value as usize);
 }
 
 /// Some code now gets `new` and `delete` that call `malloc` and `free`, so a mismatch proves nothing.

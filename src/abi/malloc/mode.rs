@@ -27,12 +27,12 @@ pub fn start() -> bool {
     }
     // SAFETY: the symbol is a pointer, which is null until the C library is initialised.
     let has_environment = unsafe { peek::<usize>(weak_symbol!("environ")) } != 0;
-    if has_environment
-        && !HAS_READ.swap(true, Relaxed)
-        && let Some(mode) =
-            settings::read(c"TIDEMARK_MODE", "offload, collect, ignore-free, leaks or check", Mode::named)
-    {
-        switch_to(mode);
+    if has_environment && !HAS_READ.swap(true, Relaxed) {
+        malloc::tuning::read_environment();
+        let expected = "offload, collect, ignore-free, leaks or check";
+        if let Some(mode) = settings::read(c"TIDEMARK_MODE", expected, Mode::named) {
+            switch_to(mode);
+        }
     }
     if has_environment {
         triggers::start_if_asked();

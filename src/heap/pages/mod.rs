@@ -100,8 +100,10 @@ pub struct Pages {
     pub limit: usize,
     /// Whether the heap's mappings are registered with the kernel for write tracking.
     pub is_tracked: bool,
-    /// Whether the program wants memory to stay once it has been touched.
-    keeps_resident: bool,
+    /// How many free pages stay resident unless the program asks for their release.
+    pub least_idle: usize,
+    /// Whether the kernel may replace a big block's memory to zero or move it, which costs page faults later.
+    pub may_replace: bool,
     free_runs: FreeRuns,
     /// No blacklisted page lies below this one.
     first_blacklisted: usize,
@@ -118,7 +120,8 @@ impl Pages {
             sets: Sets::new(),
             limit: usize::MAX,
             is_tracked: false,
-            keeps_resident: false,
+            least_idle: 0,
+            may_replace: true,
             free_runs: FreeRuns::new(),
             first_blacklisted: 0,
             rovers: [0; LANES],

@@ -21,12 +21,6 @@ pub(super) fn whole_system_pages(pages: Range<usize>) -> Range<usize> {
 }
 
 impl Pages {
-    /// Keeps all memory that has been touched, until [`Pages::release_all`]. It is for programs that must
-    /// take no page faults.
-    pub fn keep_resident(&mut self) {
-        self.keeps_resident = true;
-    }
-
     /// Counts pages as resident. Returns the part of them that may not be zero.
     #[inline]
     pub(super) fn make_resident(
@@ -60,7 +54,7 @@ impl Pages {
     /// The pages must belong to the caller, and not yet to the program.
     pub unsafe fn is_worth_replacing(&self, pages: Range<usize>) -> bool {
         let block = SPACE.addresses(pages);
-        if self.keeps_resident || block.len() < LEAST_REPLACED {
+        if !self.may_replace || block.len() < LEAST_REPLACED {
             return false;
         }
         // SAFETY: only the program protects pages, and it does not have these.
@@ -83,11 +77,11 @@ impl Pages {
             self.make_resident(whole, Fill::Unknown, Ceiling::Unlimited).expect("no ceiling applies");
     }
 
-    /// Releases free pages to the system, from the top down, until at most `keep` pages are resident.
+    /// Releases free pages to the system, from the top down, until at most `keep` pages are resident, or only
+    /// [`Pages::least_idle`] free ones.
     pub(in crate::heap) fn release_beyond(&mut self, keep: usize) {
-        if !self.keeps_resident {
-            self.release_among(0..SPACE.page_count(), keep);
-        }
+        let floor = USAGE.span_pages.get().saturating_add(self.least_idle);
+        self.release_among(0..SPACE.page_count(), keep.max(floor));
     }
 
     /// Releases the free ones among some pages, from the top down, until at most `keep` pages are resident.
