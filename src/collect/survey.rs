@@ -2,6 +2,7 @@
 
 use crate::heap::tracer::Tracer;
 use crate::roots::Visitor;
+use crate::sys::address_space::TouchedBy;
 use crate::threads::{Postponed, World};
 
 /// Proof that the program's memory has been listed and made readable. Dropping it restores the protections.
@@ -21,8 +22,23 @@ impl<'a> Survey<'a> {
 
     /// Visits each range of the program's memory that is a root.
     pub fn for_each_range(&self, visit: &mut Visitor) -> Result<(), Postponed> {
+        self.for_each_private_range(visit)?;
+        self.for_each_shared_range(TouchedBy::AnyProcess, || true, visit);
+        Ok(())
+    }
+
+    /// Visits the roots that are not in memory shared with other processes.
+    pub fn for_each_private_range(&self, visit: &mut Visitor) -> Result<(), Postponed> {
         let locked = self.0.locked();
         locked.roots().for_each(self.0, &locked.embedders(), visit)
+    }
+
+    /// Visits these pages of the roots that other processes may have too, for as long as `goes_on` says so.
+    pub fn for_each_shared_range(&self, pages: TouchedBy, goes_on: impl Fn() -> bool, visit: &mut Visitor) {
+        let mappings = &self.0.locked().roots().mappings;
+        for region in mappings.shared().take_while(|_| goes_on()) {
+            mappings.visit_region(region, pages, visit);
+        }
     }
 
     /// Reports the embedders' roots and then the program's. Returns their size.

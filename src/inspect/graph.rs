@@ -1,5 +1,6 @@
 //! Stopping the world for a search, and the roots at which it starts.
 
+use super::interruption::Interruption;
 use super::scanner::Edges;
 use super::{CallerFrame, Failure, GraphNode, Label, NO_MEMORY, RootKind, Scanner, Seen};
 use crate::array::Array;
@@ -9,6 +10,7 @@ use crate::heap::tracer::Tracer;
 use crate::lock::{LockCell, Locked};
 use crate::roots::Source;
 use crate::sys;
+use crate::sys::address_space::TouchedBy;
 use crate::sys::memory::{self, OutOfMemory};
 use core::ops::Range;
 
@@ -29,6 +31,7 @@ pub fn set_root_region(start: usize, len: usize, wanted: bool) -> Result<(), Out
 /// The heap and its roots, while the world is stopped.
 pub struct Graph<'a> {
     survey: Survey<'a>,
+    interruption: Interruption,
     /// The part of the calling thread's stack that is ours, and the program's registers.
     ours: Range<usize>,
     registers: Option<Range<usize>>,
@@ -56,7 +59,7 @@ pub fn with_graph<R>(
         });
         let survey = Survey::begin(&world).or(Err(NO_ROOTS))?;
         let registers = caller_frame.map(CallerFrame::registers);
-        search(&mut Graph { survey, ours, registers })
+        search(&mut Graph { survey, interruption: Interruption::new(), ours, registers })
     });
     result.unwrap_or(Err(NO_MEMORY))
 }
@@ -67,6 +70,10 @@ const NO_ROOTS: Failure =
 impl Graph<'_> {
     fn locked(&self) -> &Locked {
         self.survey.world().locked()
+    }
+
+    pub fn interruption(&self) -> &Interruption {
+        &self.interruption
     }
 
     pub fn scanner(&self) -> Scanner {
@@ -99,15 +106,53 @@ impl Graph<'_> {
         &mut self,
         visit: &mut dyn FnMut(Label, Option<usize>, N),
     ) -> Result<(), Failure> {
-        let (me, ours, registers) = (sys::thread_id(), self.ours.clone(), self.registers.clone());
+        self.for_each_private_root(visit)?;
+        self.for_each_shared_root(TouchedBy::AnyProcess, visit)
+    }
+
+    /// Visits each pointer in these pages of the memory that other processes may have too.
+    pub fn for_each_shared_root<N: GraphNode>(
+        &self,
+        pages: TouchedBy,
+        visit: &mut dyn FnMut(Label, Option<usize>, N),
+    ) -> Result<(), Failure> {
         let scanner = self.scanner();
-        let mut scan = |source: Source, range: Range<usize>| {
+        self.survey.for_each_shared_range(
+            pages,
+            || self.interruption.poll().is_ok(),
+            &mut |source, range| self.scan(scanner, source, range, visit),
+        );
+        self.interruption.poll()
+    }
+
+    /// Scans a root piece by piece, until a signal ends the search.
+    fn scan<N: GraphNode>(
+        &self,
+        scanner: Scanner,
+        source: Source,
+        range: Range<usize>,
+        visit: &mut dyn FnMut(Label, Option<usize>, N),
+    ) {
+        const PIECE: usize = 4 << 20;
+        for start in range.clone().step_by(PIECE).take_while(|_| self.interruption.poll().is_ok()) {
+            // A pointer that starts in one piece may end in the next.
+            let piece = start..range.end.min(start + PIECE + sys::WORD - 1);
             // SAFETY: roots are readable.
             unsafe {
                 scanner
-                    .for_each_pointer(range, source.reach(), &mut |at, node| visit(source.into(), at, node))
+                    .for_each_pointer(piece, source.reach(), &mut |at, node| visit(source.into(), at, node))
             }
-        };
+        }
+    }
+
+    /// Visits each pointer in the roots that are this process's alone.
+    pub fn for_each_private_root<N: GraphNode>(
+        &self,
+        visit: &mut dyn FnMut(Label, Option<usize>, N),
+    ) -> Result<(), Failure> {
+        let (me, ours, registers) = (sys::thread_id(), self.ours.clone(), self.registers.clone());
+        let scanner = self.scanner();
+        let mut scan = |source: Source, range: Range<usize>| self.scan(scanner, source, range, visit);
         for &(start, len) in REGIONS.lock().iter() {
             memory::for_each_readable(start..start.saturating_add(len), |part| {
                 scan(Source::Registered, part)
@@ -121,13 +166,13 @@ impl Graph<'_> {
                 scan(source, range.start.max(ours.end)..range.end);
             }
         };
-        self.survey.for_each_range(&mut scan_programs_part).or(Err(NO_ROOTS))?;
+        self.survey.for_each_private_range(&mut scan_programs_part).or(Err(NO_ROOTS))?;
 
         let mut from_tables = |at, node| visit(RootKind::Tables.into(), at, node);
         let mut edges = Edges { scanner, visit: &mut from_tables };
         let mut tracer = Tracer::new(&mut edges);
         self.locked().embedders().trace_roots(self.survey.world(), &mut tracer);
         self.locked().finalizers().trace(&mut tracer, true);
-        Ok(())
+        self.interruption.poll()
     }
 }

@@ -5,6 +5,7 @@
 
 mod caller_frame;
 mod graph;
+mod interruption;
 mod label;
 mod scanner;
 mod seen;

@@ -200,7 +200,7 @@ fn is_new(error: &HeapError) -> bool {
 pub fn report(error: HeapError) {
     let _errno = SavedErrno::save();
     if is_new(&error) {
-        let mut record = super::occasions::new_record(Reason::Error);
+        let mut record = super::triggers::new_record(Reason::Error);
         record.add(Entry::Error(error));
         STATUS.fetch_max(record.deliver().status, Relaxed);
     }

@@ -3,19 +3,25 @@
 use super::guard;
 use super::node::Node;
 use super::notes::Block;
-use super::report::{Amount, Entry, NO_MEMORY, Record};
+use super::report::{Entry, NO_MEMORY, Record};
+use super::shared_memory::Suspects;
+use super::structure::{Leaks, POLL_EVERY};
+use super::tally::Tally;
 use crate::array::Array;
 use crate::heap::Object;
-use crate::inspect::{Failure, Graph, GraphNode, Scanner, Seen};
+use crate::inspect::{Failure, Graph, GraphNode, Seen};
 use crate::malloc::slots;
+use crate::sys::address_space::TouchedBy;
 use crate::sys::arch;
 use crate::unwind::StackId;
 
 /// A depth-first search that can be continued from one start after another.
 struct Search {
     seen: Seen,
-    scanner: Scanner,
-    pending: Array<usize>,
+    worklist: Array<usize>,
+    /// The blocks that have been visited, if they are to be listed.
+    reachable: Option<Tally<StackId>>,
+    visited: usize,
     out_of_memory: bool,
 }
 
@@ -24,44 +30,67 @@ impl Search {
     fn meet(&mut self, node: Node) {
         if self.seen.insert(node.object) {
             arch::prefetch(node.object.start);
-            self.out_of_memory |= self.pending.push(node.object.start).is_err();
+            self.out_of_memory |= self.worklist.push(node.object.start).is_err();
         }
     }
 
     /// Visits the nodes that were met, and all that they lead to.
-    fn finish(&mut self, mut visit: impl FnMut(&Node)) {
-        while let Some(start) = self.pending.pop() {
-            if let Some(node) = Object::at(start).and_then(Node::of) {
-                visit(&node);
-                self.scanner.for_each_edge(node, &mut |_, next| self.meet(next));
+    fn drain(&mut self, graph: &Graph) -> Result<(), Failure> {
+        let scanner = graph.scanner();
+        while let Some(start) = self.worklist.pop() {
+            let Some(node) = Object::at(start).and_then(Node::of) else { continue };
+            if let Some((reachable, block)) = self.reachable.as_mut().zip(node.block) {
+                reachable.add(block.note.stack, block.size())?;
+            }
+            scanner.for_each_edge(node, &mut |_, next| self.meet(next));
+            self.visited += 1;
+            if self.visited.is_multiple_of(POLL_EVERY) {
+                graph.interruption().poll()?;
             }
         }
-    }
-}
-
-/// Two amounts for each stack.
-struct Totals {
-    /// For each stack's id, one more than the index of its row.
-    index: Array<u32>,
-    rows: Array<(StackId, [Amount; 2])>,
-    out_of_memory: bool,
-}
-
-impl Totals {
-    const fn new() -> Self {
-        Self { index: Array::new(), rows: Array::new(), out_of_memory: false }
+        if self.out_of_memory { Err(NO_MEMORY) } else { Ok(()) }
     }
 
-    fn add(&mut self, stack: StackId, column: usize, bytes: usize) {
-        let id = stack.0 as usize;
-        if self.index.get(id).is_none_or(|&row| row == 0) {
-            if self.index.extend_to(id + 1, 0).and(self.rows.push((stack, Default::default()))).is_err() {
-                self.out_of_memory = true;
-                return;
+    /// Visits all that the roots lead to. Shared memory comes last, and is read only while a block is missing.
+    fn visit_reachable(&mut self, graph: &mut Graph) -> Result<Array<usize>, Failure> {
+        graph.for_each_private_root(&mut |_, _, node| self.meet(node))?;
+        graph.for_each_object(|object| {
+            if let Some(node) = Node::of(object).filter(|node| node.ignore_reason().is_some()) {
+                self.meet(node);
             }
-            self.index[id] = self.rows.len() as u32;
+        });
+        self.drain(graph)?;
+        let mut lost = Array::new();
+        graph.for_each_object(|object| {
+            if unseen_block(&self.seen, object.start).is_some() {
+                self.out_of_memory |= lost.push(object.start).is_err();
+            }
+        });
+
+        let suspects =
+            |lost: &[usize]| Suspects::among(lost.iter().filter_map(|&start| Block::of(Object::at(start)?)));
+        self.search_shared(graph, TouchedBy::ThisProcess, &mut lost)?;
+        if let Some(before) = suspects(&lost).filter(|suspects| !suspects.are_known_lost()) {
+            self.search_shared(graph, TouchedBy::AnyProcess, &mut lost)?;
+            if suspects(&lost) == Some(before) {
+                before.note_lost();
+            }
         }
-        self.rows[self.index[id] as usize - 1].1[column].add(bytes);
+        Ok(lost)
+    }
+
+    fn search_shared(
+        &mut self,
+        graph: &mut Graph,
+        pages: TouchedBy,
+        lost: &mut Array<usize>,
+    ) -> Result<(), Failure> {
+        if !lost.is_empty() {
+            graph.for_each_shared_root(pages, &mut |_, _, node| self.meet(node))?;
+        }
+        self.drain(graph)?;
+        lost.retain(|&mut start| unseen_block(&self.seen, start).is_some());
+        Ok(())
     }
 }
 
@@ -69,63 +98,47 @@ impl Totals {
 pub fn find(graph: &mut Graph, list_reachable: bool, record: &mut Record) -> Result<(), Failure> {
     let mut search = Search {
         seen: graph.unseen::<Node>()?,
-        scanner: graph.scanner(),
-        pending: Array::new(),
+        worklist: Array::new(),
+        reachable: list_reachable.then(Tally::new),
+        visited: 0,
         out_of_memory: false,
     };
-    graph.for_each_root(&mut |_, _, node| search.meet(node))?;
-    graph.for_each_object(|object| {
-        _ = Node::of(object).filter(|node| node.ignore_reason().is_some()).map(|node| search.meet(node))
-    });
-    let (mut reachable, mut leaks) = (Totals::new(), Totals::new());
-    search.finish(|node| {
-        if list_reachable && let Some(block) = node.block {
-            reachable.add(block.note.stack, 0, block.size());
-        }
-    });
+    let lost = search.visit_reachable(graph)?;
+    let reachable = search.reachable.take();
 
     // A first round picks leaders: lost blocks that no earlier leader leads to.
-    let (found, mut leaders) = (search.seen.copy()?, Array::new());
-    graph.for_each_object(|object| {
-        if let Some(node) = unseen_block(&search.seen, object) {
-            search.out_of_memory |= leaders.push(object.start).is_err();
+    let (mut seen, mut leaders) = (search.seen.copy()?, Array::new());
+    for &start in lost.iter() {
+        if let Some(node) = unseen_block(&search.seen, start) {
+            leaders.push(start).or(Err(NO_MEMORY))?;
             search.meet(node);
-            search.finish(|_| {});
+            search.drain(graph)?;
         }
-    });
+    }
     // Taken in reverse, a leader that is still unseen has no later one leading to it either. So it is a
     // direct leak: nothing lost points to it but the members of its own cycle.
-    search.seen = found;
-    for object in leaders.iter().rev().filter_map(|&start| Object::at(start)) {
-        if let Some(leader @ Node { block: Some(Block { note, .. }), .. }) =
-            unseen_block(&search.seen, object)
-        {
-            search.meet(leader);
-            search.finish(|node| {
-                node.block.inspect(|block| {
-                    leaks.add(note.stack, usize::from(node.object.start != object.start), block.size())
-                });
-            });
+    let mut leaks = Leaks::new();
+    for &start in leaders.iter().rev() {
+        if let Some(leader) = unseen_block(&seen, start) {
+            leaks.add(graph, leader, &mut seen)?;
         }
     }
 
-    if search.out_of_memory || reachable.out_of_memory || leaks.out_of_memory {
-        return Err(NO_MEMORY);
+    leaks.write(record);
+    if let Some(mut reachable) = reachable {
+        for &(stack, amount) in reachable.totals() {
+            record.add(Entry::Reachable { stack, amount });
+        }
     }
-    leaks
-        .rows
-        .sort_unstable_by_key(|(_, [direct, indirect])| core::cmp::Reverse(direct.bytes + indirect.bytes));
-    leaks
-        .rows
-        .iter()
-        .for_each(|&(stack, [direct, indirect])| record.add(Entry::Leak { stack, direct, indirect }));
-    reachable.rows.iter().for_each(|&(stack, [amount, _])| record.add(Entry::Reachable { stack, amount }));
     Ok(())
 }
 
 #[inline(always)]
-fn unseen_block(seen: &Seen, object: Object) -> Option<Node> {
-    if seen.contains(object) { None } else { Node::of(object).filter(|node| node.block.is_some()) }
+fn unseen_block(seen: &Seen, start: usize) -> Option<Node> {
+    Object::at(start)
+        .filter(|&object| !seen.contains(object))
+        .and_then(Node::of)
+        .filter(|node| node.block.is_some())
 }
 
 /// Adds the damage to red zones and freed blocks, once for each set of stacks. It is not repaired,

@@ -11,21 +11,28 @@
 //! | `guard`, `quarantine` | Red zones, poison, and the heap errors that they reveal |
 //! | `node` | Blocks as nodes of the object graph |
 //! | `lost`, [`why`] | The two questions that are asked of it |
-//! | [`occasions`] | When a check is made: at the end, on request, by a call |
+//! | [`triggers`] | When a check is made: at the end, on request, by a call |
 //!
 //! The shared state is guarded by the collector's own lock. So it is whole whenever the world is
 //! stopped and in a forked child, and there is no lock order to keep.
 
+mod elf;
 mod guard;
 pub mod local;
 mod lost;
+mod lsan;
 mod node;
 mod notes;
-pub mod occasions;
 mod quarantine;
+#[cfg(target_arch = "x86_64")]
+mod raw_exit;
 pub mod report;
+mod shared_memory;
+mod structure;
+mod tally;
 pub mod terms;
 pub mod tracked;
+pub mod triggers;
 pub mod why;
 
 pub use guard::allow_mismatched_frees;

@@ -3,7 +3,7 @@
 use super::local::Local;
 use super::notes::{self, Block, Note, State};
 use super::report::ErrorKind;
-use super::{guard, occasions, quarantine};
+use super::{guard, quarantine, triggers};
 use crate::alloc::{self, PAD};
 use crate::heap::{GRANULE, Object};
 use crate::leak::terms::Function;
@@ -18,7 +18,7 @@ pub fn start(mode: Mode) {
     if Mode::current() != Mode::Plain {
         return;
     }
-    occasions::prepare_to_report();
+    triggers::prepare_to_report();
     let Ok((locked, thread)) = collect::enter() else { return };
     // Another thread may have chosen meanwhile.
     if Mode::current() != Mode::Plain {
@@ -47,7 +47,7 @@ pub fn guarded() -> Option<bool> {
 fn new_note(function: Function, caller: Caller) -> Note {
     if unwind::is_in_loader(caller.pc) {
         // A thread is perhaps being made, and at the first glibc takes our signal's handler away.
-        occasions::listen_for_requests();
+        triggers::listen_for_requests();
     }
     let releaser = match function {
         Function::New => Function::Delete,

@@ -136,8 +136,8 @@ fn search(graph: &mut Graph, address: usize) -> Result<Array<Link>, Failure> {
 
 /// Sends a chain to the reporter, to be printed with names. Returns whether that was done.
 pub fn print(chain: &Result<Array<Link>, Failure>) -> bool {
-    super::occasions::prepare_to_report();
-    let mut record = super::occasions::new_record(Reason::Why);
+    super::triggers::prepare_to_report();
+    let mut record = super::triggers::new_record(Reason::Why);
     let links = chain.as_deref().inspect_err(|why| record.fail(why)).unwrap_or_default();
     for (index, link) in links.iter().enumerate() {
         link.root.inspect(|&label| {

@@ -7,8 +7,8 @@ use super::{Hooks, LEDGER, endings, snapshot};
 use crate::alloc::sampling;
 use crate::array::Array;
 use crate::inspect::CallerFrame;
-use crate::leak::occasions::lock_is_within_reach;
 use crate::leak::report::socket;
+use crate::leak::triggers::lock_is_within_reach;
 use crate::lock::{self, LockCell, Locked};
 use crate::malloc::Mode;
 use crate::sys::linux::file::File;
@@ -26,7 +26,7 @@ const DEFAULT_INTERVAL: usize = 32 << 10;
 const LONGEST_INTERVAL: usize = 64 << 20;
 const LEAST_GROWTH: usize = 1 << 20;
 /// How long a signal handler waits for another thread to release the lock, in nanoseconds.
-const PATIENCE: u64 = 10_000_000;
+const PATIENCE: core::time::Duration = core::time::Duration::from_millis(10);
 
 /// Where the last snapshot goes. The program may overwrite its environment, so these are copies.
 struct Addressees {

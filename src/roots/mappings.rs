@@ -7,7 +7,7 @@
 use super::{Source, Visitor};
 use crate::array::Array;
 use crate::heap::space::SPACE;
-use crate::sys::address_space::{self, AddressSpace};
+use crate::sys::address_space::{self, AddressSpace, Region, TouchedBy};
 use crate::sys::threads::{self, Handle};
 use crate::sys::{WORD, memory, modules, own_mappings, print, sandbox};
 use crate::threads::World;
@@ -113,7 +113,7 @@ impl Mappings {
         let mut complete = true;
         for region in self.space.regions().iter().filter(|region| region.may_embed_addresses()) {
             let mut last_end = 0;
-            self.space.for_each_touched(region, region.range(), &mut |pages| {
+            self.space.for_each_touched(region.touched_by(), region.range(), &mut |pages| {
                 let first = if last_end == pages.start { pages.start - WORD } else { pages.start };
                 last_end = pages.end;
                 for at in first..=pages.end - WORD {
@@ -157,11 +157,22 @@ impl Mappings {
         self.space.restore();
     }
 
+    /// The regions that other processes may have too.
+    pub fn shared(&self) -> impl Iterator<Item = &Region> {
+        self.space.regions().iter().filter(|region| region.is_shared())
+    }
+
+    /// Visits these pages of a region.
+    pub fn visit_region(&self, region: &Region, pages: TouchedBy, visit: &mut Visitor) {
+        super::for_each_part_outside(&self.holes, region.range(), &mut |part| {
+            self.space.for_each_touched(pages, part, &mut |touched| visit(Source::Mapping, touched));
+        });
+    }
+
+    /// Visits all but the shared regions.
     pub fn for_each(&self, visit: &mut Visitor) {
-        for region in self.space.regions() {
-            super::for_each_part_outside(&self.holes, region.range(), &mut |part| {
-                self.space.for_each_touched(region, part, &mut |touched| visit(Source::Mapping, touched));
-            });
+        for region in self.space.regions().iter().filter(|region| !region.is_shared()) {
+            self.visit_region(region, TouchedBy::ThisProcess, visit);
         }
         for (source, words) in [
             (Source::Epoll, &self.in_kernel),

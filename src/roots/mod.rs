@@ -153,7 +153,7 @@ impl Roots {
         }
     }
 
-    /// Visits every root. An error means that some could not be found, so nothing may be freed.
+    /// Visits every root but [shared memory](Mappings::shared). An error means that some could not be found, so nothing may be freed.
     pub fn for_each(
         &mut self,
         world: &World,

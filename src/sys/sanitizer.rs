@@ -3,11 +3,16 @@
 use super::arch::weak_symbol;
 use core::ops::Range;
 
+/// Whether the program has a sanitizer that replaces `malloc`.
+pub fn has_allocator() -> bool {
+    weak_symbol!("__sanitizer_get_allocated_size") != 0
+}
+
 /// Tells LeakSanitizer, if the program has it, that a block which `range` points to is no leak.
 pub fn add_leak_roots(range: Range<usize>) {
     let function = weak_symbol!("__lsan_register_root_region");
-    // Our own malloc library has that function too, but not this one.
-    if function != 0 && weak_symbol!("__sanitizer_get_allocated_size") != 0 {
+    // Our own malloc library has that function too.
+    if function != 0 && has_allocator() {
         // SAFETY: the sanitizer's interface gives the function this type.
         let function = unsafe { core::mem::transmute::<usize, extern "C" fn(usize, usize)>(function) };
         function(range.start, range.len());

@@ -266,6 +266,11 @@ impl Depot {
         self.nodes.push(node).and_then(|()| IDS.insert(hash, [id])).ok().map(|()| id)
     }
 
+    /// Every stack that is first met from now on has a greater id.
+    pub fn newest(&self) -> StackId {
+        StackId(self.nodes.len() as u32)
+    }
+
     /// The number of the function that a stack called, and its frames from the innermost on.
     pub fn expand(&self, stack: StackId) -> (usize, impl Iterator<Item = Site>) {
         let node = |id: StackId| self.nodes.get((id.0 as usize).wrapping_sub(1)).copied();

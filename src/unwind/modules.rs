@@ -94,6 +94,11 @@ impl Modules {
         CStr::from_bytes_until_nul(&self.text[self.identities[index].start..]).unwrap_or_default()
     }
 
+    /// The path of every module that has been loaded.
+    pub fn paths(&self) -> impl Iterator<Item = &CStr> {
+        (0..self.identities.len()).map(|index| self.path(index))
+    }
+
     pub fn build_id(&self, index: usize) -> &[u8] {
         let identity = self.identities[index];
         &self.text[identity.start + identity.path_len + 1..identity.end]

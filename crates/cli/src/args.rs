@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueHint};
 use tidemark_manual::Shell;
@@ -50,7 +51,7 @@ pub enum Command {
     #[command(mut_arg("words", |words| words.required(false).required_unless_present("pid")))]
     Leaks {
         /// Check a process that is already running under `tidemark leaks` or `tidemark check`
-        #[arg(long, short, conflicts_with = "words", value_parser = clap::value_parser!(i32).range(1..))]
+        #[arg(long, short, conflicts_with_all = ["words", "only", "timeout"], value_parser = clap::value_parser!(i32).range(1..))]
         pid: Option<i32>,
         #[command(flatten)]
         options: ReportOptions,
@@ -94,31 +95,59 @@ pub struct ReportOptions {
     /// Also draw the report as a flame graph in SVG
     #[arg(long, value_name = "FILE")]
     pub flamegraph: Option<PathBuf>,
+    /// Also write the report as SARIF, for code scanning
+    #[arg(long, value_name = "FILE")]
+    pub sarif: Option<PathBuf>,
+    /// Also write the report as JUnit XML, with a test case for each process
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    /// Also write a log in which `ctest -T memcheck` can count defects
+    #[arg(long, value_name = "FILE")]
+    pub log_file: Option<PathBuf>,
+    /// Write a suppression rule for each finding to this file
+    #[arg(long, value_name = "FILE")]
+    pub write_suppressions: Option<PathBuf>,
     /// Write the text to a file instead of standard error
     #[arg(long, short, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// Leave out what the rules in this file match, in LeakSanitizer's format (may be repeated)
+    /// Leave out what the rules in this file match, in LeakSanitizer's or Valgrind's format (may be repeated)
     #[arg(long, short, value_name = "FILE")]
     pub suppressions: Vec<PathBuf>,
+    /// Check only the programs with this name or path, in which * stands for any text (may be repeated)
+    #[arg(long, value_name = "PROGRAM")]
+    pub only: Vec<String>,
+    /// How long to wait for daemons and other descendants once the program has ended
+    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
+    pub timeout: Duration,
+    /// Fail with status 125 if any process could not be checked in full
+    #[arg(long)]
+    pub require_complete: bool,
     /// Also list the memory that is still reachable, by stack
     #[arg(long)]
     pub reachable: bool,
-    /// Show the N largest stacks in the text, or all with 0
-    #[arg(long, value_name = "N", default_value_t = TOP)]
-    pub top: usize,
+    /// Show the N largest stacks in the text, or all with 0 [default: 100]
+    #[arg(long, value_name = "N")]
+    pub top: Option<usize>,
     /// Look for separate debug files here as well as in /usr/lib/debug (may be repeated)
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub debug_dir: Vec<PathBuf>,
     /// The exit status when something is found [default: 23]
     #[arg(long, value_name = "N")]
     pub exit_code: Option<u8>,
-    /// Print nothing when nothing is found
+    /// Print nothing when nothing is found and the check is complete
     #[arg(long, short)]
     pub quiet: bool,
 }
 
 fn size(text: &str) -> Result<u64, parse_size::Error> {
     parse_size::Config::new().with_binary().parse_size(text)
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.strip_suffix('s').unwrap_or(text).parse().ok();
+    seconds
+        .and_then(|it| Duration::try_from_secs_f64(it).ok())
+        .ok_or("expected a number of seconds, such as 2.5")
 }
 
 #[cfg(test)]

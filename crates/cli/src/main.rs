@@ -7,6 +7,7 @@ mod args;
 mod checking;
 mod libraries;
 mod program;
+mod valgrind_style;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -21,7 +22,8 @@ use crate::program::{Program, Unrunnable};
 const FAILED: u8 = 125;
 
 fn main() -> ExitCode {
-    ExitCode::from(run(tidemark_manual::parse::<Cli>().command).unwrap_or_else(|error| {
+    let arguments = valgrind_style::translate(std::env::args_os().collect());
+    ExitCode::from(run(tidemark_manual::parse_from::<Cli>(arguments).command).unwrap_or_else(|error| {
         let _ = writeln!(io::stderr(), "tidemark: {error:#}");
         error.downcast_ref::<Unrunnable>().map_or(FAILED, Unrunnable::status)
     }))

@@ -3,7 +3,7 @@
 use core::ffi::{c_char, c_int, c_void};
 
 use crate::entry::{Frame, Interruptions, Totals};
-use crate::terms::{Function, LsanHooks};
+use crate::terms::{Function, Launch, LsanHooks, Strings};
 
 unsafe extern "C-unwind" {
     pub safe fn tidemark_start(hooks: LsanHooks, watch_endings: extern "C-unwind" fn());
@@ -36,6 +36,12 @@ unsafe extern "C-unwind" {
 
     pub safe fn tidemark_report_exit(caller_sp: usize, exit_function: usize) -> c_int;
     pub fn tidemark_report_signal(signal: c_int, context: *mut c_void, can_wait: bool) -> bool;
+    pub fn tidemark_launch(
+        launch: &Launch,
+        start: unsafe extern "C-unwind" fn(*mut c_void, Strings) -> c_int,
+        context: *mut c_void,
+    );
+    pub safe fn tidemark_restore_environment();
     pub fn tidemark_set_mode(name: *const c_char) -> c_int;
     pub safe fn tidemark_is_checking() -> bool;
     pub safe fn tidemark_check_leaks(list_reachable: bool, caller_sp: usize) -> c_int;

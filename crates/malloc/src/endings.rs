@@ -1,13 +1,13 @@
 //! The report at each way in which a process ends by itself.
 
-use core::ffi::{c_int, c_void};
+use core::ffi::{c_int, c_long, c_void};
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use crate::allocate::exports;
 use crate::collector::tidemark_report_exit;
 use crate::next::{self, Next};
-use crate::signals;
+use crate::{launches, set_errno, signals};
 
 static EXIT: Next = Next::new("exit\0");
 static QUICK_EXIT: Next = Next::new("quick_exit\0");
@@ -82,4 +82,89 @@ extern "C-unwind" fn become_daemon(
     report(0, sp, null_mut());
     // SAFETY: the program's own call.
     unsafe { next::daemon(keep_directory, keep_streams) }
+}
+
+/// An ending jumps on without a frame, whose unused slots would hide the leaks that the program made last.
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn syscall() {
+    #[unsafe(naked)]
+    unsafe extern "C-unwind" fn ending() {
+        crate::entry::jump_with_caller!(exit_by_system_call)
+    }
+    core::arch::naked_asm!(
+        #[cfg(target_arch = "x86_64")]
+        "cmp edi, {exit_group}; je {ending}; cmp edi, {exit}; je {ending}; jmp {other}",
+        #[cfg(target_arch = "aarch64")]
+        "cmp w0, {exit_group}; b.eq {ending}; cmp w0, {exit}; b.eq {ending}; b {other}",
+        exit_group = const libc::SYS_exit_group,
+        exit = const libc::SYS_exit,
+        ending = sym ending,
+        other = sym other_system_call,
+    )
+}
+
+unsafe extern "C-unwind" fn exit_by_system_call(
+    number: c_int,
+    mut status: c_int,
+    _: usize,
+    _pc: usize,
+    sp: usize,
+) {
+    unsafe extern "C" {
+        static mut __libc_single_threaded: u8;
+    }
+    // SAFETY: glibc lets any thread read its flag, and the ending is the program's own call.
+    unsafe {
+        if c_long::from(number) == libc::SYS_exit_group || __libc_single_threaded != 0 {
+            status = report(status, sp, null_mut());
+        }
+        system_call(number.into(), [status as usize, 0, 0, 0, 0, 0]);
+    }
+}
+
+/// The collector makes its own calls through this, some of them while the C library's functions are being looked
+/// up. So they cannot be passed on, and are made here.
+unsafe extern "C-unwind" fn other_system_call(
+    number: c_int,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+    f: usize,
+) -> c_long {
+    const LAST_ERROR: c_long = 4095;
+    // SAFETY: the caller of `syscall` answers for its arguments.
+    let result = unsafe {
+        match number.into() {
+            libc::SYS_execve => return launches::exec_path(a as _, b as _, c as _).into(),
+            number => system_call(number, [a, b, c, d, e, f]),
+        }
+    };
+    if (-LAST_ERROR..0).contains(&result) {
+        set_errno(-result as c_int);
+        return -1;
+    }
+    result
+}
+
+/// Returns the kernel's result, in which an error is a small negative number.
+#[inline(always)]
+unsafe fn system_call(number: c_long, [a, b, c, d, e, f]: [usize; 6]) -> c_long {
+    let result;
+    // SAFETY: the registers are those of the kernel's convention, and the caller answers for the call itself.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        core::arch::asm!(
+            "syscall", inlateout("rax") number => result, in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d,
+            in("r8") e, in("r9") f, lateout("rcx") _, lateout("r11") _, options(nostack),
+        );
+        #[cfg(target_arch = "aarch64")]
+        core::arch::asm!(
+            "svc 0", in("x8") number, inlateout("x0") a => result, in("x1") b, in("x2") c, in("x3") d,
+            in("x4") e, in("x5") f, options(nostack),
+        );
+    }
+    result
 }

@@ -10,7 +10,8 @@
 //! | `rebind` | `dlopen` | libraries that prefer glibc's symbols get ours too |
 //! | `waits`, `sockets` | sleeps, polls and calls with a time limit | a collection does not cut them short |
 //! | `signals` | `sigaction` and `signal` | a fatal signal gives a report, unseen by the program |
-//! | `endings` | `_exit`, `quick_exit` and `daemon` | every other ending gives one too |
+//! | `endings` | `_exit`, `quick_exit`, `daemon` and `syscall` | every other ending gives one too |
+//! | `launches` | `exec`, `posix_spawn`, `system` and their kin | the next program is checked too |
 //! | `lsan` | `__lsan_*` | programs written for LeakSanitizer work |
 //! | `calls` | nothing | the program can choose a mode and ask for checks |
 //!
@@ -28,6 +29,7 @@ mod deadline;
 mod endings;
 #[path = "../../../src/abi/malloc/entry.rs"]
 mod entry;
+mod launches;
 mod lsan;
 mod next;
 mod operators;

@@ -11,6 +11,7 @@ use crate::{collector, endings};
 core::arch::global_asm!(
     ".weak __lsan_is_turned_off",
     ".weak __lsan_default_suppressions",
+    ".weak __lsan_default_options",
     ".pushsection .data.rel.ro,\"aw\"",
     ".p2align 3",
     ".globl tidemark_lsan_hooks",
@@ -18,6 +19,7 @@ core::arch::global_asm!(
     "tidemark_lsan_hooks:",
     ".quad __lsan_is_turned_off",
     ".quad __lsan_default_suppressions",
+    ".quad __lsan_default_options",
     ".popsection",
 );
 

@@ -54,9 +54,10 @@ macro_rules! functions {
     };
 }
 
+use crate::terms::Strings;
 use libc::{
-    c_int, c_long, clockid_t, epoll_event, fd_set, msghdr, nfds_t, pollfd, sem_t, sembuf, sighandler_t,
-    siginfo_t, sigset_t, sockaddr, socklen_t, timespec, timeval,
+    c_char, c_int, c_long, clockid_t, epoll_event, fd_set, msghdr, nfds_t, pid_t, pollfd, sem_t, sembuf,
+    sighandler_t, siginfo_t, sigset_t, sockaddr, socklen_t, timespec, timeval,
 };
 
 functions! {
@@ -96,6 +97,20 @@ functions! {
     pkey_mprotect(address: *mut c_void, length: usize, protection: c_int, key: c_int) -> c_int;
     mprotect(address: *mut c_void, length: usize, protection: c_int) -> c_int;
     daemon(keep_directory: c_int, keep_streams: c_int) -> c_int;
+    execve(path: *const c_char, arguments: Strings, environment: Strings) -> c_int;
+    execvpe(file: *const c_char, arguments: Strings, environment: Strings) -> c_int;
+    fexecve(file: c_int, arguments: Strings, environment: Strings) -> c_int;
+    execveat(at: c_int, path: *const c_char, arguments: Strings, environment: Strings, flags: c_int) -> c_int;
+    posix_spawn(
+        out: *mut pid_t, path: *const c_char, actions: *const c_void, attributes: *const c_void,
+        arguments: Strings, environment: Strings
+    ) -> c_int;
+    posix_spawnp(
+        out: *mut pid_t, file: *const c_char, actions: *const c_void, attributes: *const c_void,
+        arguments: Strings, environment: Strings
+    ) -> c_int;
+    system(command: *const c_char) -> c_int;
+    popen(command: *const c_char, mode: *const c_char) -> *mut libc::FILE;
     quick_exit(status: c_int) -> ();
     _exit(status: c_int) -> ();
 }

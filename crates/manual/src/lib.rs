@@ -3,6 +3,7 @@
 //! They are made from the definition of each command line, so they cannot fall behind it. `make install`
 //! runs each program as `PROGRAM --write-manual PREFIX/share`.
 
+use std::ffi::OsString;
 use std::path::Path;
 use std::{env, fs, io, process};
 
@@ -18,7 +19,11 @@ const COMPLETIONS: [(Shell, &str, &str); 3] = [
 
 /// Like [`Parser::parse`], but answers `--write-manual DIR` and exits.
 pub fn parse<P: Parser>() -> P {
-    let arguments: Vec<_> = env::args_os().collect();
+    parse_from(env::args_os().collect())
+}
+
+/// Like [`Parser::parse_from`], but answers `--write-manual DIR` and exits.
+pub fn parse_from<P: Parser>(arguments: Vec<OsString>) -> P {
     if let [_, flag, share] = arguments.as_slice()
         && flag == "--write-manual"
     {

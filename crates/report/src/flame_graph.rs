@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use foldhash::HashMap;
 
 use crate::report::{Amount, Frame, Group, Groups, Report};
-use crate::wording::Visible;
+use crate::wording::{Visible, Xml};
 
 const WIDTH: f64 = 1200.0;
 const MARGIN: f64 = 12.0;
@@ -35,7 +35,7 @@ pub fn write(out: &mut dyn Write, report: &Report, frames: &[Frame]) -> io::Resu
     let labels: Vec<String> =
         frames.iter().map(|frame| frame.function.clone().unwrap_or_else(|| frame.site())).collect();
     let leaked = match report.leaks.sum(Group::total) {
-        total if !report.failures.is_empty() => format!("Incomplete report: {total} known to be leaked"),
+        total if !report.is_complete() => format!("Incomplete report: {total} known to be leaked"),
         Amount { blocks: 0, .. } => "No leaks".into(),
         total => format!("Leaked: {total}"),
     };
@@ -121,14 +121,14 @@ fn draw(out: &mut dyn Write, bar: &Bar, bottom: f64, hue: u32) -> io::Result<()>
     let colour = format!("hsl({},78%,{}%)", hue + tint % 40, 66 + tint / 40 % 12);
     let share = 100.0 * width / (WIDTH - 2.0 * MARGIN);
     let drawn = width - (width / 4.0).min(1.0);
-    write!(out, "<g><title>{}\n{amount} ({share:.1}%)</title>", escaped(&name))?;
+    write!(out, "<g><title>{}\n{amount} ({share:.1}%)</title>", Xml(&name))?;
     write!(
         out,
         r#"<rect x="{left:.1}" y="{top}" width="{drawn:.1}" height="{}" fill="{colour}"/>"#,
         ROW - 1.0
     )?;
     if let Some(label) = fitted(&name, amount, ((width - 8.0) / LETTER) as usize) {
-        write!(out, r#"<text x="{:.1}" y="{}">{}</text>"#, left + 4.0, top + 13.0, escaped(&label))?;
+        write!(out, r#"<text x="{:.1}" y="{}">{}</text>"#, left + 4.0, top + 13.0, Xml(&label))?;
     }
     writeln!(out, "</g>")
 }
@@ -138,8 +138,4 @@ fn fitted(name: &str, amount: Amount, room: usize) -> Option<String> {
     let whole =
         [format!("{name} ({amount})"), name.to_owned()].into_iter().find(|text| text.chars().count() <= room);
     whole.or_else(|| (room >= 3).then(|| name.chars().take(room - 1).chain(['…']).collect()))
-}
-
-fn escaped(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

@@ -6,23 +6,30 @@
 //! 1. [`Record::parse`] reads the record.
 //! 2. [`Reporter::report`] names its frames from the modules' debug information, and applies the
 //!    [`Suppressions`]. [`Report::merge`] adds up the processes of a run.
-//! 3. [`text`], [`json`] and [`flame_graph`] write the [`Report`].
+//! 3. [`text`], [`json`], [`sarif`], [`junit`], [`memcheck`] and [`flame_graph`] write the [`Report`].
 
 pub mod flame_graph;
 pub mod json;
+pub mod junit;
+mod lsan;
+pub mod memcheck;
 pub mod names;
+mod process;
 #[path = "../../../src/leak/report/protocol.rs"]
 mod protocol;
 mod record;
 mod report;
 mod reporter;
-mod suppressions;
+pub mod sarif;
+pub mod suppressions;
 mod symbols;
 #[cfg(test)]
 mod tests;
 pub mod text;
 mod wording;
 
+pub use lsan::LsanOptions;
+pub use process::{Extent, Process, Unchecked};
 pub use protocol::Reason;
 pub use record::Record;
 pub use report::{Frame, Report};

@@ -5,11 +5,16 @@
 //! ```text
 //! tidemark-record 1 TOKEN
 //! process 4242 exit /usr/bin/list
+//! command ./list --long
 //! module 0 /usr/bin/list 5f1c09aa
 //! stack 0 malloc 0:11b4 0:1263
 //! leak 0 1 32 999 31968
+//! held 0 0 999 31968 -
 //! end
 //! ```
+//!
+//! A `held` line counts the blocks of one stack that those of another point to, and says if they are part of a
+//! cycle. `step` lines go round that cycle. Both belong to the `leak` line before them.
 //!
 //! Text is percent-encoded, `-` stands for an absent field, and an id is defined before it is used.
 //! Unknown lines and extra fields are skipped, so that the library may be newer than this reader.
@@ -22,6 +27,7 @@ use std::str::{FromStr, Split};
 use foldhash::HashMap;
 
 use crate::InputError;
+use crate::process::Process;
 use crate::protocol::{ErrorKind, HEADER, Reason};
 use crate::report::{Amount, HeapError, Link, Place};
 
@@ -55,6 +61,27 @@ pub(crate) struct RawRoot {
     pub variable: Option<Site>,
 }
 
+/// Direct leaks from one stack, and the blocks that only they lead to.
+#[derive(Debug)]
+pub(crate) struct RawLeak {
+    pub stack: StackIndex,
+    pub direct: Amount,
+    pub indirect: Amount,
+    pub held: Vec<Held>,
+    /// The stacks on the shortest way from a direct leak back to itself, starting with its own.
+    pub cycle: Vec<StackIndex>,
+}
+
+/// Indirect leaks from `stack`, to which blocks from `holder` point.
+#[derive(Debug)]
+pub(crate) struct Held {
+    pub holder: StackIndex,
+    pub stack: StackIndex,
+    pub amount: Amount,
+    /// Whether they lead back to the direct leak.
+    pub in_cycle: bool,
+}
+
 /// What one process had to say at one moment.
 #[derive(Debug, Default)]
 pub struct Record {
@@ -62,24 +89,40 @@ pub struct Record {
     pub pid: u32,
     /// Why it was sent.
     pub reason: Reason,
-    /// The path of the sender's program.
+    /// The path of the sender's program or, if it is about to run another, the name that it has for that one.
     pub program: String,
+    /// The arguments of `program`.
+    pub command: Vec<String>,
+    /// The file that was executed. For a script, `program` is its interpreter.
+    pub executed: String,
+    /// The directory that relative paths start from.
+    pub directory: PathBuf,
+    /// The directories in which `program` is sought, if it is a bare name.
+    pub search_path: Option<OsString>,
+    /// Why the check could not be made.
+    pub failures: Vec<String>,
+    /// Why the check may have missed leaks.
+    pub(crate) omissions: Vec<String>,
+    pub(crate) lsan_options: String,
     pub(crate) modules: Vec<Module>,
     pub(crate) stacks: Vec<RawStack>,
-    /// Direct and indirect amounts.
-    pub(crate) leaks: Vec<(StackIndex, Amount, Amount)>,
+    pub(crate) leaks: Vec<RawLeak>,
     pub(crate) reachable: Vec<(StackIndex, Amount)>,
     pub(crate) errors: Vec<HeapError<StackIndex>>,
     pub(crate) root: Option<RawRoot>,
     pub(crate) links: Vec<Link<StackIndex>>,
     pub(crate) suppressions: String,
-    pub(crate) failures: Vec<String>,
 }
 
 impl Record {
     /// The first line of a record that carries `token`.
     pub fn first_line(token: &str) -> String {
         format!("{HEADER}{token}\n")
+    }
+
+    /// The process that the record is about.
+    pub fn process(&self) -> Process {
+        Process { pid: self.pid, program: self.program.clone(), command: self.command.clone() }
     }
 
     /// Reads a whole record.
@@ -125,9 +168,13 @@ impl Parser {
                 record.program = fields.text()?;
                 self.has_process = true;
             }
+            "command" => record.command = fields.0.map(text).collect::<Option<_>>()?,
+            "executed" => record.executed = fields.text()?,
+            "directory" => record.directory = fields.bytes()?.into(),
+            "search" => record.search_path = Some(fields.bytes()?),
             "module" => {
                 module_ids.insert(fields.number()?, record.modules.len());
-                let path = OsString::from_vec(percent_decode(fields.next()?)?).into();
+                let path = fields.bytes()?.into();
                 record.modules.push(Module { path, build_id: fields.optional(hex_bytes)? });
             }
             "stack" => {
@@ -135,10 +182,22 @@ impl Parser {
                 let called = fields.optional(|name| Some(name.to_owned()))?;
                 record.stacks.push(RawStack { called, sites: fields.0.map(site).collect::<Option<_>>()? });
             }
-            "leak" => record.leaks.push((stack(fields.next()?)?, fields.amount()?, fields.amount()?)),
+            "leak" => record.leaks.push(RawLeak {
+                stack: stack(fields.next()?)?,
+                direct: fields.amount()?,
+                indirect: fields.amount()?,
+                held: Vec::new(),
+                cycle: Vec::new(),
+            }),
+            "held" => record.leaks.last_mut()?.held.push(Held {
+                holder: stack(fields.next()?)?,
+                stack: stack(fields.next()?)?,
+                amount: fields.amount()?,
+                in_cycle: fields.next()? == "cycle",
+            }),
+            "step" => record.leaks.last_mut()?.cycle.push(stack(fields.next()?)?),
             "reachable" => record.reachable.push((stack(fields.next()?)?, fields.amount()?)),
             "error" => record.errors.push(HeapError {
-                pid: record.pid,
                 kind: ErrorKind::named(fields.next()?)?,
                 address: hex(fields.next()?)?,
                 place: Option::zip(fields.optional_number()?, fields.optional_number()?)
@@ -158,6 +217,8 @@ impl Parser {
                 allocated: fields.optional(stack)?,
             }),
             "suppressions" => record.suppressions = fields.text()?,
+            "options" => record.lsan_options += &(fields.text()? + " "),
+            "omission" => record.omissions.push(fields.text()?),
             "failure" => record.failures.push(fields.text()?),
             _ => {}
         }
@@ -181,7 +242,11 @@ impl<'a> Fields<'a> {
     }
 
     fn text(&mut self) -> Option<String> {
-        Some(String::from_utf8_lossy(&percent_decode(self.next()?)?).into_owned())
+        text(self.next()?)
+    }
+
+    fn bytes(&mut self) -> Option<OsString> {
+        percent_decode(self.next()?).map(OsString::from_vec)
     }
 
     fn optional<T>(&mut self, parse: impl FnOnce(&str) -> Option<T>) -> Option<Option<T>> {
@@ -196,6 +261,10 @@ impl<'a> Fields<'a> {
 /// `Some(None)` for an absent field, and `None` for a damaged one.
 fn optional<T>(field: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<Option<T>> {
     if field == "-" { Some(None) } else { parse(field).map(Some) }
+}
+
+fn text(field: &str) -> Option<String> {
+    Some(String::from_utf8_lossy(&percent_decode(field)?).into_owned())
 }
 
 fn hex(field: &str) -> Option<u64> {

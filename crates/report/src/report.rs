@@ -2,19 +2,27 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::ops::Add;
+use std::iter::Sum;
+use std::ops::{Add, AddAssign};
+use std::rc::Rc;
 
 use foldhash::HashMap;
 
+use crate::LsanOptions;
+use crate::process::{Process, Unchecked};
 use crate::protocol::{ErrorKind, Reason};
 
 /// One function of a stack. An inlined call has a frame of its own.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Frame {
     pub(crate) function: Option<String>,
+    /// The mangled name, if the function has one.
+    pub(crate) symbol: Option<String>,
     pub(crate) file: Option<String>,
     pub(crate) line: Option<u32>,
     pub(crate) module_path: Option<String>,
+    /// Where `module_path` leads, if it passes through a symbolic link.
+    pub(crate) module_file: Option<Rc<str>>,
     /// As the module's ELF file has it.
     pub(crate) address: u64,
     /// Whether the compiler merged this function into the next frame's.
@@ -75,17 +83,44 @@ impl Add for Amount {
     }
 }
 
+impl AddAssign for Amount {
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+impl Sum for Amount {
+    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
+        amounts.fold(Self::default(), Add::add)
+    }
+}
+
 /// The blocks that one stack allocated, and the lost blocks that only they point to.
 #[derive(Debug, Default)]
 pub(crate) struct Group {
     pub direct: Amount,
     pub indirect: Amount,
-    pub pids: Vec<u32>,
+    /// The indirect blocks, by the stacks that allocated them.
+    pub held: HashMap<Stack, Amount>,
+    /// If a direct leak is part of a cycle, the stacks around one such cycle, starting with its own.
+    pub cycle: Vec<Stack>,
+    /// Each process's share of the total.
+    pub owners: Vec<(Rc<Process>, Amount)>,
 }
 
 impl Group {
     pub fn total(&self) -> Amount {
         self.direct + self.indirect
+    }
+
+    /// The stacks of the indirect blocks: those of the cycle in its order, and then the largest first.
+    pub fn members(&self) -> Vec<(&Stack, Amount)> {
+        let mut members: Vec<_> = self.held.iter().map(|(stack, &amount)| (stack, amount)).collect();
+        members.sort_by_cached_key(|&(stack, amount)| {
+            let step = self.cycle.iter().skip(1).position(|step| step == stack);
+            (step.unwrap_or(self.cycle.len()), Reverse(amount), stack)
+        });
+        members
     }
 }
 
@@ -95,17 +130,29 @@ pub(crate) struct Groups(HashMap<Stack, Group>);
 impl Groups {
     pub fn add(&mut self, stack: Stack, more: Group) {
         let group = self.0.entry(stack).or_default();
-        group.direct = group.direct + more.direct;
-        group.indirect = group.indirect + more.indirect;
-        group.pids.extend(more.pids);
-        group.pids.dedup();
+        group.direct += more.direct;
+        group.indirect += more.indirect;
+        for (stack, amount) in more.held {
+            *group.held.entry(stack).or_default() += amount;
+        }
+        if group.cycle.is_empty() {
+            group.cycle = more.cycle;
+        }
+        for (process, amount) in more.owners {
+            match group.owners.last_mut() {
+                Some((last, share)) if Rc::ptr_eq(last, &process) => *share += amount,
+                _ => group.owners.push((process, amount)),
+            }
+        }
     }
 
     fn merge(&mut self, other: Self) {
         if self.0.is_empty() {
             *self = other;
-        } else {
-            other.0.into_iter().for_each(|(stack, group)| self.add(stack, group));
+            return;
+        }
+        for (stack, group) in other.0 {
+            self.add(stack, group);
         }
     }
 
@@ -118,7 +165,7 @@ impl Groups {
     }
 
     pub fn sum(&self, part: impl Fn(&Group) -> Amount) -> Amount {
-        self.0.values().map(part).fold(Amount::default(), Add::add)
+        self.0.values().map(part).sum()
     }
 
     pub fn largest_first(&self) -> Vec<(&Stack, &Group)> {
@@ -138,7 +185,6 @@ pub(crate) struct Place {
 /// A misuse of the heap. `S` is a stack, before or after naming.
 #[derive(Debug)]
 pub(crate) struct HeapError<S = Stack> {
-    pub pid: u32,
     pub kind: ErrorKind,
     /// The pointer that was freed, or the first damaged byte.
     pub address: u64,
@@ -173,14 +219,6 @@ pub(crate) struct Chain {
     pub links: Vec<Link>,
 }
 
-/// A process whose heap was searched for leaks.
-#[derive(Debug)]
-pub(crate) struct Process {
-    pub pid: u32,
-    pub program: String,
-    pub reason: Reason,
-}
-
 /// What one suppression rule hid.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Hidden {
@@ -191,13 +229,20 @@ pub(crate) struct Hidden {
 /// The findings in one process, or in all the processes of a run.
 #[derive(Debug, Default)]
 pub struct Report {
-    pub(crate) processes: Vec<Process>,
+    /// The processes whose heaps were searched for leaks, and on what occasion.
+    pub(crate) checked: Vec<(Rc<Process>, Reason)>,
     pub(crate) leaks: Groups,
     pub(crate) reachable: Groups,
-    pub(crate) errors: Vec<HeapError>,
+    pub(crate) errors: Vec<(Rc<Process>, HeapError)>,
     pub(crate) chain: Option<Chain>,
     pub(crate) suppressed: BTreeMap<String, Hidden>,
-    /// Why the report is incomplete.
+    /// The rules that matched nothing, each with the file and line that it is on.
+    pub(crate) unused_rules: Vec<(String, String)>,
+    /// The LeakSanitizer options of the last process that had a finding or a suppressed one.
+    pub lsan_options: Option<Rc<LsanOptions>>,
+    /// The processes that may have leaks which are not listed.
+    pub unchecked: Vec<Unchecked>,
+    /// What else went wrong.
     pub failures: Vec<String>,
     /// What else its reader should know.
     pub notes: Vec<String>,
@@ -214,6 +259,21 @@ impl Report {
         !self.leaks.is_empty() || !self.errors.is_empty()
     }
 
+    /// Whether it tells of no process at all.
+    pub fn is_empty(&self) -> bool {
+        self.checked.is_empty() && self.unchecked.is_empty()
+    }
+
+    /// Whether every check that should have been made was made in full.
+    pub fn is_complete(&self) -> bool {
+        self.failures.is_empty() && self.unchecked.is_empty()
+    }
+
+    /// Whether something is missing that the run must not pass without.
+    pub fn has_failed(&self) -> bool {
+        !self.failures.is_empty() || self.unchecked.iter().any(|unchecked| unchecked.is_error)
+    }
+
     /// Whether reachable memory is listed.
     pub fn lists_reachable(&self) -> bool {
         !self.reachable.is_empty()
@@ -221,7 +281,9 @@ impl Report {
 
     /// Adds `other`, which must come from the same [`Reporter`](crate::Reporter).
     pub fn merge(&mut self, other: Self) {
-        self.processes.extend(other.processes);
+        self.checked.extend(other.checked);
+        self.unchecked.extend(other.unchecked);
+        self.lsan_options = other.lsan_options.or(self.lsan_options.take());
         self.leaks.merge(other.leaks);
         self.reachable.merge(other.reachable);
         self.errors.extend(other.errors);
@@ -234,7 +296,7 @@ impl Report {
 
     pub(crate) fn suppress(&mut self, rule: &str, more: Hidden) {
         let hidden = self.suppressed.entry(rule.to_owned()).or_default();
-        hidden.leaked = hidden.leaked + more.leaked;
+        hidden.leaked += more.leaked;
         hidden.errors += more.errors;
     }
 }

@@ -33,7 +33,7 @@ struct Forms {
 
 fn forms_of(report: &Report, frames: &[Frame]) -> Forms {
     let [mut text, mut json, mut svg] = [Vec::new(), Vec::new(), Vec::new()];
-    let look = Look { colour: false, top: 10, directory: "".into() };
+    let look = Look { colour: false, top: 10, suppressions: true, directory: "".into() };
     let mut printer = Printer::new(&mut text, frames, &look);
     printer.events(report).and(printer.groups(report)).and(printer.summary(report)).unwrap();
     json::write(&mut json, report, frames).unwrap();
@@ -82,7 +82,7 @@ fn odd_names_stay_text() {
     let Forms { text, json, svg } = forms(&[RECORD], "");
     assert!(text.contains(r#"(libodd<&"\u{1b}\n.so+0x10)"#), "{text}");
     assert_eq!(json["leaks"][1]["stack"][0]["module"], "libodd<&\"\x1b\n.so");
-    assert!(svg.contains(r#"libodd&lt;&amp;"\u{1b}\n.so+0x10"#), "{svg}");
+    assert!(svg.contains(r#"libodd&lt;&amp;&quot;\u{1b}\n.so+0x10"#), "{svg}");
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn a_suppressed_leak_takes_its_indirect_blocks_with_it() {
 fn a_failed_check_never_reads_as_no_leaks() {
     let record = "tidemark-record 1 -\nprocess 7 exit app\nfailure a%20thread%20would%20not%20stop\nend\n";
     let Forms { text, json, svg } = forms(&[record], "");
-    assert_eq!(text, "tidemark: error: app (process 7): a thread would not stop\n");
+    assert_eq!(text, "tidemark: error: app (process 7) was not checked: a thread would not stop\n");
     assert_eq!((json.get("leaks"), &json["complete"]), (None, &json!(false)));
     assert!(svg.contains("Incomplete") && !svg.contains("No leaks"));
 }

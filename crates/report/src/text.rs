@@ -7,24 +7,40 @@ use std::path::{Path, PathBuf};
 use anstyle::{AnsiColor, Style};
 use foldhash::HashMap;
 
-use crate::report::{Chain, Frame, FrameId, Group, Groups, HeapError, Report, Stack};
-use crate::wording::{Visible, counted, grouped};
+use crate::process::Process;
+use crate::report::{Amount, Chain, Frame, FrameId, Group, Groups, HeapError, Report, Stack};
+use crate::wording::{Visible, counted, grouped, places};
 
 const FINDING: Style = AnsiColor::Red.on_default().bold();
 const NEUTRAL: Style = AnsiColor::Blue.on_default().bold();
+const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 const CLEAN: Style = AnsiColor::Green.on_default().bold();
 const FUNCTION: Style = Style::new().bold();
 const SOURCE: Style = AnsiColor::Cyan.on_default();
 const ASIDE: Style = Style::new().dimmed();
 
+const SHOW_ALL: &str = "`--top 0` shows them all.";
+/// How many entries of a secondary list are shown, such as a leak's indirect stacks, unless all stacks are.
+const FEW: usize = 10;
+
 /// How the text should look.
+#[derive(Clone)]
 pub struct Look {
     /// Whether to use a terminal's colours.
     pub colour: bool,
     /// How many stacks of each list to show.
     pub top: usize,
+    /// Whether to say what each suppression rule hid, and which matched nothing.
+    pub suppressions: bool,
     /// Source files under this directory are named relative to it.
     pub directory: PathBuf,
+}
+
+impl Look {
+    /// Splits a secondary list into the entries to show and the rest.
+    fn few<'a, T>(&self, list: &'a [T]) -> (&'a [T], &'a [T]) {
+        list.split_at(if self.top == usize::MAX { list.len() } else { FEW.min(list.len()) })
+    }
 }
 
 /// Writes the parts of a report.
@@ -44,8 +60,10 @@ impl<'a> Printer<'a> {
 
     /// Writes the heap errors, and the answer to "why is this alive?".
     pub fn events(&mut self, report: &Report) -> io::Result<()> {
-        report.errors.iter().try_for_each(|error| self.error(error))?;
-        report.chain.iter().try_for_each(|chain| self.chain(chain))
+        for (process, error) in &report.errors {
+            self.error(process, error)?;
+        }
+        report.chain.as_ref().map_or(Ok(()), |chain| self.chain(chain))
     }
 
     /// Writes the reachable memory and the leaks.
@@ -54,23 +72,51 @@ impl<'a> Printer<'a> {
         self.list(report, &report.leaks, "Leak", FINDING)
     }
 
-    /// Writes the notes, the failures and the totals.
+    /// Writes the notes, what was not checked, and the totals.
     pub fn summary(&mut self, report: &Report) -> io::Result<()> {
+        if self.look.suppressions {
+            self.suppressions(report)?;
+        }
+        for note in &report.notes {
+            self.remark(Style::new(), &format!("note: {note}"))?;
+        }
+        let (shown, rest) = report.unchecked.split_at(self.look.top.min(report.unchecked.len()));
+        for unchecked in shown {
+            let (style, level) = if unchecked.is_error { (FINDING, "error") } else { (WARNING, "warning") };
+            self.remark(style, &format!("{level}: {unchecked}"))?;
+        }
+        self.left_out(rest.len(), "more unchecked process")?;
+        if !report.reachable.is_empty() {
+            self.remark(NEUTRAL, &format!("{} reachable", report.reachable.sum(Group::total)))?;
+        }
+        if let Some(verdict) = verdict(report) {
+            let style = if report.is_complete() { CLEAN } else { WARNING };
+            self.remark(if report.has_findings() { FINDING } else { style }, &verdict)?;
+        }
+        for why in &report.failures {
+            self.remark(FINDING, &format!("error: {why}"))?;
+        }
+        Ok(())
+    }
+
+    fn suppressions(&mut self, report: &Report) -> io::Result<()> {
         for (rule, hidden) in &report.suppressed {
             let what =
                 if hidden.errors > 0 { counted(hidden.errors, "error") } else { hidden.leaked.to_string() };
             self.remark(Style::new(), &format!("suppressed {what} by {rule}"))?;
         }
-        for note in &report.notes {
-            self.remark(Style::new(), &format!("note: {note}"))?;
+        let (shown, rest) = self.look.few(&report.unused_rules);
+        for (origin, rule) in shown {
+            self.remark(Style::new(), &format!("unused rule, which matched nothing: {rule} ({origin})"))?;
         }
-        if !report.reachable.is_empty() {
-            self.remark(NEUTRAL, &format!("{} reachable", report.reachable.sum(Group::total)))?;
+        self.left_out(rest.len(), "more unused rule")
+    }
+
+    fn left_out(&mut self, count: usize, noun: &str) -> io::Result<()> {
+        if count == 0 {
+            return Ok(());
         }
-        if let Some(verdict) = verdict(report) {
-            self.remark(if report.has_findings() { FINDING } else { CLEAN }, &verdict)?;
-        }
-        report.failures.iter().try_for_each(|why| self.remark(FINDING, &format!("error: {why}")))
+        self.remark(Style::new(), &format!("... and {}. {SHOW_ALL}", counted(count as u64, noun)))
     }
 
     fn list(&mut self, report: &Report, groups: &Groups, title: &str, style: Style) -> io::Result<()> {
@@ -79,30 +125,69 @@ impl<'a> Printer<'a> {
         for (index, (stack, group)) in shown.iter().enumerate() {
             let heading =
                 format!("{title} {} of {}: {}", index + 1, grouped(sorted.len() as u64), group.total());
-            write!(self.out, "{}", self.paint(style, heading))?;
+            let mut heading = self.paint(style, heading);
             if group.indirect.blocks > 0 {
-                write!(self.out, " ({} direct, {} indirect)", group.direct, group.indirect)?;
+                heading += &format!(" ({} direct, {} indirect)", group.direct, group.indirect);
             }
-            if report.processes.len() > 1 {
-                write!(self.out, ", in {}", Visible(&owners(report, &group.pids)))?;
+            if report.checked.len() > 1 {
+                heading += &format!(", in {}", Visible(&places(group)));
             }
-            writeln!(self.out)?;
-            self.stack("allocated", stack)?;
-            writeln!(self.out)?;
+            self.leak(&heading, stack, group)?;
         }
-        if let Some(amount) = rest.iter().map(|(_, group)| group.total()).reduce(|a, b| a + b) {
+        if !rest.is_empty() {
+            let amount: Amount = rest.iter().map(|(_, group)| group.total()).sum();
             let stacks = counted(rest.len() as u64, "smaller stack");
-            writeln!(self.out, "... and {amount} from {stacks}. `--top 0` shows them all.\n")?;
+            writeln!(self.out, "... and {amount} from {stacks}. {SHOW_ALL}\n")?;
         }
         Ok(())
     }
 
-    fn error(&mut self, error: &HeapError) -> io::Result<()> {
+    pub(crate) fn line(&mut self, text: &str) -> io::Result<()> {
+        writeln!(self.out, "{text}")
+    }
+
+    /// Writes a group's stack, the way round its cycle, and the stacks of its other indirect blocks.
+    pub(crate) fn leak(&mut self, heading: &str, stack: &Stack, group: &Group) -> io::Result<()> {
+        self.line(heading)?;
+        self.stack("allocated", stack)?;
+        let mut members = group.members();
+        for step in group.cycle.iter().skip(1) {
+            let position = members.iter().position(|(member, _)| *member == step && step != stack);
+            let amount = position.map_or("blocks".into(), |position| members.remove(position).1.to_string());
+            self.stack(&format!("in a cycle, points to {amount} allocated"), step)?;
+        }
+        match group.cycle.len() {
+            0 => {}
+            1 => self.line("  is in a cycle of blocks that all come from this stack")?,
+            _ => self.line("  which points back to the first")?,
+        }
+        let (shown, rest) = self.look.few(&members);
+        for &(member, amount) in shown {
+            if member == stack {
+                writeln!(self.out, "  holds {amount} from the same stack")?;
+            } else {
+                self.stack(&format!("holds {amount} allocated"), member)?;
+            }
+        }
+        if !rest.is_empty() {
+            let amount: Amount = rest.iter().map(|&(_, amount)| amount).sum();
+            writeln!(
+                self.out,
+                "  holds {amount} from {}. {SHOW_ALL}",
+                counted(rest.len() as u64, "more stack")
+            )?;
+        }
+        writeln!(self.out)
+    }
+
+    pub(crate) fn error(&mut self, process: &Process, error: &HeapError) -> io::Result<()> {
         let heading =
             self.paint(FINDING, format_args!("{}: {}", error.kind.name(), Visible(&error.message())));
-        writeln!(self.out, "{heading} (process {})", error.pid)?;
+        writeln!(self.out, "{heading} in {}", Visible(&process.to_string()))?;
         for (what, stack) in error.stacks() {
-            stack.map_or(Ok(()), |stack| self.stack(what, stack))?;
+            if let Some(stack) = stack {
+                self.stack(what, stack)?;
+            }
         }
         writeln!(self.out)
     }
@@ -162,7 +247,7 @@ impl<'a> Printer<'a> {
     }
 }
 
-/// The line that sums up. A report with a failure never claims that there are no leaks.
+/// The line that sums up. An incomplete report never claims that there are no leaks.
 fn verdict(report: &Report) -> Option<String> {
     let leaks = &report.leaks;
     let mut parts = Vec::new();
@@ -177,20 +262,23 @@ fn verdict(report: &Report) -> Option<String> {
             grouped(leaks.sum(|group| group.indirect).blocks),
             counted(leaks.len() as u64, "stack"),
         ));
-    } else if report.failures.is_empty() && !report.processes.is_empty() {
+    } else if report.is_complete() && !report.checked.is_empty() {
         parts.push("no leaks".into());
     }
-    let pids: Vec<u32> = report.processes.iter().map(|process| process.pid).collect();
-    let place = if pids.is_empty() { String::new() } else { format!(" in {}", owners(report, &pids)) };
-    (!parts.is_empty()).then(|| parts.join(" and ") + &place)
-}
-
-/// `list (process 4242)`, or `3 processes`.
-fn owners(report: &Report, pids: &[u32]) -> String {
-    match (pids, report.processes.iter().find(|process| pids.first() == Some(&process.pid))) {
-        ([pid], Some(process)) => {
-            format!("{} (process {pid})", process.program.rsplit('/').next().unwrap_or(""))
-        }
-        _ => counted(pids.len() as u64, "process"),
+    if parts.is_empty() && !report.checked.is_empty() {
+        parts.push("nothing was found".into());
     }
+    if parts.is_empty() {
+        return None;
+    }
+    let mut verdict = parts.join(" and ");
+    match report.checked.as_slice() {
+        [] => {}
+        [(process, _)] => verdict += &format!(" in {process}"),
+        several => verdict += &format!(" in {}", counted(several.len() as u64, "process")),
+    }
+    if !report.is_complete() {
+        verdict += ", but the check is incomplete";
+    }
+    Some(verdict)
 }

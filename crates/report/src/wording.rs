@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Write};
 
 use crate::protocol::ErrorKind;
-use crate::report::{Amount, HeapError, Place, Stack};
+use crate::report::{Amount, Group, HeapError, Place, Stack};
 
 /// Text from the checked program, with all that could steer a terminal or break a document escaped.
 pub struct Visible<'a>(pub &'a str);
@@ -20,6 +20,35 @@ impl Display for Visible<'_> {
             }
         })
     }
+}
+
+/// Text from the checked program, as it may stand in an element or an attribute.
+pub(crate) struct Xml<'a>(pub &'a str);
+
+impl Display for Xml<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for c in Visible(self.0).to_string().chars() {
+            match c {
+                '&' => f.write_str("&amp;")?,
+                '<' => f.write_str("&lt;")?,
+                '>' => f.write_str("&gt;")?,
+                '"' => f.write_str("&quot;")?,
+                _ => f.write_char(c)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The processes that have blocks of `group`: the first few by name, and the rest by their number.
+pub(crate) fn places(group: &Group) -> String {
+    const NAMED: usize = 5;
+    let mut names: Vec<String> =
+        group.owners.iter().take(NAMED).map(|(process, _)| process.to_string()).collect();
+    if group.owners.len() > NAMED {
+        names.push(counted((group.owners.len() - NAMED) as u64, "more process"));
+    }
+    names.join(", ")
 }
 
 /// `31,968`.

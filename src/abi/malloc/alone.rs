@@ -5,7 +5,7 @@
 
 use super::checks::tidemark_report_exit;
 use super::mode::{self, Mode};
-use crate::leak::occasions;
+use crate::leak::triggers;
 use crate::sys::arch::weak_symbol;
 use crate::sys::{self, print};
 use crate::unwind;
@@ -23,7 +23,7 @@ extern "C" fn start_if_asked() {
     match mode.filter(|_| weak_symbol!("gc_set_mode") == 0) {
         Some(Mode::Leaks) if mode::start() => {
             unwind::poll_for_unloads();
-            occasions::promise_report(None);
+            triggers::promise_report(None);
             // SAFETY: the handler stays loaded, and takes no data.
             unsafe { on_exit(report, core::ptr::null_mut()) };
         }

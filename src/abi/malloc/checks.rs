@@ -4,12 +4,13 @@
 use super::entry::jump_with_caller;
 use super::mode::{self, Mode};
 use crate::inspect::{Boundary, CallerFrame};
-use crate::leak::report::{Outcome, Reason};
-use crate::leak::{occasions, tracked, why};
-use crate::profile::triggers;
+use crate::leak::report::{Outcome, launch};
+use crate::leak::terms::{Launch, Strings};
+use crate::leak::{tracked, triggers, why};
+use crate::profile;
 use crate::sys::SavedErrno;
 use crate::sys::threads::Interrupted;
-use core::ffi::{CStr, c_char, c_int, c_long};
+use core::ffi::{CStr, c_char, c_int, c_long, c_void};
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn tidemark_set_mode(name: *const c_char) -> c_int {
@@ -22,25 +23,11 @@ unsafe extern "C-unwind" fn tidemark_set_mode(name: *const c_char) -> c_int {
 /// the caller of `exit_function`, or if that is zero at `caller_sp`.
 #[unsafe(no_mangle)]
 pub(super) extern "C-unwind" fn tidemark_report_exit(caller_sp: usize, exit_function: usize) -> c_int {
-    const PATIENCE: u64 = 10_000_000_000;
-    triggers::at_end("exit", || None);
-    if !occasions::is_promised() {
-        return 0;
-    }
-    let _errno = SavedErrno::save();
-    // Many a signal handler calls `_exit`.
-    if !occasions::lock_is_within_reach(PATIENCE) {
-        return occasions::at_end(Reason::Exit, Err(INSIDE)).into();
-    }
-    let caller_frame = CallerFrame::at(if exit_function == 0 {
-        Boundary::Frame(caller_sp)
-    } else {
-        Boundary::CallerOf(exit_function)
-    });
-    occasions::at_end(Reason::Exit, Ok(caller_frame.as_ref())).into()
+    profile::triggers::at_end("exit", || None);
+    let boundary =
+        if exit_function == 0 { Boundary::Frame(caller_sp) } else { Boundary::CallerOf(exit_function) };
+    triggers::at_exit(boundary).into()
 }
-
-const INSIDE: &str = "the process ended while it was inside the allocator";
 
 /// Makes the final report for a fatal signal. If that cannot be done now and the signal `can_wait`,
 /// it returns false instead.
@@ -50,27 +37,32 @@ extern "C-unwind" fn tidemark_report_signal(
     interrupted: &Interrupted,
     can_wait: bool,
 ) -> bool {
-    if !triggers::at_end("a signal", || Some(CallerFrame::of_signal(interrupted))) && can_wait {
+    if !profile::triggers::at_end("a signal", || Some(CallerFrame::of_signal(interrupted))) && can_wait {
         return false;
     }
-    if occasions::is_promised() {
-        let within_reach = occasions::lock_is_within_reach(if can_wait { 1_000_000 } else { 2_000_000_000 });
-        if !within_reach && can_wait {
-            return false;
-        }
-        let caller_frame = CallerFrame::of_signal(interrupted);
-        occasions::at_end(
-            Reason::Signal(signal),
-            if within_reach { Ok(Some(&caller_frame)) } else { Err(INSIDE) },
-        );
-    }
-    true
+    triggers::at_fatal_signal(signal, interrupted, can_wait)
+}
+
+/// Calls `start` with `context`, and with the environment that the program which it runs should get.
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn tidemark_launch(
+    program: &Launch,
+    start: unsafe extern "C-unwind" fn(*mut c_void, Strings) -> c_int,
+    context: *mut c_void,
+) {
+    // SAFETY: `libtidemark_malloc.so` passes the program's own arguments, and a function that suits `context`.
+    unsafe { launch::launch(program, |environment| start(context, environment)) }
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn tidemark_restore_environment() {
+    launch::restore_environment();
 }
 
 /// Returns 1 for findings, 0 for none, and -1 if there is no report.
 #[unsafe(no_mangle)]
 extern "C-unwind" fn tidemark_check_leaks(list_reachable: bool, caller_sp: usize) -> c_int {
-    match occasions::on_call(list_reachable, CallerFrame::at(Boundary::Frame(caller_sp)).as_ref()).outcome {
+    match triggers::on_call(list_reachable, CallerFrame::at(Boundary::Frame(caller_sp)).as_ref()).outcome {
         Outcome::Clean => 0,
         Outcome::Findings => 1,
         Outcome::Failed => -1,
@@ -95,7 +87,7 @@ extern "C-unwind" fn tidemark_ignore_block(address: usize) {
 #[unsafe(no_mangle)]
 extern "C-unwind" fn tidemark_root_region(start: usize, len: usize, add: bool) {
     // Without memory for it, what the region holds is reported.
-    let _ = occasions::set_root_region(start, len, add);
+    let _ = triggers::set_root_region(start, len, add);
 }
 
 /// `gc_chain_link`.

@@ -3,9 +3,9 @@
 pub use crate::malloc::Mode;
 
 use crate::leak::terms::LsanHooks;
-use crate::leak::{occasions, tracked};
+use crate::leak::{tracked, triggers};
 use crate::lock::LockCell;
-use crate::profile::triggers;
+use crate::profile;
 use crate::sys::SavedErrno;
 use crate::sys::arch::weak_symbol;
 use crate::sys::memory::peek;
@@ -35,7 +35,7 @@ pub fn start() -> bool {
         }
     }
     if has_environment {
-        triggers::start_if_asked();
+        profile::triggers::start_if_asked();
     }
     true
 }
@@ -60,7 +60,7 @@ pub fn choose(mode: Mode) -> bool {
 
 pub fn library_is_ready(hooks: LsanHooks, watch_endings: extern "C-unwind" fn()) {
     start();
-    if triggers::is_on() {
+    if profile::triggers::is_on() {
         watch_endings();
     }
     *LIBRARY.lock() = Some((hooks, watch_endings));
@@ -71,7 +71,7 @@ fn promise_report_if_due() {
     let library = LIBRARY.lock().take_if(|_| Mode::current().reports());
     if let Some((hooks, watch_endings)) = library {
         let _errno = SavedErrno::save();
-        occasions::promise_report(Some(hooks));
+        triggers::promise_report(Some(hooks));
         watch_endings();
     }
 }

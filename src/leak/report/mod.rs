@@ -8,11 +8,12 @@
 //!
 //! No file is written, so there is no path that another user could plant.
 
+pub mod launch;
 mod plain;
-mod protocol;
+pub mod protocol;
 mod reporter;
 pub mod socket;
-mod symbols;
+pub mod surroundings;
 mod wire;
 
 use crate::array::Array;
@@ -21,7 +22,7 @@ use crate::sys::linux::file::File;
 use crate::unwind::StackId;
 use core::fmt;
 pub use protocol::{ErrorKind, Reason};
-pub use reporter::remember_surroundings;
+pub use surroundings::remember_surroundings;
 
 /// The status of a process that would have succeeded, but for a finding.
 const FINDING_STATUS: u8 = 23;
@@ -32,9 +33,10 @@ pub struct Amount {
     pub bytes: usize,
 }
 
-impl Amount {
-    pub fn add(&mut self, bytes: usize) {
-        (self.blocks, self.bytes) = (self.blocks + 1, self.bytes + bytes);
+impl core::ops::AddAssign for Amount {
+    fn add_assign(&mut self, other: Self) {
+        self.blocks += other.blocks;
+        self.bytes += other.bytes;
     }
 }
 
@@ -58,6 +60,15 @@ pub enum Entry {
         direct: Amount,
         indirect: Amount,
     },
+    /// Indirect blocks of the last `Leak`, from one stack, that blocks from the stack `holder` point to.
+    Held {
+        holder: StackId,
+        stack: StackId,
+        amount: Amount,
+        in_cycle: bool,
+    },
+    /// The next stack on the way round the last `Leak`'s cycle.
+    Step(StackId),
     Reachable {
         stack: StackId,
         amount: Amount,
@@ -76,6 +87,10 @@ pub enum Entry {
         stack: Option<StackId>,
     },
     Suppressions(&'static [u8]),
+    /// Options in LeakSanitizer's form. Later ones override earlier ones.
+    Options(&'static [u8]),
+    /// Why the check may have missed leaks.
+    Omission(&'static str),
     /// Why the check could not be made.
     Failure(&'static str),
 }
@@ -102,9 +117,21 @@ pub struct Answer {
     pub status: u8,
 }
 
+impl Answer {
+    fn receive(socket: &File) -> Option<Self> {
+        let [outcome, status] = socket::receive(socket)?;
+        let outcome = *[Outcome::Clean, Outcome::Findings, Outcome::Failed].get(usize::from(outcome))?;
+        Some(Self { outcome, status })
+    }
+}
+
 impl Record {
     pub const fn new(reason: Reason) -> Self {
         Self { reason, entries: Array::new(), failure: None }
+    }
+
+    pub fn reason(&self) -> Reason {
+        self.reason
     }
 
     pub fn add(&mut self, entry: Entry) {
@@ -126,12 +153,12 @@ impl Record {
         if let Some(answer) = socket::to_listener().and_then(|(socket, token)| self.send(&socket, token)) {
             return answer;
         }
-        let silent =
-            self.reason != Reason::Why && self.entries().all(|entry| matches!(entry, Entry::Suppressions(_)));
+        let silent = self.reason != Reason::Why
+            && self.entries().all(|entry| matches!(entry, Entry::Suppressions(_) | Entry::Options(_)));
         if silent && !reporter::has_options() {
             return Answer { outcome: Outcome::Clean, status: 0 };
         }
-        let errors = reporter::standard_error();
+        let errors = surroundings::standard_error();
         reporter::start(errors.as_ref())
             .and_then(|socket| self.send(&socket, b"-"))
             .unwrap_or_else(|| plain::print(self, errors.as_ref()))
@@ -139,17 +166,20 @@ impl Record {
 
     /// Sends the record over a connection, and waits for the answer.
     pub fn send(&self, socket: &File, token: &[u8]) -> Option<Answer> {
+        self.post(socket, token)?;
+        Answer::receive(socket)
+    }
+
+    fn post(&self, socket: &File, token: &[u8]) -> Option<()> {
         socket::send(socket, &wire::encode(self, token).0)?;
-        let [outcome, status] = socket::receive(socket)?;
-        let outcome = *[Outcome::Clean, Outcome::Findings, Outcome::Failed].get(usize::from(outcome))?;
-        Some(Answer { outcome, status })
+        socket::finish(socket)
     }
 }
 
 /// Tells the command line, if there is one, to expect a report from this process.
-pub fn announce() {
+pub fn announce(reason: Reason) {
     if let Some((socket, token)) = socket::to_listener() {
-        socket::send(&socket, &wire::encode(&Record::new(Reason::Start), token).0);
+        Record::new(reason).post(&socket, token);
     }
 }
 

@@ -2,10 +2,9 @@
 
 use super::socket::patiently;
 use super::wire::Escaped;
-use super::{
-    Answer, Entry, FINDING_STATUS, Outcome, Output, Reason, Record, function_name, reporter, symbols,
-};
+use super::{Answer, Entry, FINDING_STATUS, Outcome, Output, Reason, Record, function_name, surroundings};
 use crate::array::Array;
+use crate::leak::elf::Elf;
 use crate::sys::linux::file::File;
 use crate::sys::linux::procfs;
 use crate::unwind::modules::Site;
@@ -22,9 +21,9 @@ pub fn print(record: &Record, errors: Option<&File>) -> Answer {
             patiently(|| unsafe { libc::syscall(libc::SYS_write, descriptor, bytes.as_ptr(), bytes.len()) });
         bytes = bytes.get(count as usize..).unwrap_or_default();
     }
-    let chosen =
-        reporter::variable(b"TIDEMARK_EXIT_CODE").and_then(|text| procfs::number(text, 10)?.try_into().ok());
-    if record.failure.is_some() || reporter::variable(b"TIDEMARK_JSON_LOG").is_some() {
+    let chosen = surroundings::variable(b"TIDEMARK_EXIT_CODE")
+        .and_then(|text| procfs::number(text, 10)?.try_into().ok());
+    if record.failure.is_some() || surroundings::variable(b"TIDEMARK_JSON_LOG").is_some() {
         Answer { outcome: Outcome::Failed, status: 1 }
     } else if record.entries().any(|entry| matches!(entry, Entry::Leak { .. } | Entry::Error(_))) {
         Answer { outcome: Outcome::Findings, status: chosen.unwrap_or(FINDING_STATUS) }
@@ -74,7 +73,12 @@ fn describe(out: &mut Output, depot: &Depot, record: &Record) -> fmt::Result {
                 describe_stack(out, depot, "allocated", stack)?;
             }
             Entry::Failure(why) => writeln!(out, "The check failed: {why}")?,
-            Entry::Suppressions(_) => {}
+            Entry::Omission(why) => writeln!(out, "The check is incomplete: {why}")?,
+            Entry::Held { stack, amount, .. } => {
+                writeln!(out, "  holding {} bytes in {} blocks", amount.bytes, amount.blocks)?;
+                describe_stack(out, depot, "allocated", Some(stack))?;
+            }
+            Entry::Step(_) | Entry::Suppressions(_) | Entry::Options(_) => {}
         }
     }
     writeln!(
@@ -92,7 +96,7 @@ fn describe_stack(out: &mut Output, depot: &Depot, event: &str, stack: Option<St
 fn describe_site(out: &mut Output, depot: &Depot, site: Site) -> fmt::Result {
     let (module, address) = site.parts();
     let path = module.map_or(c"", |index| depot.modules.path(index));
-    symbols::with_name(path, address, |name| write!(out, "    {}", Escaped(name)))
-        .unwrap_or_else(|| out.write_str("    ?"))?;
+    let file = Elf::open(path);
+    write!(out, "    {}", Escaped(file.as_ref().and_then(|file| file.name_at(address)).unwrap_or(b"?")))?;
     writeln!(out, " ({}+{address:#x})", Escaped(path.to_bytes()))
 }

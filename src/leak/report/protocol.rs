@@ -1,6 +1,6 @@
 //! The words of a record that both its ends must know. `tidemark-report` compiles this file too.
 
-#![allow(dead_code, reason = "only the reader turns names back into values")]
+#![allow(dead_code, reason = "each end uses only some")]
 
 use core::fmt;
 
@@ -10,9 +10,19 @@ pub const HEADER: &str = "tidemark-record 1 ";
 /// Why a process sent a record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Reason {
-    /// It has started, or was forked.
+    /// It has loaded the library.
     #[default]
     Start,
+    /// It was forked.
+    Fork,
+    /// It is about to become another program, and waits to hear whether that one can take the library.
+    Exec,
+    /// It did not become the other program after all.
+    ExecFailed,
+    /// It is about to spawn a program, and waits to hear whether that one can take the library.
+    Spawn,
+    /// It has spawned the process with this ID.
+    Spawned(i32),
     /// It is about to exit.
     Exit,
     /// It is about to die of this signal.
@@ -33,10 +43,20 @@ impl Reason {
         matches!(self, Self::Exit | Self::Signal(_))
     }
 
+    /// Whether the record only tells of the start of a process or program, and holds no findings.
+    pub fn is_lifecycle(self) -> bool {
+        matches!(
+            self,
+            Self::Start | Self::Fork | Self::Exec | Self::ExecFailed | Self::Spawn | Self::Spawned(_)
+        )
+    }
+
     pub(crate) fn named(name: &str) -> Option<Self> {
-        let plain = [Self::Start, Self::Exit, Self::Request, Self::Call, Self::Error, Self::Why];
+        use Reason::*;
+        let plain = [Start, Fork, Exec, ExecFailed, Spawn, Exit, Request, Call, Error, Why];
         match name.split_once('-') {
-            Some(("signal", number)) => number.parse().ok().map(Self::Signal),
+            Some(("signal", number)) => number.parse().ok().map(Signal),
+            Some(("spawned", number)) => number.parse().ok().map(Spawned),
             _ => plain.into_iter().find(|reason| reason.word() == name),
         }
     }
@@ -44,6 +64,11 @@ impl Reason {
     fn word(self) -> &'static str {
         match self {
             Self::Start => "start",
+            Self::Fork => "fork",
+            Self::Exec => "exec",
+            Self::ExecFailed => "resume",
+            Self::Spawn => "spawn",
+            Self::Spawned(_) => "spawned",
             Self::Exit => "exit",
             Self::Signal(_) => "signal",
             Self::Request => "request",
@@ -57,7 +82,7 @@ impl Reason {
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.word())?;
-        if let Self::Signal(number) = self { write!(f, "-{number}") } else { Ok(()) }
+        if let Self::Signal(number) | Self::Spawned(number) = self { write!(f, "-{number}") } else { Ok(()) }
     }
 }
 
@@ -87,5 +112,36 @@ impl ErrorKind {
 
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.name() == name)
+    }
+}
+
+/// LeakSanitizer's options that turn the check at exit off when they are false.
+pub const LSAN_SWITCHES: [&str; 2] = ["detect_leaks", "leak_check_at_exit"];
+
+/// The names and values in a sanitizer's options, such as `a=1:b="x y",c=3`.
+pub fn lsan_options(mut text: &str) -> impl Iterator<Item = (&str, &str)> {
+    let is_separator = |c: char| matches!(c, ':' | ',') || c.is_ascii_whitespace();
+    core::iter::from_fn(move || {
+        text = text.trim_start_matches(is_separator);
+        if text.is_empty() {
+            return None;
+        }
+        let (name, rest) = text.split_at(text.find(|c| c == '=' || is_separator(c)).unwrap_or(text.len()));
+        let rest = rest.strip_prefix('=').unwrap_or(rest);
+        let (value, rest) = match rest.chars().next() {
+            Some(quote @ ('"' | '\'')) => rest[1..].split_once(quote).unwrap_or((&rest[1..], "")),
+            _ => rest.split_once(is_separator).unwrap_or((rest, "")),
+        };
+        text = rest;
+        Some((name, value))
+    })
+}
+
+/// The value of a sanitizer's boolean option.
+pub fn lsan_flag(value: &str) -> Option<bool> {
+    match value {
+        "0" | "no" | "false" => Some(false),
+        "1" | "yes" | "true" => Some(true),
+        _ => None,
     }
 }

@@ -1,126 +1,20 @@
 //! Starts `tidemark report` for a process that no command line is listening to.
-//!
-//! By then the program may have changed its directory, overwritten its environment and closed its
-//! standard error, so all three are remembered from the start.
 
 use super::socket::patiently;
+use super::surroundings::{self, duplicate, strings, variable};
 use crate::array::Array;
 use crate::sys::linux::file::File;
-use crate::sys::memory::{self, OutOfMemory};
+use crate::sys::memory::OutOfMemory;
 use crate::sys::threads::Masked;
 use crate::unwind::DEPOT;
-use crate::unwind::modules::append_link;
-use core::ffi::{CStr, c_char, c_void};
+use core::ffi::c_void;
 use core::mem::zeroed;
 use core::ptr::{null, null_mut};
-use core::sync::atomic::AtomicPtr;
-use core::sync::atomic::Ordering::{Acquire, Release};
-
-/// Never changed once published.
-struct Surroundings {
-    /// `NAME=value`, each followed by a zero byte. So are the two paths.
-    environment: Array<u8>,
-    directory: Array<u8>,
-    errors_path: Array<u8>,
-    /// A copy of standard error, and the identity that tells whether the program has closed that too.
-    errors: Option<(File, (u64, u64))>,
-}
-
-static SURROUNDINGS: AtomicPtr<Surroundings> = AtomicPtr::new(null_mut());
-
-fn surroundings() -> Option<&'static Surroundings> {
-    // SAFETY: the pointer is null or to a value that lives for good.
-    unsafe { SURROUNDINGS.load(Acquire).as_ref() }
-}
-
-/// Takes the copies, unless that has been done. A privileged program passes no environment on.
-pub fn remember_surroundings() -> Result<(), OutOfMemory> {
-    unsafe extern "C" {
-        static environ: *const *const c_char;
-    }
-    if surroundings().is_some() {
-        return Ok(());
-    }
-    let mut new = Surroundings {
-        environment: Array::new(),
-        directory: Array::new(),
-        errors_path: Array::new(),
-        errors: None,
-    };
-    // SAFETY: the environment is null, or a list of C strings that ends in null.
-    unsafe {
-        let entries =
-            (0..).map_while(|index| environ.as_ref().and_then(|_| environ.add(index).read().as_ref()));
-        for entry in
-            entries.filter(|_| !is_privileged()).map(|entry| CStr::from_ptr(entry).to_bytes_with_nul())
-        {
-            if !entry.starts_with(b"LD_PRELOAD=") && !entry.starts_with(b"TIDEMARK_MODE=") {
-                new.environment.extend_from_slice(entry)?;
-            }
-        }
-    }
-    // The command line has a standard error of its own, and a copy here would keep its pipe open.
-    if !strings(&new.environment).any(|entry| entry.starts_with(b"TIDEMARK_REPORT_TO=")) {
-        append_link(&mut new.directory, c"/proc/thread-self/cwd");
-        append_link(&mut new.errors_path, c"/proc/thread-self/fd/2");
-        new.directory.push(0).and(new.errors_path.push(0))?;
-        new.errors = duplicate(libc::STDERR_FILENO)
-            .map(File::out_of_the_way)
-            .and_then(|it| it.identity().map(|id| (it, id)));
-    }
-    let home = memory::map(size_of::<Surroundings>())?.cast();
-    // SAFETY: the mapping is new and large enough.
-    unsafe { home.write(new) };
-    SURROUNDINGS.store(home.as_ptr(), Release);
-    Ok(())
-}
-
-fn is_privileged() -> bool {
-    // SAFETY: the call only reads the auxiliary vector.
-    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
-}
-
-fn strings(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split_inclusive(|&byte| byte == 0)
-}
-
-/// A variable as it was at the start, unless it was empty.
-pub fn variable(name: &[u8]) -> Option<&'static [u8]> {
-    let value = |entry: &'static [u8]| entry.strip_prefix(name)?.strip_prefix(b"=")?.strip_suffix(b"\0");
-    strings(&surroundings()?.environment).find_map(value).filter(|value| !value.is_empty())
-}
 
 /// Whether the reporter has work to do even for a record without findings.
 pub fn has_options() -> bool {
     let names = ["TIDEMARK_JSON_LOG", "TIDEMARK_SUPPRESSIONS", "LSAN_OPTIONS"];
     names.iter().any(|name| variable(name.as_bytes()).is_some())
-}
-
-/// A copy that is none of the standard streams.
-pub fn duplicate(descriptor: i32) -> Option<File> {
-    // SAFETY: duplicating a descriptor disturbs nothing.
-    File::adopt(unsafe { libc::syscall(libc::SYS_fcntl, descriptor, libc::F_DUPFD_CLOEXEC, 3) })
-}
-
-/// The standard error that the program started with, if it can still be had, and else its present one.
-pub fn standard_error() -> Option<File> {
-    let original = || {
-        let surroundings = surroundings()?;
-        let (copy, identity) = surroundings.errors.as_ref()?;
-        let same = |file: &File| file.identity() == Some(*identity);
-        duplicate(copy.descriptor()).filter(same).or_else(|| {
-            let flags = libc::O_WRONLY | libc::O_APPEND | libc::O_NOCTTY | libc::O_CLOEXEC | libc::O_NONBLOCK;
-            // SAFETY: the path ends in a zero byte. Nothing is created, and another file is not written to.
-            unsafe {
-                let path = surroundings.errors_path.as_ptr();
-                let file =
-                    File::adopt(libc::syscall(libc::SYS_openat, libc::AT_FDCWD, path, flags)).filter(same)?;
-                libc::syscall(libc::SYS_fcntl, file.descriptor(), libc::F_SETFL, libc::O_APPEND);
-                Some(file)
-            }
-        })
-    };
-    original().or_else(|| duplicate(libc::STDERR_FILENO))
 }
 
 /// What the go-between needs.
@@ -136,16 +30,24 @@ struct Launch {
 /// the socket is closed at the other end.
 pub fn start(errors: Option<&File>) -> Option<File> {
     const STACK: usize = 128 << 10;
-    let surroundings = surroundings().filter(|_| !is_privileged())?;
+    if surroundings::is_privileged() {
+        return None;
+    }
     let mut environment = Array::new();
-    let entries = strings(&surroundings.environment).map(<[u8]>::as_ptr);
-    entries.chain([null()]).try_for_each(|entry| environment.push(entry)).ok()?;
+    for entry in surroundings::environment() {
+        if !entry.starts_with(b"LD_PRELOAD=") && !entry.starts_with(b"TIDEMARK_MODE=") {
+            environment.push(entry.as_ptr()).ok()?;
+        }
+    }
+    environment.push(null()).ok()?;
     let (mut ends, mut stack) = ([0; 2], Array::<u8>::new());
     stack.reserve(STACK).ok()?;
     // SAFETY: `ends` is writable. The child has a stack of its own, and this thread waits until it has ended.
     unsafe {
-        (libc::socketpair(libc::AF_UNIX, libc::SOCK_STREAM | libc::SOCK_CLOEXEC, 0, ends.as_mut_ptr()) == 0)
-            .then_some(())?;
+        if libc::socketpair(libc::AF_UNIX, libc::SOCK_STREAM | libc::SOCK_CLOEXEC, 0, ends.as_mut_ptr()) != 0
+        {
+            return None;
+        }
         let [ours, theirs] = ends.map(|end| File::adopt(end.into()));
         let theirs = duplicate(theirs?.descriptor())?;
         let streams = [theirs.descriptor(), theirs.descriptor(), errors.map_or(-1, File::descriptor)];
@@ -157,8 +59,10 @@ pub fn start(errors: Option<&File>) -> Option<File> {
         let child =
             libc::clone(go_between, top, libc::CLONE_VM | libc::CLONE_VFORK, (&raw mut launch).cast());
         drop(masked);
-        (child > 0)
-            .then(|| patiently(|| libc::syscall(libc::SYS_wait4, child, 0usize, libc::__WCLONE, 0usize)))?;
+        if child <= 0 {
+            return None;
+        }
+        patiently(|| libc::syscall(libc::SYS_wait4, child, 0usize, libc::__WCLONE, 0usize));
         ours
     }
 }
@@ -171,9 +75,8 @@ extern "C" fn go_between(launch: *mut c_void) -> i32 {
         for (to, from) in launch.streams.into_iter().enumerate() {
             libc::dup2(from, to as i32);
         }
-        if let Some(directory) = surroundings().map(|it| &it.directory).filter(|it| !it.is_empty()) {
-            libc::chdir(directory.as_ptr().cast());
-        }
+        let [directory, ..] = surroundings::paths();
+        libc::chdir(directory.as_ptr());
         let mut attributes = zeroed();
         libc::posix_spawnattr_setflags(&mut attributes, libc::POSIX_SPAWN_SETSIGMASK as i16);
         let arguments = [c"tidemark".as_ptr(), c"report".as_ptr(), null()];

@@ -23,14 +23,15 @@ pub fn patiently(mut call: impl FnMut() -> c_long) -> c_long {
 
 /// Connects to the command line that started this process. Also returns the token that it expects.
 pub fn to_listener() -> Option<(File, &'static [u8])> {
-    to_named(super::reporter::variable(b"TIDEMARK_REPORT_TO")?)
+    to_named(super::surroundings::listener()?)
 }
 
 /// Connects to the listener that `NAME:USER:TOKEN` describes. Also returns the token.
 pub fn to_named(listener: &[u8]) -> Option<(File, &[u8])> {
     let mut fields = listener.split(|&byte| byte == b':');
     let (name, user, token) = (fields.next()?, procfs::number(fields.next()?, 10)?, fields.next()?);
-    connect(name).filter(|(_, peer)| peer.uid as usize == user).map(|(socket, _)| (socket, token))
+    let (socket, peer) = connect(name)?;
+    peer.is_none_or(|peer| peer.uid as usize == user).then_some((socket, token))
 }
 
 /// Connects to the process that asked for a check with a signal, which the kernel let it send.
@@ -40,12 +41,16 @@ pub fn to_requester(process: i32, request: usize) -> Option<File> {
     let owners = unsafe { [0, libc::getuid(), libc::geteuid()] };
     let (socket, peer) = connect(name.as_c_str().to_bytes())?;
     // A process outside our namespace, as outside a container, has no number here.
-    ((peer.pid == process || peer.pid == 0) && owners.contains(&peer.uid)).then_some(socket)
+    peer.is_none_or(|peer| (peer.pid == process || peer.pid == 0) && owners.contains(&peer.uid))
+        .then_some(socket)
 }
 
-fn connect(name: &[u8]) -> Option<(File, libc::ucred)> {
+/// Also says who listens, unless the kernel does not tell: gVisor answers with the caller's own credentials.
+fn connect(name: &[u8]) -> Option<(File, Option<libc::ucred>)> {
     let mut address = libc::sockaddr_un { sun_family: libc::AF_UNIX as _, sun_path: [0; 108] };
-    address.sun_path.get_mut(1..=name.len())?.iter_mut().zip(name).for_each(|(to, &byte)| *to = byte as _);
+    for (to, &byte) in address.sun_path.get_mut(1..=name.len())?.iter_mut().zip(name) {
+        *to = byte as _;
+    }
     let length = size_of::<libc::sa_family_t>() + 1 + name.len();
     let (mut peer, mut peer_size) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as _);
     // SAFETY: each address is that of a local of the size given.
@@ -56,7 +61,7 @@ fn connect(name: &[u8]) -> Option<(File, libc::ucred)> {
         let socket = if socket.descriptor() > libc::STDERR_FILENO {
             socket
         } else {
-            super::reporter::duplicate(socket.descriptor())?
+            super::surroundings::duplicate(socket.descriptor())?
         };
         let fd = socket.descriptor();
         let known = patiently(|| libc::syscall(libc::SYS_connect, fd, &address, length)) == 0
@@ -67,24 +72,27 @@ fn connect(name: &[u8]) -> Option<(File, libc::ucred)> {
                 (&raw mut peer).cast(),
                 &mut peer_size,
             ) == 0;
-        known.then_some((socket, peer))
+        known.then_some((socket, Some(peer).filter(|peer| peer.pid != crate::sys::process_id())))
     }
 }
 
-/// Sends all that there is to send.
+/// Sends all of `bytes`.
 pub fn send(socket: &File, mut bytes: &[u8]) -> Option<()> {
-    let fd = socket.descriptor();
-    // SAFETY: the bytes are readable, and the descriptor is ours.
-    unsafe {
-        while !bytes.is_empty() {
-            let (start, len) = (bytes.as_ptr(), bytes.len());
-            let sent = patiently(|| {
-                libc::syscall(libc::SYS_sendto, fd, start, len, libc::MSG_NOSIGNAL, 0usize, 0usize)
-            });
-            bytes = bytes.get(usize::try_from(sent).ok()?..)?;
-        }
-        (libc::shutdown(fd, libc::SHUT_WR) == 0).then_some(())
+    while !bytes.is_empty() {
+        let (fd, start, len) = (socket.descriptor(), bytes.as_ptr(), bytes.len());
+        // SAFETY: the bytes are readable, and the descriptor is ours.
+        let sent = patiently(|| unsafe {
+            libc::syscall(libc::SYS_sendto, fd, start, len, libc::MSG_NOSIGNAL, 0usize, 0usize)
+        });
+        bytes = bytes.get(usize::try_from(sent).ok()?..)?;
     }
+    Some(())
+}
+
+/// Tells the reader that the record is whole.
+pub fn finish(socket: &File) -> Option<()> {
+    // SAFETY: the descriptor is ours.
+    (unsafe { libc::shutdown(socket.descriptor(), libc::SHUT_WR) } == 0).then_some(())
 }
 
 /// Waits for the two bytes of the answer.
@@ -95,7 +103,9 @@ pub fn receive(socket: &File) -> Option<[u8; 2]> {
         let count = patiently(|| unsafe {
             libc::syscall(libc::SYS_read, socket.descriptor(), &raw mut *byte, 1usize)
         });
-        (count == 1).then_some(())?;
+        if count != 1 {
+            return None;
+        }
     }
     Some(answer)
 }

@@ -1,7 +1,7 @@
 //! Writes a record in the form that `tidemark-report` reads, and documents.
 
 use super::protocol::HEADER;
-use super::{Entry, HeapError, Output, Record, function_name};
+use super::{Entry, HeapError, Output, Record, function_name, surroundings};
 use crate::array::Array;
 use crate::unwind::modules::Site;
 use crate::unwind::{DEPOT, Depot, StackId};
@@ -10,7 +10,8 @@ use core::fmt::{self, Display, Write};
 /// If memory runs out, the text lacks its last line, which the reader takes for an error.
 pub fn encode(record: &Record, token: &[u8]) -> Output {
     let depot = DEPOT.lock();
-    let mut encoder = Encoder { out: Output(Array::new()), depot: &depot, defined: Array::new(), stacks: 0 };
+    let mut encoder =
+        Encoder { out: Output(Array::new()), depot: &depot, modules: Array::new(), stacks: Array::new() };
     let _ = encoder.record(record, token);
     encoder.out
 }
@@ -18,9 +19,9 @@ pub fn encode(record: &Record, token: &[u8]) -> Output {
 struct Encoder<'a> {
     out: Output,
     depot: &'a Depot,
-    /// Which modules have had their line.
-    defined: Array<bool>,
-    stacks: usize,
+    /// Which modules, and which stacks, have had their line.
+    modules: Array<bool>,
+    stacks: Array<bool>,
 }
 
 impl Encoder<'_> {
@@ -29,6 +30,9 @@ impl Encoder<'_> {
         self.out.bytes(token)?;
         let program = Escaped(self.depot.modules.program().to_bytes());
         writeln!(self.out, "\nprocess {} {} {program}", crate::sys::process_id(), record.reason)?;
+        write_command(&mut self.out, surroundings::arguments())?;
+        let [directory, executed, _] = surroundings::paths().map(|path| Escaped(path.to_bytes()));
+        writeln!(self.out, "directory {directory}\nexecuted {executed}")?;
         record.entries().try_for_each(|entry| self.entry(entry))?;
         self.out.write_str("end\n")
     }
@@ -38,6 +42,15 @@ impl Encoder<'_> {
             Entry::Leak { stack, direct: a, indirect: b } => {
                 let stack = self.stack(Some(stack))?;
                 writeln!(self.out, "leak {stack} {} {} {} {}", a.blocks, a.bytes, b.blocks, b.bytes)
+            }
+            Entry::Held { holder, stack, amount, in_cycle } => {
+                let (holder, stack) = (self.stack(Some(holder))?, self.stack(Some(stack))?);
+                let cycle = Optional(in_cycle.then_some("cycle"));
+                writeln!(self.out, "held {holder} {stack} {} {} {cycle}", amount.blocks, amount.bytes)
+            }
+            Entry::Step(stack) => {
+                let stack = self.stack(Some(stack))?;
+                writeln!(self.out, "step {stack}")
             }
             Entry::Reachable { stack, amount } => {
                 let stack = self.stack(Some(stack))?;
@@ -65,25 +78,32 @@ impl Encoder<'_> {
                 writeln!(self.out, "link {address:x} {size} {} {stack}", Optional(offset))
             }
             Entry::Suppressions(text) => writeln!(self.out, "suppressions {}", Escaped(text)),
+            Entry::Options(text) => writeln!(self.out, "options {}", Escaped(text)),
+            Entry::Omission(why) => writeln!(self.out, "omission {}", Escaped(why.as_bytes())),
             Entry::Failure(why) => writeln!(self.out, "failure {}", Escaped(why.as_bytes())),
         }
     }
 
-    /// Defines a stack, and returns its number in this record.
-    fn stack(&mut self, stack: Option<StackId>) -> Result<Optional<usize>, fmt::Error> {
+    /// Defines a stack unless that has been done, and returns its number.
+    fn stack(&mut self, stack: Option<StackId>) -> Result<Optional<u32>, fmt::Error> {
         let (Some(stack), depot) = (stack, self.depot) else { return Ok(Optional(None)) };
-        depot.expand(stack).1.try_for_each(|site| self.define_module(site))?;
-        let (function, mut sites) = depot.expand(stack);
-        write!(self.out, "stack {} {}", self.stacks, function_name(function))?;
-        sites.try_for_each(|site| write!(self.out, " {site}"))?;
-        self.stacks += 1;
-        self.out.write_char('\n').map(|()| Optional(Some(self.stacks - 1)))
+        if is_first_use(&mut self.stacks, stack.0 as usize)? {
+            for site in depot.expand(stack).1 {
+                self.define_module(site)?;
+            }
+            let (function, sites) = depot.expand(stack);
+            write!(self.out, "stack {} {}", stack.0, function_name(function))?;
+            for site in sites {
+                write!(self.out, " {site}")?;
+            }
+            self.out.write_char('\n')?;
+        }
+        Ok(Optional(Some(stack.0)))
     }
 
     fn define_module(&mut self, site: Site) -> fmt::Result {
         let Some(index) = site.parts().0 else { return Ok(()) };
-        self.defined.extend_to(index + 1, false).map_err(|_| fmt::Error)?;
-        if core::mem::replace(&mut self.defined[index], true) {
+        if !is_first_use(&mut self.modules, index)? {
             return Ok(());
         }
         let (path, build_id) = (self.depot.modules.path(index), self.depot.modules.build_id(index));
@@ -91,6 +111,26 @@ impl Encoder<'_> {
         build_id.iter().try_for_each(|byte| write!(self.out, "{byte:02x}"))?;
         self.out.write_str(if build_id.is_empty() { "-\n" } else { "\n" })
     }
+}
+
+/// Sets a flag, and returns whether it was clear.
+fn is_first_use(flags: &mut Array<bool>, index: usize) -> Result<bool, fmt::Error> {
+    flags.extend_to(index + 1, false).or(Err(fmt::Error))?;
+    Ok(!core::mem::replace(&mut flags[index], true))
+}
+
+/// Writes the line that has a process's arguments, cut short if they are long.
+pub fn write_command<'a>(out: &mut impl Write, arguments: impl Iterator<Item = &'a [u8]>) -> fmt::Result {
+    out.write_str("command")?;
+    let mut room = surroundings::LONGEST_COMMAND;
+    for argument in arguments {
+        write!(out, " {}", Escaped(&argument[..argument.len().min(room)]))?;
+        room = room.saturating_sub(argument.len() + 1);
+        if room == 0 {
+            break;
+        }
+    }
+    out.write_char('\n')
 }
 
 impl Display for Site {

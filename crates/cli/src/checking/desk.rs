@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use anstream::{AutoStream, ColorChoice};
 use anyhow::Result;
 use tidemark_report::text::{Look, Printer};
-use tidemark_report::{Reason, Record, Report, Reporter, flame_graph, json};
+use tidemark_report::{
+    Reason, Record, Report, Reporter, flame_graph, json, junit, memcheck, sarif, suppressions,
+};
 
 use super::output::{self, Output};
 use super::progress::Progress;
@@ -25,76 +27,86 @@ pub enum Outcome {
 
 impl Outcome {
     pub fn of(report: &Report) -> Self {
-        match (report.failures.is_empty(), report.has_findings()) {
-            (false, _) => Self::Failed,
-            (true, true) => Self::Findings,
-            (true, false) => Self::Clean,
-        }
-    }
-
-    pub fn status(self, settings: &Settings) -> u8 {
-        match self {
-            Self::Clean => 0,
-            Self::Findings => settings.exit_code,
-            Self::Failed => FAILED,
+        match (report.has_failed(), report.has_findings()) {
+            (true, _) => Self::Failed,
+            (false, true) => Self::Findings,
+            (false, false) => Self::Clean,
         }
     }
 }
 
+/// A form of the report that goes to a file of its own.
+#[derive(Clone, Copy)]
+enum Format {
+    Json,
+    FlameGraph,
+    Sarif,
+    Junit,
+    Memcheck,
+    Suppressions,
+}
+
 pub struct Desk {
     pub reporter: Reporter,
+    settings: Settings,
     text: BufWriter<Box<dyn Write>>,
-    look: Look,
+    colour: bool,
+    /// Source files under this directory are named relative to it.
+    directory: PathBuf,
+    top: Option<usize>,
     quiet: bool,
-    json: Option<Output>,
-    flame_graph: Option<Output>,
+    require_complete: bool,
+    files: Vec<(Format, Output)>,
     /// Why some text was lost.
     text_error: Option<io::Error>,
 }
 
 impl Desk {
     /// A desk that prints findings to standard error.
-    pub fn plain(settings: &Settings) -> Result<Self> {
+    pub fn plain(settings: Settings) -> Result<Self> {
         Ok(Self {
             reporter: settings.reporter()?,
+            settings,
             text: BufWriter::new(Box::new(io::stderr())),
-            look: Look {
-                colour: AutoStream::choice(&io::stderr()) != ColorChoice::Never,
-                top: TOP,
-                directory: env::current_dir().ok().filter(|path| path.parent().is_some()).unwrap_or_default(),
-            },
+            colour: AutoStream::choice(&io::stderr()) != ColorChoice::Never,
+            directory: env::current_dir().ok().filter(|path| path.parent().is_some()).unwrap_or_default(),
+            top: None,
             quiet: true,
-            json: None,
-            flame_graph: None,
+            require_complete: false,
+            files: Vec::new(),
             text_error: None,
         })
     }
 
-    pub fn new(settings: &Settings, options: &ReportOptions) -> Result<Self> {
-        let plain = Self::plain(settings)?;
-        let prepare = |path: &Option<PathBuf>| path.as_deref().map(Output::prepare).transpose();
-        let mut desk = Self {
-            quiet: options.quiet,
-            json: prepare(&options.json)?,
-            flame_graph: prepare(&options.flamegraph)?,
-            ..plain
-        };
-        desk.look.top = if options.top == 0 { usize::MAX } else { options.top };
-        if let Some(file) = prepare(&options.output)? {
-            desk.text = BufWriter::with_capacity(output::BUFFER, Box::new(file.into_stream()?));
-            desk.look.colour = false;
+    pub fn new(settings: Settings, options: &ReportOptions) -> Result<Self> {
+        let ReportOptions { top, quiet, require_complete, .. } = *options;
+        let mut desk = Self { top, quiet, require_complete, ..Self::plain(settings)? };
+        for (format, path) in [
+            (Format::Json, &options.json),
+            (Format::FlameGraph, &options.flamegraph),
+            (Format::Sarif, &options.sarif),
+            (Format::Junit, &options.junit),
+            (Format::Memcheck, &options.log_file),
+            (Format::Suppressions, &options.write_suppressions),
+        ] {
+            if let Some(path) = path {
+                desk.files.push((format, Output::prepare(path)?));
+            }
+        }
+        if let Some(path) = &options.output {
+            desk.text =
+                BufWriter::with_capacity(output::BUFFER, Box::new(Output::prepare(path)?.into_stream()?));
+            desk.colour = false;
         }
         Ok(desk)
     }
 
     /// Makes the report on a record from process `pid`, if that is known. A damaged record has no reason.
     pub fn read(&mut self, bytes: &[u8], pid: Option<u32>) -> (Option<Reason>, Report) {
-        let mut progress = Progress::new();
         match Record::parse(bytes) {
             Ok(mut record) => {
                 record.pid = pid.unwrap_or(record.pid);
-                let mut show = |done, total| progress.show(format_args!("naming stacks: {done} of {total}"));
-                (Some(record.reason), self.reporter.report(&record, &mut show))
+                (Some(record.reason), self.report(&record))
             }
             Err(error) => {
                 let sender = pid.map_or("the program".into(), |pid| format!("process {pid}"));
@@ -103,39 +115,76 @@ impl Desk {
         }
     }
 
+    pub fn report(&mut self, record: &Record) -> Report {
+        let mut progress = Progress::new();
+        let mut show = |done, total| progress.show(format_args!("naming stacks: {done} of {total}"));
+        self.reporter.report(record, &mut show)
+    }
+
     /// Prints what should not wait for the end of the run: heap errors, and chains.
     pub fn print_events(&mut self, report: &Report) {
-        self.print(|printer| printer.events(report));
+        self.print(report, |printer| printer.events(report));
     }
 
     /// Prints the leaks and the totals.
     pub fn print_totals(&mut self, report: &Report) {
-        if !self.quiet || Outcome::of(report) != Outcome::Clean || report.lists_reachable() {
-            self.print(|printer| printer.groups(report).and_then(|()| printer.summary(report)));
+        if !self.quiet || report.has_findings() || !report.is_complete() || report.lists_reachable() {
+            self.print(report, |printer| printer.groups(report).and_then(|()| printer.summary(report)));
         }
     }
 
-    /// Writes the last report in every form that was asked for.
-    pub fn finish(mut self, mut report: Report) -> Outcome {
-        let frames = self.reporter.frames();
-        let written = [
-            self.json.take().map(|file| file.write(|out| json::write(out, &report, frames))),
-            self.flame_graph.take().map(|file| file.write(|out| flame_graph::write(out, &report, frames))),
-        ];
-        report
-            .failures
-            .extend(written.into_iter().flatten().filter_map(Result::err).map(|error| format!("{error:#}")));
+    /// What `report` comes to, and the exit status for it.
+    pub fn verdict(&self, report: &Report) -> (Outcome, u8) {
+        match Outcome::of(report) {
+            Outcome::Clean => (Outcome::Clean, 0),
+            Outcome::Findings => (Outcome::Findings, self.settings.exit_code(report)),
+            Outcome::Failed => (Outcome::Failed, FAILED),
+        }
+    }
+
+    /// Writes the last report in every form that was asked for, and gives the [verdict](Self::verdict).
+    pub fn finish(mut self, mut report: Report) -> (Outcome, u8) {
+        for unchecked in &mut report.unchecked {
+            unchecked.is_error |= self.require_complete;
+        }
+        let (frames, look) = (self.reporter.frames(), self.look(&report));
+        let mut failures = Vec::new();
+        for (format, file) in self.files.drain(..) {
+            let written = file.write(|out| match format {
+                Format::Json => json::write(out, &report, frames),
+                Format::FlameGraph => flame_graph::write(out, &report, frames),
+                Format::Sarif => sarif::write(out, &report, frames, &look.directory),
+                Format::Junit => junit::write(out, &report, frames, &look),
+                Format::Memcheck => memcheck::write(out, &report, frames, &look),
+                Format::Suppressions => suppressions::write(out, &report, frames),
+            });
+            failures.extend(written.err().map(|error| format!("{error:#}")));
+        }
+        report.failures.extend(failures);
         self.print_totals(&report);
         // A reader such as `head` may leave when it has seen enough.
-        if let Some(error) = self.text_error.filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+        if let Some(error) = self.text_error.take().filter(|error| error.kind() != io::ErrorKind::BrokenPipe)
+        {
             let _ = writeln!(io::stderr(), "tidemark: cannot write the report: {error}");
-            return Outcome::Failed;
+            return (Outcome::Failed, FAILED);
         }
-        Outcome::of(&report)
+        self.verdict(&report)
     }
 
-    fn print(&mut self, part: impl FnOnce(&mut Printer) -> io::Result<()>) {
-        let mut printer = Printer::new(&mut self.text, self.reporter.frames(), &self.look);
+    fn look(&self, report: &Report) -> Look {
+        let lsan = report.lsan_options.as_ref().unwrap_or(&self.settings.lsan);
+        let top = self.top.or(lsan.max_leaks).unwrap_or(TOP);
+        Look {
+            colour: self.colour,
+            top: if top == 0 { usize::MAX } else { top },
+            suppressions: lsan.print_suppressions.unwrap_or(true),
+            directory: self.directory.clone(),
+        }
+    }
+
+    fn print(&mut self, report: &Report, part: impl FnOnce(&mut Printer) -> io::Result<()>) {
+        let look = self.look(report);
+        let mut printer = Printer::new(&mut self.text, self.reporter.frames(), &look);
         if let Err(error) = part(&mut printer).and_then(|()| self.text.flush()) {
             self.text_error = Some(error);
         }

@@ -36,8 +36,8 @@ pub struct Inbox {
 /// A record and its sender, who waits for an answer.
 pub struct Letter {
     stream: UnixStream,
-    /// As this process sees it, which may not be as the sender does.
-    pub pid: u32,
+    /// As this process sees it, which may not be as the sender does. `None` if the kernel does not tell.
+    pub pid: Option<u32>,
     same_user: bool,
     pub bytes: Vec<u8>,
 }
@@ -109,8 +109,9 @@ impl Inbox {
                 Err(error) => return Err(error).context("cannot receive a report"),
             };
             let peer = getsockopt(&stream, PeerCredentials)?;
-            let pid = peer.pid() as u32;
-            if self.only.is_none_or(|only| only == pid) {
+            // gVisor answers with the caller's own ID.
+            let pid = Some(peer.pid() as u32).filter(|&pid| pid != std::process::id());
+            if self.only.is_none() || pid.is_none() || self.only == pid {
                 stream.set_nonblocking(true)?;
                 self.open.push(Letter {
                     stream,

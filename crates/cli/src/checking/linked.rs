@@ -26,8 +26,7 @@ pub fn linked() -> Result<u8> {
 fn report() -> Result<(Outcome, u8)> {
     let mut bytes = Vec::new();
     io::stdin().read_to_end(&mut bytes).context("cannot read the record")?;
-    let settings = Settings::from_environment()?;
-    let mut desk = Desk::plain(&settings)?;
+    let mut desk = Desk::plain(Settings::from_environment()?)?;
     let (reason, report) = desk.read(&bytes, None);
     desk.print_events(&report);
     if let Some(path) = env::var_os("TIDEMARK_JSON_LOG").filter(|path| !path.is_empty()) {
@@ -39,7 +38,6 @@ fn report() -> Result<(Outcome, u8)> {
         }
     }
     // A heap error has been printed, and the totals come with the process's last record.
-    let is_only_an_error = reason == Some(Reason::Error) && report.failures.is_empty();
-    let outcome = if is_only_an_error { Outcome::of(&report) } else { desk.finish(report) };
-    Ok((outcome, outcome.status(&settings)))
+    let is_only_an_error = reason == Some(Reason::Error) && report.is_complete();
+    Ok(if is_only_an_error { desk.verdict(&report) } else { desk.finish(report) })
 }

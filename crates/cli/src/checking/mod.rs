@@ -14,7 +14,9 @@ mod inbox;
 mod linked;
 mod on_demand;
 mod output;
+mod processes;
 mod progress;
+mod roster;
 mod settings;
 mod whole_run;
 

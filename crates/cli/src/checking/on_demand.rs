@@ -12,6 +12,7 @@ use nix::unistd::getuid;
 
 use super::desk::Desk;
 use super::inbox::{Inbox, Senders, secret};
+use super::processes::{children_of, status_field};
 use super::progress::Progress;
 use super::settings::Settings;
 use crate::args::ReportOptions;
@@ -25,10 +26,10 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Reports on process `pid`, and returns the exit status.
 pub fn on_demand(pid: i32, options: &ReportOptions) -> Result<u8> {
-    let settings = Settings::new(options)?;
     let pid = program_under(pid).unwrap_or(pid);
     ensure_checked(pid)?;
-    let mut desk = Desk::new(&settings, options)?;
+    let program = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
+    let mut desk = Desk::new(Settings::new(options, &program)?, options)?;
     let request = secret()? & !1 | u64::from(options.reachable);
     let mut inbox = Inbox::listen(&format!("tidemark-{request:016x}"), Senders::Process(pid as u32))?;
 
@@ -52,7 +53,7 @@ pub fn on_demand(pid: i32, options: &ReportOptions) -> Result<u8> {
     // A server should not wait while its frames are named, and it has no use for the outcome.
     let bytes = letter.release();
     let (_, report) = desk.read(&bytes, Some(pid as u32));
-    Ok(desk.finish(report).status(&settings))
+    Ok(desk.finish(report).1)
 }
 
 /// The child of `pid`, if `pid` is a `tidemark`: a shell's `$!` gives the tool and not the program.
@@ -61,9 +62,8 @@ fn program_under(pid: i32) -> Option<i32> {
     if name(&pid.to_string())? != name("self")? {
         return None;
     }
-    let mut processes =
-        fs::read_dir("/proc").ok()?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    processes.find(|&child| status_field(child, "PPid") == Some(pid.to_string()))
+    // The others are orphans that it has adopted, and so are younger.
+    children_of(pid as u32).first().map(|&child| child as i32)
 }
 
 /// Fails unless the process has the library, and a handler for the signal.
@@ -77,18 +77,12 @@ fn ensure_checked(pid: i32) -> Result<()> {
         Err(error) => return Err(error).with_context(|| format!("cannot look at process {pid}")),
     };
     let caught =
-        status_field(pid, "SigCgt").and_then(|mask| u64::from_str_radix(&mask, 16).ok()).unwrap_or(0);
+        status_field(pid as u32, "SigCgt").and_then(|mask| u64::from_str_radix(&mask, 16).ok()).unwrap_or(0);
     ensure!(
         String::from_utf8_lossy(&maps).contains("/libtidemark") && caught >> (SIGNAL - 1) & 1 == 1,
         "process {pid} was not started under `tidemark leaks` or `tidemark check`, so it has no stacks to report"
     );
     Ok(())
-}
-
-fn status_field(pid: i32, name: &str) -> Option<String> {
-    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    status.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned()))
 }
 
 /// The kernel's `siginfo_t`, as a queued signal fills it on 64-bit systems.

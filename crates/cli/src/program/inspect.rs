@@ -54,37 +54,58 @@ pub fn check(name: &OsStr) -> Result<(), Unrunnable> {
         message: format!("cannot run {}: {why}", name.display()),
         missing,
     };
-    let mut path = locate(name).map_err(|why| refuse(why, true))?;
-    let mut subject = "it".to_owned();
-    for _ in 0..SCRIPT_DEPTH {
-        let Some(interpreter) = interpreter(&path) else { break };
-        subject = format!("its interpreter {interpreter:?}");
-        if !interpreter.exists() {
-            return Err(refuse(format!("{subject} does not exist"), true));
-        }
-        path = interpreter;
-    }
-    match privilege(&path).or_else(|| linkage(&path)) {
+    let path = locate(name).map_err(|why| refuse(why, true))?;
+    let (subject, path) = follow_interpreters(path).map_err(|why| refuse(why, true))?;
+    match obstacle(&path) {
         Some(obstacle) => Err(refuse(format!("{subject} {obstacle}"), false)),
         None => Ok(()),
     }
 }
 
-fn locate(name: &OsStr) -> Result<PathBuf, String> {
-    if name.as_bytes().contains(&b'/') {
-        return match Path::new(name).try_exists() {
-            Ok(false) => Err("there is no such file".into()),
-            _ => Ok(name.into()),
-        };
+/// The binary that runs when `path` is executed, and how to refer to it. It fails if that does not exist.
+pub(super) fn follow_interpreters(mut path: PathBuf) -> Result<(String, PathBuf), String> {
+    let mut subject = "it".to_owned();
+    for _ in 0..SCRIPT_DEPTH {
+        let Some(interpreter) = interpreter(&path) else { break };
+        subject = format!("its interpreter {interpreter:?}");
+        if !interpreter.exists() {
+            return Err(format!("{subject} does not exist"));
+        }
+        path = interpreter;
     }
-    let search = env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
-    env::split_paths(&search)
-        .map(|directory| directory.join(name))
-        .find(|path| path.is_file() && access(path, AccessFlags::X_OK).is_ok())
-        .ok_or_else(|| {
+    Ok((subject, path))
+}
+
+/// Why the loader puts no library into the binary at `path`, as a predicate.
+pub(super) fn obstacle(path: &Path) -> Option<String> {
+    privilege(path).or_else(|| linkage(path))
+}
+
+pub fn is_executable(path: &Path) -> bool {
+    path.is_file() && access(path, AccessFlags::X_OK).is_ok()
+}
+
+/// The file that `execvp` runs for `name`, in a process that has this `PATH` and working directory.
+pub fn resolve(name: &OsStr, search: Option<&OsStr>, directory: &Path) -> Option<PathBuf> {
+    if name.as_bytes().contains(&b'/') {
+        return Some(directory.join(name));
+    }
+    let places = env::split_paths(search.unwrap_or("/bin:/usr/bin".as_ref()));
+    places.map(|place| directory.join(place).join(name)).find(|path| is_executable(path))
+}
+
+pub(super) fn locate(name: &OsStr) -> Result<PathBuf, String> {
+    match resolve(name, env::var_os("PATH").as_deref(), Path::new("")) {
+        Some(path) if matches!(path.try_exists(), Ok(false)) => Err("there is no such file".into()),
+        Some(path) => Ok(path),
+        None => {
             let hint = format!("; for the one in this directory, write ./{}", name.display());
-            format!("there is no such program on PATH{}", if Path::new(name).is_file() { &hint } else { "" })
-        })
+            Err(format!(
+                "there is no such program on PATH{}",
+                if Path::new(name).is_file() { &hint } else { "" }
+            ))
+        }
+    }
 }
 
 fn open(path: &Path) -> Option<File> {

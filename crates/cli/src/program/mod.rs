@@ -1,9 +1,12 @@
 //! The user's program, made ready to start with one of Tidemark's libraries in it.
 
+mod contents;
 mod inspect;
+mod survey;
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Child, Command};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{io, ptr};
@@ -11,7 +14,8 @@ use std::{io, ptr};
 use anyhow::{Error, Result};
 use nix::sys::signal::{SigHandler, Signal, signal};
 
-pub use self::inspect::Unrunnable;
+pub use self::inspect::{Unrunnable, is_executable, resolve};
+pub use self::survey::{Survey, Traits};
 use crate::libraries;
 
 pub struct Program {
@@ -44,6 +48,19 @@ impl Program {
             unsafe { command.pre_exec(|| Ok(signal(Signal::SIGPIPE, SigHandler::SigIgn).map(drop)?)) };
         }
         Ok(Self { command, name: name.display().to_string() })
+    }
+
+    /// The program's file.
+    pub fn path(&self) -> PathBuf {
+        inspect::locate(self.command.get_program()).unwrap_or_default()
+    }
+
+    /// Leaves the library out after all.
+    pub fn leave_library_out(&mut self) {
+        match std::env::var_os("LD_PRELOAD") {
+            Some(inherited) => self.command.env("LD_PRELOAD", inherited),
+            None => self.command.env_remove("LD_PRELOAD"),
+        };
     }
 
     /// Becomes the program. Returns only why it could not.

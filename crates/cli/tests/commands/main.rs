@@ -1,5 +1,7 @@
 //! The commands, run as a user runs them. They start the system's programs, so they are for native builds.
 
+mod completeness;
+mod integration;
 mod launching;
 mod names;
 mod reports;

@@ -40,7 +40,8 @@ fn a_program_that_was_not_checked_is_an_error() {
     let killed = place.tidemark("leaks -- sh -c").arg("kill -KILL $$").finish();
     assert!(killed.status.signal() == Some(libc::SIGKILL) && killed.stderr.contains("SIGKILL"), "{killed}");
 
-    let (outcome, report) = place.report("leaks", "-- env -i /bin/true");
+    place.build("labels.c", &["-static"]);
+    let (outcome, report) = place.report("leaks", "-- env ./labels");
     expect(&outcome, 125, "was not checked");
     assert!(!outcome.stderr.contains("no leaks"), "{outcome}");
     assert_eq!((report.get("leaks"), &report["complete"]), (None, &json!(false)));

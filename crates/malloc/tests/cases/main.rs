@@ -148,7 +148,9 @@ impl Case {
             errors.iter().any(|error| error["kind"] == kind && fits(error))
         };
         let errors_agree = errors.len() == expected.len() / 3 && expected.as_chunks().0.iter().all(reported);
-        report["complete"] == true && leaks_agree && errors_agree
+        // A crash cuts the program short, and the report says so.
+        let has_crashed = self.words("signal").iter().any(|signal| ["6", "11"].contains(signal));
+        report["complete"] == !has_crashed && leaks_agree && errors_agree
     }
 }
 

@@ -61,6 +61,7 @@ impl DebugInfo {
         }
         frames.push(outer);
         for frame in &mut frames {
+            frame.symbol = frame.function.clone().filter(|name| is_mangled(name));
             frame.function = frame.function.as_deref().map(readable);
         }
         frames

@@ -9,6 +9,7 @@ mod debug_info;
 use std::cell::OnceCell;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use foldhash::HashMap;
 
@@ -36,6 +37,8 @@ struct Expansion {
 pub(crate) struct Symbols {
     debug_directories: Vec<PathBuf>,
     modules: Vec<(Module, OnceCell<Option<DebugInfo>>)>,
+    /// For each module whose path passes through a symbolic link, where it leads.
+    link_targets: Vec<Option<Rc<str>>>,
     module_ids: HashMap<Module, ModuleId>,
     frames: Vec<Frame>,
     frame_ids: HashMap<Frame, FrameId>,
@@ -61,6 +64,8 @@ impl Symbols {
 
     pub fn module(&mut self, module: &Module) -> ModuleId {
         *self.module_ids.entry(module.clone()).or_insert_with(|| {
+            let target = module.path.canonicalize().ok().filter(|target| *target != module.path);
+            self.link_targets.push(target.map(|target| target.to_string_lossy().into()));
             self.modules.push((module.clone(), OnceCell::new()));
             ModuleId(self.modules.len() as u32 - 1)
         })
@@ -92,8 +97,10 @@ impl Symbols {
             .map_or_else(|| vec![Frame::default()], |info| info.frames(address));
         let is_main = frames.last().is_some_and(|frame| frame.function.as_deref() == Some("main"));
         let start = self.expanded.len();
+        let module_file = module.and_then(|id| self.link_targets[id.0 as usize].clone());
         for frame in frames {
-            let id = self.intern(Frame { module_path: module.map(|id| self.path(id)), address, ..frame });
+            let module_path = module.map(|id| self.path(id));
+            let id = self.intern(Frame { module_path, module_file: module_file.clone(), address, ..frame });
             self.expanded.push(id);
         }
         let expansion = Expansion { frames: start..self.expanded.len(), is_main };

@@ -4,7 +4,8 @@ mod epoll;
 mod layout;
 
 use super::procfs::{self, Backing, Mapping};
-use super::residence::{Residence, TouchedBy};
+use super::residence::Residence;
+pub use super::residence::TouchedBy;
 use super::{memory, protection_keys};
 use crate::array::Array;
 use core::ops::Range;
@@ -34,7 +35,8 @@ impl Region {
         self.0.protection & access != 0
     }
 
-    fn touched_by(&self) -> TouchedBy {
+    /// Who may have written to it.
+    pub fn touched_by(&self) -> TouchedBy {
         if self.is_shared() { TouchedBy::AnyProcess } else { TouchedBy::ThisProcess }
     }
 }
@@ -138,11 +140,11 @@ impl AddressSpace {
         }
     }
 
-    /// Visits the readable parts of `part`, which lies in `region`, that may have been written.
-    pub fn for_each_touched(&self, region: &Region, part: Range<usize>, visit: &mut dyn FnMut(Range<usize>)) {
+    /// Visits the readable parts of `part`, which lies in one region, that `by` may have written.
+    pub fn for_each_touched(&self, by: TouchedBy, part: Range<usize>, visit: &mut dyn FnMut(Range<usize>)) {
         let page = memory::system_page();
         let pages = part.start / page * page..part.end.next_multiple_of(page);
-        self.residence.for_each_touched(pages, region.touched_by(), &mut |touched| {
+        self.residence.for_each_touched(pages, by, &mut |touched| {
             visit(touched.start.max(part.start)..touched.end.min(part.end));
         });
     }

@@ -1,18 +1,21 @@
 //! When a check is made: once as the process ends, when another process asks, and when the program does.
 
+use super::elf::Elf;
 use super::report::{self, Answer, Entry, Reason, Record, socket};
-use super::{guard, lost, tracked};
+use super::{guard, lost, lsan, shared_memory, tracked};
 use crate::heap::Object;
-use crate::inspect::CallerFrame;
+use crate::inspect::{Boundary, CallerFrame, Failure};
 use crate::leak::terms::LsanHooks;
-use crate::lock::LockCell;
 use crate::sys::linux::file::File;
+use crate::sys::threads::Interrupted;
 use crate::sys::{self, SavedErrno, futex};
+use crate::unwind::DEPOT;
 use crate::{inspect, unwind};
 use crate::{settings, threads};
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize};
+use core::time::Duration;
 
 pub use inspect::set_root_region;
 
@@ -25,10 +28,8 @@ const DONE: u32 = 1 << 31;
 static LISTS_REACHABLE: AtomicBool = AtomicBool::new(false);
 /// Whether the program's `malloc` is another one than ours.
 static BYPASSED: AtomicBool = AtomicBool::new(false);
-static HOOKS: LockCell<LsanHooks> =
-    LockCell::new(LsanHooks { is_turned_off: None, default_suppressions: None });
-/// The address of what `__lsan_default_suppressions` returned.
-static SUPPRESSIONS: AtomicUsize = AtomicUsize::new(0);
+
+const INSIDE: Failure = "it ended while it was inside the allocator";
 
 /// Learns what a report needs. It may be called again, and from within `malloc`.
 pub fn prepare_to_report() {
@@ -41,60 +42,111 @@ pub fn prepare_to_report() {
 /// Promises a final report from this process and its children. It must not be called from within `malloc`.
 /// There are `hooks` if `libtidemark_malloc.so` is loaded.
 pub fn promise_report(hooks: Option<LsanHooks>) {
-    extern "C" fn begin_process() {
-        let _errno = SavedErrno::save();
-        PROCESS.store(sys::process_id(), Relaxed);
-        ENDING.store(0, Relaxed);
-        guard::STATUS.store(0, Relaxed);
-        report::announce();
+    extern "C" fn after_fork_in_child() {
+        shared_memory::after_fork_in_child();
+        begin_process(Reason::Fork);
     }
     LISTS_REACHABLE
         .store(settings::read(c"TIDEMARK_REACHABLE", "0 or 1", settings::flag) == Some(true), Relaxed);
-    // SAFETY: the handler suits a child.
-    unsafe { libc::pthread_atfork(None, None, Some(begin_process)) };
+    // SAFETY: the handlers suit a parent and a child, and stay loaded.
+    unsafe { libc::pthread_atfork(Some(shared_memory::before_fork), None, Some(after_fork_in_child)) };
     if let Some(hooks) = hooks {
-        *HOOKS.lock() = hooks;
-        // SAFETY: the hook has LeakSanitizer's type, and the block is ours to free.
+        // SAFETY: the block is ours to free.
         unsafe {
-            SUPPRESSIONS.store(hooks.default_suppressions.map_or(0, |hook| hook() as usize), Relaxed);
             let probe = core::hint::black_box(libc::malloc(1));
             BYPASSED.store(Object::containing(probe as usize).is_none(), Relaxed);
             libc::free(probe);
         }
+        let program = open_program();
+        lsan::ask(hooks, program.as_ref().map(|(file, bias)| (file, *bias)));
+        // Without a command line to give the verdict, the status of a raw exit would say nothing.
+        #[cfg(target_arch = "x86_64")]
+        if let Some((file, bias)) = program.filter(|_| report::surroundings::listener().is_some()) {
+            super::raw_exit::intercept(&file, bias);
+        }
     }
     listen_for_requests();
-    begin_process();
+    begin_process(Reason::Start);
+}
+
+fn begin_process(reason: Reason) {
+    let _errno = SavedErrno::save();
+    PROCESS.store(sys::process_id(), Relaxed);
+    ENDING.store(0, Relaxed);
+    guard::STATUS.store(0, Relaxed);
+    report::announce(reason);
+}
+
+/// The program's file, and what is added to the addresses in it.
+fn open_program() -> Option<(Elf, usize)> {
+    // SAFETY: the call only reads the auxiliary vector.
+    let [headers, loader] =
+        [libc::AT_PHDR, libc::AT_BASE].map(|key| unsafe { libc::getauxval(key) } as usize);
+    // Only `exe` is sure to be the file that was loaded, but for `ld.so PROGRAM` it is the loader.
+    let file =
+        if loader != 0 { Elf::open(c"/proc/self/exe") } else { Elf::open(DEPOT.lock().modules.program()) }?;
+    let in_file = file.segments().find(|segment| segment.p_type == libc::PT_PHDR)?.p_vaddr as usize;
+    Some((file, headers - in_file))
 }
 
 pub fn new_record(reason: Reason) -> Record {
     let mut record = Record::new(reason);
-    if let address @ 1.. = SUPPRESSIONS.load(Relaxed) {
-        // SAFETY: the hook returns a C string that lasts.
-        record.add(Entry::Suppressions(unsafe { CStr::from_ptr(address as *const _) }.to_bytes()));
-    }
+    lsan::add_to(&mut record);
     record
 }
 
 fn check(reason: Reason, list_reachable: bool, caller_frame: Option<&CallerFrame>) -> Record {
     let _demand = sys::sandbox::Demand::begin();
-    let (mut record, hook) = (new_record(reason), HOOKS.lock().is_turned_off);
-    // SAFETY: the hook has LeakSanitizer's type.
-    let turned_off = hook.is_some_and(|hook| unsafe { hook() } != 0);
-    let result = match tracked::guarded() {
-        _ if BYPASSED.load(Relaxed) => {
-            Err("the program has a malloc of its own, or loaded one before this library")
-        }
-        Some(guarded) => inspect::with_graph(caller_frame, |graph| {
-            let searched = if turned_off { Ok(()) } else { lost::find(graph, list_reachable, &mut record) };
-            if guarded {
-                lost::find_damage(graph, &mut record);
-            }
-            searched
-        }),
-        _ => Err("the process is in neither the leaks nor the check mode"),
-    };
-    result.unwrap_or_else(|why| record.fail(why));
+    let mut record = new_record(reason);
+    if let Err(why) = search(&mut record, list_reachable, caller_frame) {
+        record.fail(why);
+    }
     record
+}
+
+fn search(
+    record: &mut Record,
+    list_reachable: bool,
+    caller_frame: Option<&CallerFrame>,
+) -> Result<(), Failure> {
+    if sys::sanitizer::has_allocator() {
+        return Err("it is built with a sanitizer, which has a malloc of its own. Check a build without it");
+    }
+    if BYPASSED.load(Relaxed) {
+        return Err("it has a malloc of its own, or loaded one before this library");
+    }
+    let guarded = tracked::guarded().ok_or("the process is in neither the leaks nor the check mode")?;
+    let turned_off = lsan::why_turned_off(record.reason());
+    let in_libgc =
+        has_boehms_collector().then_some("it keeps part of its heap in libgc, where leaks cannot be seen");
+    for why in turned_off.into_iter().chain(in_libgc) {
+        record.add(Entry::Omission(why));
+    }
+    if turned_off.is_some() && !guarded {
+        return Ok(());
+    }
+    inspect::with_graph(caller_frame, |graph| {
+        if let Reason::Signal(signal) = record.reason() {
+            graph.interruption().is_dying_of(signal);
+        }
+        if turned_off.is_none() {
+            lost::find(graph, list_reachable, record)?;
+        }
+        if guarded {
+            lost::find_damage(graph, record);
+        }
+        Ok(())
+    })
+}
+
+/// Whether a `libgc.so` is loaded that is not this library under that name.
+fn has_boehms_collector() -> bool {
+    let depot = DEPOT.lock();
+    let own = depot.modules.path_at(has_boehms_collector as *const () as usize);
+    let is_libgc = |path: &CStr| {
+        path.to_bytes().rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(b"libgc.so"))
+    };
+    depot.modules.paths().any(|path| is_libgc(path) && Some(path) != own)
 }
 
 /// A check that the program asks for.
@@ -105,15 +157,15 @@ pub fn on_call(list_reachable: bool, caller_frame: Option<&CallerFrame>) -> Answ
 }
 
 /// Whether this process is still to make its final report, or is making it.
-pub fn is_promised() -> bool {
+fn is_promised() -> bool {
     PROCESS.load(Relaxed) == sys::process_id()
 }
 
 /// Whether a signal handler can use the collector: not if its own thread was interrupted while holding the lock.
-pub fn lock_is_within_reach(patience: u64) -> bool {
+pub fn lock_is_within_reach(patience: Duration) -> bool {
     // The holder is noted just after the lock is taken, so only seeing it open proves that it is not ours.
     let began = sys::now();
-    while !crate::lock::is_held() && sys::now() - began < patience {
+    while !crate::lock::is_held() && Duration::from_nanos(sys::now() - began) < patience {
         if crate::lock::is_open() {
             return true;
         }
@@ -122,9 +174,38 @@ pub fn lock_is_within_reach(patience: u64) -> bool {
     false
 }
 
+/// Makes the final report of a process that is exiting, and returns the status to end with in place of zero.
+pub fn at_exit(boundary: Boundary) -> u8 {
+    if !is_promised() {
+        return 0;
+    }
+    let _errno = SavedErrno::save();
+    // Many a signal handler calls `_exit`.
+    if !lock_is_within_reach(Duration::from_secs(10)) {
+        return at_end(Reason::Exit, Err(INSIDE));
+    }
+    at_end(Reason::Exit, Ok(CallerFrame::at(boundary).as_ref()))
+}
+
+/// Makes the final report for a fatal signal. If that cannot be done now and the signal `can_wait`, it returns
+/// false instead.
+pub fn at_fatal_signal(signal: i32, interrupted: &Interrupted, can_wait: bool) -> bool {
+    if !is_promised() {
+        return true;
+    }
+    if lock_is_within_reach(Duration::from_millis(if can_wait { 1 } else { 2000 })) {
+        at_end(Reason::Signal(signal), Ok(Some(&CallerFrame::of_signal(interrupted))));
+    } else if can_wait {
+        return false;
+    } else {
+        at_end(Reason::Signal(signal), Err(INSIDE));
+    }
+    true
+}
+
 /// Makes the final report, unless that has been done, and returns the status to end with in place of zero.
 /// `caller_frame` is an error if no check can be made.
-pub fn at_end(reason: Reason, caller_frame: Result<Option<&CallerFrame>, &'static str>) -> u8 {
+fn at_end(reason: Reason, caller_frame: Result<Option<&CallerFrame>, Failure>) -> u8 {
     let me = sys::thread_id() as u32;
     loop {
         match ENDING.compare_exchange(0, me, AcqRel, Acquire) {
@@ -172,11 +253,9 @@ fn make_room_for_descriptors() {
             let read_only = |&fd: &u64| {
                 libc::syscall(libc::SYS_fcntl, fd, libc::F_GETFL) as i32 & libc::O_ACCMODE == libc::O_RDONLY
             };
-            (3..limit.rlim_cur)
-                .rev()
-                .filter(read_only)
-                .take(NEEDED)
-                .for_each(|fd| _ = libc::syscall(libc::SYS_close, fd));
+            for fd in (3..limit.rlim_cur).rev().filter(read_only).take(NEEDED) {
+                libc::syscall(libc::SYS_close, fd);
+            }
         }
     }
 }
@@ -192,9 +271,8 @@ pub fn listen_for_requests() {
 /// The value names the socket to answer on, and its low bit asks for reachable memory. The request is
 /// repeated until it is answered, so one that comes at a bad moment is dropped.
 fn on_request(process: i32, request: usize, interrupted: &threads::Context) {
-    const PATIENCE: u64 = 10_000_000;
     static SERVED: AtomicUsize = AtomicUsize::new(0);
-    if lock_is_within_reach(PATIENCE)
+    if lock_is_within_reach(Duration::from_millis(10))
         && SERVED.swap(request, Relaxed) != request
         && let Some(socket) = socket::to_requester(process, request)
     {
