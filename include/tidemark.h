@@ -13,6 +13,15 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifdef __cplusplus
+/* A C++ program may allocate through libgc's classes alone. Including this header gives it the rules of gc_malloc
+ * all the same, so that every thread is scanned. The collector is not started by that. */
+extern "C" void tidemark_header_included(void) __attribute__((weak));
+static __attribute__((constructor(101))) void tidemark_note_header(void) {
+  if (tidemark_header_included) tidemark_header_included();
+}
+#endif
+
 /**
  * How the heap is being collected at present.
  */

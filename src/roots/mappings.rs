@@ -79,8 +79,8 @@ impl Mappings {
     fn explain_sandbox(&mut self) {
         if !core::mem::replace(&mut self.has_explained_sandbox, true) {
             print::line(format_args!(
-                "nothing is collected from now on: the program added a seccomp filter, which may kill for reading \
-                 /proc; if it allows the calls in docs/sandboxes.md, set TIDEMARK_IGNORE_SECCOMP=1"
+                "nothing is collected from now on: the program added a seccomp filter, which may kill for listing \
+                 its mappings; if it allows the calls in docs/sandboxes.md, set TIDEMARK_IGNORE_SECCOMP=1"
             ));
         }
     }

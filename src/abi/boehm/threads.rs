@@ -147,6 +147,13 @@ extern "C" fn GC_unregister_my_thread() -> c_int {
     SUCCESS
 }
 
+/// Called at the start of a C++ program that includes `tidemark.h`. The header's reference is weak, so the
+/// function is in this module, which a static link takes along with any of libgc's functions.
+#[unsafe(no_mangle)]
+extern "C" fn tidemark_header_included() {
+    crate::alloc::native::start();
+}
+
 /// Makes the calling thread blocked at a context, or active with null. Dropping it undoes that.
 pub struct Transition {
     earlier: *mut Context,
