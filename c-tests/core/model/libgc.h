@@ -107,7 +107,13 @@ static bool is_zeroed(enum kind kind) { return kind != POINTER_FREE; }
 
 /* GC_realloc to no bytes frees, and a typed object ends with its descriptor. */
 static bool can_resize(enum kind kind, size_t size) { return size > 0 && kind != DESCRIBED; }
-static void *resize(enum kind kind, void *object, size_t size) { return GC_realloc(object, padded(kind, size)); }
+
+static void *resize(enum kind kind, void *object, size_t size) {
+    char *start = GC_realloc(object, padded(kind, size));
+    if (start) memset(start + size, 0, padded(kind, size) - size);
+    return start;
+}
+
 static void release(enum kind, void *object) { GC_free(object); }
 static void *base_of(void *pointer) { return GC_base(pointer); }
 static size_t size_of(void *object) { return GC_size(object); }
