@@ -74,6 +74,12 @@ impl MarkStackEntry {
         self.0 >> Self::HEADER_BITS
     }
 
+    /// The entry with the same header at another offset.
+    #[inline(always)]
+    pub fn with_offset(self, offset: usize) -> Self {
+        Self(offset << Self::HEADER_BITS | self.header())
+    }
+
     #[inline(always)]
     pub fn bytes(self) -> usize {
         self.0 & Self::LENGTH

@@ -175,6 +175,12 @@ impl<'a> Tracer<'a> {
         unsafe { self.visit_range(part, Reach::AsInHeap) }
     }
 
+    /// The sink, for candidates that need no buffering.
+    #[inline(always)]
+    pub(crate) fn sink(&mut self) -> &mut dyn Sink {
+        self.sink
+    }
+
     /// The kind of the object whose tracing function is running.
     pub(crate) fn kind(&self) -> Kind {
         self.kind

@@ -4,12 +4,12 @@
 //! has a mark byte like any object's, and marking that blacklists the page.
 
 use super::interior;
-use crate::heap::entry::MarkStackEntry;
+use crate::heap::entry::{MarkStackEntry, Target};
 use crate::heap::mark_bytes::MarkEpoch;
 use crate::heap::sets::set_bits;
-use crate::heap::space::{PageTable, SPACE};
+use crate::heap::space::{Page, PageTable, SPACE};
 use crate::heap::window::Window;
-use crate::heap::{Kind, PAGE_SHIFT};
+use crate::heap::{GRANULE, Kind, PAGE_SHIFT};
 use crate::sys::arch;
 use core::mem::MaybeUninit;
 use core::sync::atomic::AtomicU8;
@@ -29,6 +29,27 @@ impl Found {
     #[inline(always)]
     pub(super) fn set(self, epoch: MarkEpoch) {
         self.mark_byte.store(epoch.marked(), Relaxed);
+    }
+}
+
+/// Where a candidate points, as far as its mark byte.
+#[derive(Clone, Copy)]
+struct Location {
+    page: &'static Page,
+    /// The entry of the span's first slot.
+    first: MarkStackEntry,
+    slot: usize,
+    mark_byte: &'static AtomicU8,
+    /// True only if the candidate is the start of a small slot, by the divisibility test of Lemire, Kaser and
+    /// Kurz (2019).
+    is_small_start: bool,
+}
+
+impl Location {
+    #[inline(always)]
+    fn found(self) -> Found {
+        let entry = MarkStackEntry(self.first.0 + self.slot * self.page.stride.load(Relaxed) as usize);
+        Found { mark_byte: self.mark_byte, entry }
     }
 }
 
@@ -52,12 +73,15 @@ impl Lookup {
         }
     }
 
-    /// The slot that `offset` lies in, in use or not.
-    ///
+    #[inline(always)]
+    pub(super) fn window(self) -> Window {
+        self.window
+    }
+
     /// # Safety
     /// The offset must lie in the heap, and no span may be freed meanwhile.
     #[inline(always)]
-    pub unsafe fn find(self, offset: usize) -> Found {
+    unsafe fn locate(self, offset: usize) -> Location {
         // SAFETY: the page is in the heap, and the product is a slot of its span or the waste after the last.
         // A free page's reciprocal is zero, and a new span's is stored last. So if the span is being made at
         // this moment, the slot is zero, which the old mark bytes and the new both have.
@@ -65,24 +89,75 @@ impl Lookup {
             let page = self.table.page(offset >> PAGE_SHIFT);
             let reciprocal = page.reciprocal.load(Acquire);
             let first = MarkStackEntry(page.entry.load(Relaxed));
-            let slot = ((offset - first.offset()) * reciprocal) >> 32;
-            Found {
-                mark_byte: &*((page.marks.load(Relaxed) + slot) as *const AtomicU8),
-                entry: MarkStackEntry(first.0 + slot * page.stride.load(Relaxed) as usize),
-            }
+            let product = (offset - first.offset()) * reciprocal;
+            let slot = product >> 32;
+            let mark_byte = &*((page.marks.load(Relaxed) + slot) as *const AtomicU8);
+            Location { page, first, slot, mark_byte, is_small_start: (product as u32) < reciprocal as u32 }
         }
     }
 
-    /// The kind of the object that an entry was made for, if such an object is still there and is marked.
+    /// The slot that `offset` lies in, in use or not.
     ///
     /// # Safety
-    /// The entry's offset must lie in the heap, and no span may be freed meanwhile.
+    /// The offset must lie in the heap, and no span may be freed meanwhile.
     #[inline(always)]
-    pub unsafe fn kind_if_marked(self, entry: MarkStackEntry) -> Option<Kind> {
-        // SAFETY: the caller promises what both calls need.
-        let (found, page) =
-            unsafe { (self.find(entry.offset()), self.table.page(entry.offset() >> PAGE_SHIFT)) };
-        (found.entry == entry && found.mark_byte.load(Relaxed) == self.marked).then(|| page.bin().kind())
+    pub(super) unsafe fn find(self, offset: usize) -> Found {
+        // SAFETY: `locate` asks just what the caller has promised.
+        unsafe { self.locate(offset) }.found()
+    }
+
+    /// Marks the slot that `offset` lies in, if it is unmarked and such a pointer counts. Returns an entry with its
+    /// header, and its offset, which the processor can mostly use before it has read the page table.
+    ///
+    /// # Safety
+    /// The offset must lie in the heap, and no span may be freed meanwhile.
+    #[inline(always)]
+    pub(super) unsafe fn mark_speculating<const RESTRICTED: bool>(
+        self,
+        offset: usize,
+    ) -> Option<(MarkStackEntry, usize)> {
+        // SAFETY: `locate` asks just what the caller has promised.
+        let location = unsafe { self.locate(offset) };
+        if location.mark_byte.load(Relaxed) & self.unmarked == 0 {
+            return None;
+        }
+        if location.is_small_start {
+            location.mark_byte.store(self.marked, Relaxed);
+            return Some((location.first, offset));
+        }
+        arch::out_of_line();
+        let found = location.found();
+        if !self.mark::<RESTRICTED>(offset, found) {
+            return None;
+        }
+        // A tagged pointer still leads to its object's first granule.
+        let mut start = offset / GRANULE * GRANULE;
+        if arch::opaque(start) != found.entry.offset() {
+            start = core::hint::black_box(found.entry.offset());
+        }
+        Some((location.first, start))
+    }
+
+    /// The kind of the span that `offset` lies in.
+    ///
+    /// # Safety
+    /// The offset must lie in the heap.
+    #[inline(always)]
+    pub(super) unsafe fn kind_at(self, offset: usize) -> Kind {
+        // SAFETY: the page is in the heap.
+        unsafe { self.table.page(offset >> PAGE_SHIFT) }.bin().kind()
+    }
+
+    /// False for a [`Target::Traced`] entry whose object the program has freed since, between two slices of
+    /// marking. Stale entries of other sorts do no harm, or are checked as they are traced.
+    #[inline(always)]
+    pub(super) fn is_current(self, entry: MarkStackEntry) -> bool {
+        if entry.target() != Target::Traced {
+            return true;
+        }
+        // SAFETY: such an entry comes from the page table, and the heap never shrinks.
+        let found = unsafe { self.find(entry.offset()) };
+        found.entry == entry && found.mark_byte.load(Relaxed) == self.marked
     }
 
     #[inline(always)]

@@ -5,16 +5,17 @@
 
 use super::filter::{self, Filter, ScalarFilter, VectorFilter};
 use super::lookup::Lookup;
-use super::narrow::{self, RecentRegions};
+use super::narrow;
 use super::report::Report;
 use super::{Work, interior, wide};
 use crate::array::Array;
-use crate::heap::GRANULE;
 use crate::heap::entry::{MarkStackEntry, Target};
+use crate::heap::kind::Tracing;
 use crate::heap::mark_bytes::MarkEpoch;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::{Reach, Sink};
 use crate::heap::unaligned::{MisalignedFilter, OVERLAP};
+use crate::heap::{GRANULE, Kind};
 use crate::sys::memory::OutOfMemory;
 use core::ops::Range;
 
@@ -34,6 +35,17 @@ pub enum Permit {
     Arbitrary,
 }
 
+impl Permit {
+    #[inline(always)]
+    pub fn needed_for(kind: Kind) -> Self {
+        match kind.traits().tracing {
+            Tracing::Arbitrary(_) => Self::Arbitrary,
+            Tracing::Pure(_) => Self::Pure,
+            _ => Self::Described,
+        }
+    }
+}
+
 /// When a marker scans the roots that are reported to it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum RootScan {
@@ -50,7 +62,6 @@ pub struct Marker {
     pub(super) epoch: MarkEpoch,
     pub(super) permit: Permit,
     pub(super) root_scan: RootScan,
-    pub(super) recent: RecentRegions,
     /// Always empty; filters write to its spare room.
     scratch: Array<usize>,
     /// Whether nearly all of the last candidates were unmarked.
@@ -65,7 +76,6 @@ impl Marker {
             epoch: MarkEpoch::FIRST,
             permit,
             root_scan: RootScan::AtOnce,
-            recent: RecentRegions::new(),
             scratch: Array::new(),
             mostly_unmarked: false,
         }
@@ -110,10 +120,7 @@ impl Marker {
             // SAFETY: the caller has checked the processor.
             unsafe {
                 if self.stack.len() <= narrow::NARROW {
-                    F::compiled(
-                        #[inline(always)]
-                        || self.trace_narrow::<F, RESTRICTED>(until),
-                    );
+                    self.trace_narrow::<F, RESTRICTED>(until);
                 } else {
                     F::compiled(
                         #[inline(always)]

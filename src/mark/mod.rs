@@ -12,6 +12,7 @@ mod lookup;
 mod marker;
 mod narrow;
 mod pool;
+mod queue;
 mod report;
 mod rescan;
 mod special;

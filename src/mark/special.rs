@@ -15,7 +15,8 @@ use core::sync::atomic::Ordering::Acquire;
 use core::sync::atomic::fence;
 
 /// The work of calling a tracing function, beyond that of fetching and scanning its object.
-fn call_work(bytes: usize) -> Work {
+#[inline(always)]
+pub fn call_work(bytes: usize) -> Work {
     Work::FETCH + Work::from_bytes(2 * bytes)
 }
 
@@ -45,22 +46,19 @@ impl Marker {
 
     /// The kind of a [`Target::Traced`] entry's object, if the caller is to trace it now.
     #[inline(always)]
-    pub(super) fn admit(&mut self, lookup: Lookup, entry: MarkStackEntry) -> Option<Kind> {
-        // The program may have freed the object since it was pushed, between two slices of marking.
-        // SAFETY: such an entry comes from the page table, and the heap never shrinks.
-        let kind = unsafe { lookup.kind_if_marked(entry) }?;
+    fn admit(&mut self, lookup: Lookup, entry: MarkStackEntry) -> Option<Kind> {
+        if !lookup.is_current(entry) {
+            return None;
+        }
+        // SAFETY: the entry's object is in the heap.
+        let kind = unsafe { lookup.kind_at(entry.offset()) };
         self.may_call(kind, entry, entry.bytes()).then_some(kind)
     }
 
     /// Whether this marker may call the kind's function. Counts the work if so, and defers the entry if not.
     #[inline(always)]
     fn may_call(&mut self, kind: Kind, entry: MarkStackEntry, bytes: usize) -> bool {
-        let needed = match kind.traits().tracing {
-            Tracing::Arbitrary(_) => Permit::Arbitrary,
-            Tracing::Pure(_) => Permit::Pure,
-            _ => Permit::Described,
-        };
-        if self.permit < needed {
+        if self.permit < Permit::needed_for(kind) {
             self.report.defer(entry);
             return false;
         }

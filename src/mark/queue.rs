@@ -1,0 +1,149 @@
+//! The queue that holds a narrow frontier.
+
+use super::lookup::Lookup;
+use crate::heap::GRANULE;
+use crate::heap::entry::MarkStackEntry;
+use crate::heap::window::read_racy;
+use crate::sys::{WORD, arch};
+use core::marker::PhantomData;
+use core::mem::MaybeUninit;
+
+/// How many objects may enter the queue between two calls of [`Queue::rewind`], counting those that it had.
+const BURST: usize = 192;
+/// The most candidates of one object that the queue has room for.
+pub const MOST_CANDIDATES: usize = 64;
+
+/// A marked object that waits to be traced.
+#[derive(Clone, Copy)]
+pub struct Waiting {
+    /// An entry with the object's header, but perhaps for another slot.
+    pub like: MarkStackEntry,
+    /// The object's offset. It comes from the pointer, so that the next load need not wait for the page table.
+    pub offset: usize,
+}
+
+impl Waiting {
+    #[inline(always)]
+    pub fn entry(self) -> MarkStackEntry {
+        self.like.with_offset(self.offset)
+    }
+}
+
+pub type Buffer = [MaybeUninit<Waiting>; BURST + MOST_CANDIDATES];
+
+/// A queue that moves through its buffer, and is rewound after each *burst*. That spares each step the
+/// arithmetic of a ring. The buffer is apart from it so that it can live in registers.
+pub struct Queue<'a> {
+    start: *mut Waiting,
+    head: *mut Waiting,
+    tail: *mut Waiting,
+    buffer: PhantomData<&'a mut Buffer>,
+}
+
+impl<'a> Queue<'a> {
+    pub fn new(buffer: &'a mut Buffer) -> Self {
+        let start = buffer.as_mut_ptr().cast();
+        Self { start, head: start, tail: start, buffer: PhantomData }
+    }
+
+    /// Runs `body` on a copy of the queue, which the compiler can keep in registers.
+    #[inline(always)]
+    pub fn in_registers<R>(&mut self, body: impl FnOnce(&mut Self) -> R) -> R {
+        let mut copy = Self { ..*self };
+        let result = body(&mut copy);
+        *self = copy;
+        result
+    }
+
+    /// The objects that wait, oldest first.
+    #[inline(always)]
+    pub fn waiting(&self) -> &[Waiting] {
+        // SAFETY: all of the buffer before `tail` has been written.
+        unsafe { core::slice::from_raw_parts(self.head, self.tail.offset_from_unsigned(self.head)) }
+    }
+
+    /// The objects that have been taken in this burst, oldest first.
+    #[inline(always)]
+    pub fn taken(&self) -> &[Waiting] {
+        // SAFETY: all of the buffer before `head` has been written.
+        unsafe { core::slice::from_raw_parts(self.start, self.head.offset_from_unsigned(self.start)) }
+    }
+
+    /// Takes the oldest object if it is `wanted`, unless the burst is over. After that there is room for
+    /// [`MOST_CANDIDATES`].
+    #[inline(always)]
+    pub fn pop_if(&mut self, wanted: impl FnOnce(Waiting) -> bool) -> Option<Waiting> {
+        if self.head == self.tail || self.tail >= self.start.wrapping_add(BURST) {
+            return None;
+        }
+        // SAFETY: `head` is before `tail`, so its element has been written.
+        let oldest = unsafe { self.head.read() };
+        if !wanted(oldest) {
+            return None;
+        }
+        self.head = self.head.wrapping_add(1);
+        Some(oldest)
+    }
+
+    /// Begins a new burst.
+    #[inline(always)]
+    pub fn rewind(&mut self) {
+        let len = self.waiting().len();
+        // SAFETY: both ranges lie in the buffer.
+        unsafe { self.start.copy_from(self.head, len) };
+        self.head = self.start;
+        self.tail = self.start.wrapping_add(len);
+    }
+
+    /// # Safety
+    /// There must be room.
+    #[inline(always)]
+    pub unsafe fn push(&mut self, like: MarkStackEntry, offset: usize) {
+        debug_assert!(self.tail < self.start.wrapping_add(BURST + MOST_CANDIDATES));
+        // SAFETY: the caller has made sure of the room.
+        unsafe {
+            self.tail.write(Waiting { like, offset });
+            self.tail = self.tail.add(1);
+        }
+    }
+
+    /// Marks, prefetches and queues the object at `offset`, unless it is marked.
+    ///
+    /// # Safety
+    /// The offset must lie in the heap, and there must be room.
+    #[inline(always)]
+    pub unsafe fn visit<const RESTRICTED: bool>(&mut self, lookup: Lookup, offset: usize) {
+        // SAFETY: the caller promises an offset in the heap.
+        let Some((like, start)) = (unsafe { lookup.mark_speculating::<RESTRICTED>(offset) }) else { return };
+        if !like.is_leaf() {
+            arch::prefetch(lookup.window().base + start);
+            // SAFETY: the caller has made sure of the room.
+            unsafe { self.push(like, start) };
+        }
+    }
+
+    /// Visits the words of a short object one by one. A filter would make the next load wait for its result.
+    ///
+    /// # Safety
+    /// The object must be plain, and there must be room for each of its words.
+    #[inline(always)]
+    pub unsafe fn visit_words<const RESTRICTED: bool>(&mut self, lookup: Lookup, object: Waiting) {
+        let window = lookup.window();
+        let mut at = window.base + object.offset;
+        let end = at + object.like.header();
+        loop {
+            for word in [at, at + WORD] {
+                // SAFETY: a plain entry names one or more whole granules of the heap.
+                let offset = window.offset(unsafe { read_racy(word) });
+                if offset < window.len {
+                    // SAFETY: the offset lies in the heap, and the caller has made sure of the room.
+                    unsafe { self.visit::<RESTRICTED>(lookup, offset) };
+                }
+            }
+            at += GRANULE;
+            if at == end {
+                return;
+            }
+        }
+    }
+}
