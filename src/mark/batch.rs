@@ -6,7 +6,7 @@ use crate::heap::entry::MarkStackEntry;
 use crate::heap::window::read_sixteen;
 use crate::sys::arch;
 
-pub const BATCH: usize = 32;
+pub const BATCH: usize = 64;
 /// Objects up to this size are copied side by side and filtered together, with no branch on their sizes.
 const SHORT: usize = 4 * GRANULE;
 

@@ -25,7 +25,7 @@ pub const PIECE: usize = 4096;
 const LEAST_STACK: usize = 8192;
 
 /// Which tracing functions a marker may call. It defers the objects that need any other.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Permit {
     /// The collector's own, for layouts and descriptors: mutators may be running.
     Described,
@@ -37,12 +37,13 @@ pub enum Permit {
 
 impl Permit {
     #[inline(always)]
-    pub fn needed_for(kind: Kind) -> Self {
-        match kind.traits().tracing {
-            Tracing::Arbitrary(_) => Self::Arbitrary,
-            Tracing::Pure(_) => Self::Pure,
-            _ => Self::Described,
-        }
+    pub fn covers(self, kind: Kind) -> bool {
+        self == Self::Arbitrary
+            || match kind.traits().tracing {
+                Tracing::Arbitrary(_) => false,
+                Tracing::Pure(_) => self == Self::Pure,
+                _ => true,
+            }
     }
 }
 

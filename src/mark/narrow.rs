@@ -8,12 +8,13 @@
 use super::Work;
 use super::filter::{self, Filter};
 use super::lookup::Lookup;
-use super::marker::{Marker, Permit};
+use super::marker::Marker;
 use super::queue::{MOST_CANDIDATES, Queue, Waiting};
 use super::special::call_work;
 use crate::heap::entry::Target;
 use crate::heap::tracer::{Reach, Tracer};
 use crate::heap::unaligned::{self, MisalignedFilter, OVERLAP};
+use crate::sys::arch;
 use core::mem::MaybeUninit;
 
 /// A frontier of at most this many entries is narrow. It stays so until it has [`WIDE`] entries.
@@ -33,6 +34,26 @@ fn fetch_work(queue: &Queue) -> Work {
         each += Work::MISS / queue.waiting().len().max(1);
     }
     each * queue.taken().len()
+}
+
+/// Prefetches along a list of long objects that lie in order. The processor does not see that pattern, if the
+/// list descends while each object is read upwards.
+struct Stride {
+    last: usize,
+}
+
+impl Stride {
+    const STEPS_AHEAD: usize = 3;
+    const MOST_BYTES: usize = 1024;
+
+    #[inline(always)]
+    fn prefetch_ahead(&mut self, start: usize, bytes: usize) {
+        if start.abs_diff(self.last) <= 4 * bytes {
+            let ahead = start.wrapping_sub(self.last).wrapping_mul(Self::STEPS_AHEAD);
+            arch::prefetch_range(start.wrapping_add(ahead), bytes.min(Self::MOST_BYTES));
+        }
+        self.last = start;
+    }
 }
 
 impl Marker {
@@ -92,6 +113,7 @@ impl Marker {
         let allowance = until.saturating_sub(self.report.work);
         let (permit, scratch) = (self.permit, self.scratch());
         let mut spent = Work::ZERO;
+        let mut stride = Stride { last: 0 };
         let mut tracer = Tracer::new(self);
         let set_aside = queue.in_registers(
             #[inline(always)]
@@ -108,7 +130,7 @@ impl Marker {
                                 return Some(object);
                             }
                             let kind = lookup.kind_at(object.offset);
-                            if permit < Permit::needed_for(kind) {
+                            if !permit.covers(kind) {
                                 return Some(object);
                             }
                             spent += call_work(bytes);
@@ -122,6 +144,7 @@ impl Marker {
                             spent += short_work(bytes);
                             queue.visit_words::<RESTRICTED>(lookup, object);
                         } else {
+                            stride.prefetch_ahead(slot.start, bytes);
                             let candidates =
                                 filter::gathered(scratch, F::new(window).keep(slot.start, bytes, scratch));
                             spent += Work::from_bytes(bytes);

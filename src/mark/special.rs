@@ -3,7 +3,7 @@
 use super::Work;
 use super::batch::BATCH;
 use super::lookup::Lookup;
-use super::marker::{Marker, Permit};
+use super::marker::Marker;
 use crate::heap::entry::{MarkStackEntry, Target};
 use crate::heap::kind::Tracing;
 use crate::heap::space::SPACE;
@@ -58,7 +58,7 @@ impl Marker {
     /// Whether this marker may call the kind's function. Counts the work if so, and defers the entry if not.
     #[inline(always)]
     fn may_call(&mut self, kind: Kind, entry: MarkStackEntry, bytes: usize) -> bool {
-        if self.permit < Permit::needed_for(kind) {
+        if !self.permit.covers(kind) {
             self.report.defer(entry);
             return false;
         }

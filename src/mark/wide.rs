@@ -9,15 +9,16 @@
 //! Steps 2 and 3 do not branch on what they find, so many misses are in flight at once.
 
 use super::Work;
-use super::batch::{Batch, COPIES};
+use super::batch::{BATCH, Batch, COPIES};
 use super::filter::{self, Filter, VectorFilter};
 use super::marker::Marker;
 use super::narrow::NARROW;
 use crate::heap::class::LARGEST_SMALL;
+use crate::heap::entry::MarkStackEntry;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::Reach;
 use crate::heap::unaligned::MisalignedFilter;
-use crate::sys::WORD;
+use crate::sys::{WORD, arch};
 
 /// Within a batch of long entries, candidates are looked up once there are this many.
 const ENOUGH: usize = 256;
@@ -26,6 +27,20 @@ const MOST_CANDIDATES: usize = ENOUGH + LARGEST_SMALL / WORD + VectorFilter::SPI
 /// The room that a marker needs for candidates, and after those for the copies of a batch. On the machine's
 /// stack, the copies would be left behind as stale pointers.
 pub const SCRATCH_WORDS: usize = MOST_CANDIDATES + COPIES / WORD;
+
+/// Prefetches the objects of the third batch from the top of the stack, if they lie side by side.
+///
+/// Such a batch is traced faster than memory answers, so the usual prefetch comes too late. The processor's own
+/// does not help, because the batches descend while the objects in each ascend.
+#[inline(always)]
+fn prefetch_dense(base: usize, stack: &[MarkStackEntry]) {
+    const MOST_BYTES: usize = BATCH * arch::CACHE_LINE;
+    let Some(index) = stack.len().checked_sub(3 * BATCH) else { return };
+    let (first, last) = (stack[index].offset(), stack[index + BATCH].offset());
+    if first.abs_diff(last) <= MOST_BYTES {
+        arch::prefetch_range(base + first.min(last), first.abs_diff(last));
+    }
+}
 
 impl Marker {
     /// Traces until the frontier is narrow or the marker's work reaches `until`. What is left of the frontier
@@ -46,6 +61,7 @@ impl Marker {
         ready.take_from(&mut self.stack);
         loop {
             fetching.take_from(&mut self.stack);
+            prefetch_dense(window.base, &self.stack);
             self.report.work += Work::from_bytes(ready.bytes()) + Work::FETCH * ready.entries().len();
 
             let mut end = first;

@@ -85,10 +85,16 @@ impl Descriptor {
         Self((-offset - TYPE_BIAS) as usize | 3)
     }
 
+    /// The index and the environment, if this is a procedure's descriptor.
+    #[inline(always)]
+    fn as_procedure(self) -> (usize, usize) {
+        ((self.0 >> 2) % PROCEDURE_COUNT, (self.0 >> 2) / PROCEDURE_COUNT)
+    }
+
     #[inline(always)]
     fn form(self) -> Form {
-        let (rest, index, env) =
-            (self.0 & !3, (self.0 >> 2) % PROCEDURE_COUNT, (self.0 >> 2) / PROCEDURE_COUNT);
+        let rest = self.0 & !3;
+        let (index, env) = self.as_procedure();
         match self.0 & 3 {
             0 => Form::Length(rest),
             1 => Form::Bitmap(rest),
@@ -115,11 +121,7 @@ impl Descriptor {
         unsafe {
             loop {
                 self = match self.form() {
-                    Form::Length(bytes) => {
-                        let end = object.start + bytes.min(object.len());
-                        return tracer
-                            .visit_range(object.start.max(part.start)..end.min(part.end), Reach::AsInHeap);
-                    }
+                    Form::Length(bytes) => return trace_length(bytes, object, part, tracer),
                     Form::Bitmap(bits) => return trace_bits(bits, object, tracer),
                     Form::LongBitmap(record) => return trace_long_bitmap(record, object, part, tracer),
                     Form::Procedure { index, env } => {
@@ -134,6 +136,17 @@ impl Descriptor {
             }
         }
     }
+}
+
+/// Reports the words that lie in `part` and in the first `bytes` of `object`.
+///
+/// # Safety
+/// The object must be readable.
+#[inline(never)]
+unsafe fn trace_length(bytes: usize, object: Range<usize>, part: Range<usize>, tracer: &mut Tracer) {
+    let end = object.start + bytes.min(object.len());
+    // SAFETY: the range lies in the object.
+    unsafe { tracer.visit_range(object.start.max(part.start)..end.min(part.end), Reach::AsInHeap) }
 }
 
 /// Reports the words of `object` whose bits are set. The highest bit stands for the first word.
@@ -156,6 +169,7 @@ unsafe fn trace_bits(mut bits: usize, object: Range<usize>, tracer: &mut Tracer)
 
 /// # Safety
 /// The object must be readable, and `record` must be a long bitmap's.
+#[inline(never)]
 unsafe fn trace_long_bitmap(record: usize, object: Range<usize>, part: Range<usize>, tracer: &mut Tracer) {
     const COVERED: usize = usize::BITS as usize * WORD;
     let first = part.start.saturating_sub(object.start) / COVERED;
@@ -169,12 +183,16 @@ unsafe fn trace_long_bitmap(record: usize, object: Range<usize>, part: Range<usi
     }
 }
 
+#[cold]
+fn no_such_procedure(index: usize, object: usize) -> ! {
+    messages::abort(format_args!(
+        "the object at {object:#x} names mark procedure {index}, which does not exist"
+    ))
+}
+
+#[inline(always)]
 unsafe fn call_procedure(index: usize, env: usize, object: usize, tracer: &mut Tracer) {
-    let Some(procedure) = PROCEDURES[index].get() else {
-        messages::abort(format_args!(
-            "the object at {object:#x} names mark procedure {index}, which does not exist"
-        ))
-    };
+    let Some(procedure) = PROCEDURES[index].get() else { no_such_procedure(index, object) };
     // SAFETY: the caller promises an object that the procedure was made for.
     marks::lend(tracer, |top| unsafe { procedure(object, top, top.wrapping_byte_add(1 << 20), env) });
 }
@@ -195,6 +213,13 @@ unsafe extern "C" fn trace_whole_by_template(object: *const usize, bytes: usize,
     unsafe { trace_by_template(slot.clone(), slot, tracer) }
 }
 
+/// Spares the commonest template that is not pure the decoding of every other form.
+unsafe extern "C" fn trace_by_procedure(object: *const usize, _bytes: usize, tracer: &mut Tracer) {
+    let (index, env) = TEMPLATES[tracer.kind().index()].0.get().as_procedure();
+    // SAFETY: the program gave this procedure for the kind's objects.
+    unsafe { call_procedure(index, env, object as usize, tracer) }
+}
+
 /// Adds a kind. One that holds pointers is zeroed, since it may be traced before the program has filled it.
 pub fn define(tracing: Tracing, cleared: bool) -> Kind {
     let cleared = cleared || !matches!(tracing, Tracing::None);
@@ -209,6 +234,9 @@ pub fn define_by_template(template: Descriptor, add_size: bool, cleared: bool) -
         Descriptor(0) if add_size => Tracing::Words,
         Descriptor(0) => Tracing::None,
         _ if template.is_pure() => Tracing::Described(trace_by_template),
+        _ if !add_size && matches!(template.form(), Form::Procedure { .. }) => {
+            Tracing::Arbitrary(trace_by_procedure)
+        }
         _ => Tracing::Arbitrary(trace_whole_by_template),
     };
     let kind = define(tracing, cleared);

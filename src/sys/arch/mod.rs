@@ -58,6 +58,17 @@ pub fn frame_registers() -> [usize; 3] {
     [pc, sp, fp]
 }
 
+/// The size of a line of the data cache, on most processors.
+pub const CACHE_LINE: usize = 64;
+
+/// Starts loading the cache lines of a range, which need not be mapped.
+#[inline(always)]
+pub fn prefetch_range(start: usize, bytes: usize) {
+    for line in 0..bytes.div_ceil(CACHE_LINE) {
+        prefetch(start.wrapping_add(line * CACHE_LINE));
+    }
+}
+
 /// Hides from the optimiser how a value was computed, so that it does not turn a select into a branch.
 #[inline(always)]
 pub fn opaque(mut value: usize) -> usize {
