@@ -27,9 +27,11 @@ pub struct Settings {
     /// Whether the user vouches for writes to pinned pages, and for the program's own seccomp filters.
     pub ignore_pins: bool,
     pub ignore_seccomp: bool,
-    /// Zero leaves these to the collector.
+    /// Zero leaves the number to the collector.
     pub markers: usize,
+    /// Zero for no limit.
     pub heap_limit: usize,
+    /// The heap grows to this many bytes before it collects.
     pub least_heap: usize,
 }
 
@@ -45,7 +47,7 @@ impl Settings {
         ignore_seccomp: false,
         markers: 0,
         heap_limit: 0,
-        least_heap: 0,
+        least_heap: 4 << 20,
     };
 
     pub fn from_environment() -> Self {
@@ -66,7 +68,7 @@ impl Settings {
             ignore_seccomp: read(c"TIDEMARK_IGNORE_SECCOMP", "0 or 1", flag).unwrap_or_default(),
             markers: read(c"TIDEMARK_MARKERS", "a number of threads", count).unwrap_or_default(),
             heap_limit: read(c"TIDEMARK_HEAP_LIMIT", SIZE, size).unwrap_or_default(),
-            least_heap: read(c"TIDEMARK_MIN_HEAP", SIZE, size).unwrap_or_default(),
+            least_heap: read(c"TIDEMARK_MIN_HEAP", SIZE, size).unwrap_or(Self::DEFAULT.least_heap),
         }
     }
 }

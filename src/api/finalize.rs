@@ -56,7 +56,7 @@ pub(super) unsafe fn place_with_destructor<T>() -> Result<NonNull<T>, OutOfMemor
     unsafe {
         (&raw mut (*whole).header)
             .write(Header { next_due: AtomicPtr::default(), drop_value: drop_value::<T> });
-        native::enter()?.finalizers().set(object, Some(finalizer))?;
+        native::enter()?.set_finalizer(object, Some(finalizer))?;
         Ok(NonNull::new_unchecked(&raw mut (*whole).value))
     }
 }

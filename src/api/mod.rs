@@ -84,6 +84,26 @@ pub fn collect() {
     finalize::drop_due();
 }
 
+/// Collects as [`collect()`] does, and gives all free memory back to the system, that of every thread's cache too.
+pub fn release_memory() {
+    collect();
+    // Finalizers may have let go of more.
+    let _ = crate::collect::with_context(|locked, context| locked.collect_and_release(context));
+}
+
+/// Counts `bytes` outside the heap, which a destructor will release, towards the next collection as if they had
+/// been allocated.
+pub fn add_external_bytes(bytes: usize) {
+    if let Ok(locked) = native::enter() {
+        locked.add_outside_bytes(bytes);
+    }
+}
+
+/// Takes back bytes that [`add_external_bytes`] has counted, when the program releases them without a collection.
+pub fn remove_external_bytes(bytes: usize) {
+    crate::lock::lock().remove_outside_bytes(bytes);
+}
+
 /// Zeroes the 32 KiB of stack below the caller, where functions that have returned leave addresses behind.
 ///
 /// Later calls reuse that memory without writing all of it, so those addresses can keep garbage alive. This

@@ -24,6 +24,10 @@ use crate::threads::{Context, Postponed, Thread, World};
 pub enum Cause {
     /// Allocation used up the headroom.
     Paced,
+    /// Finalizers are thought to hold much memory or many descriptors outside the heap.
+    Outside,
+    /// The program has not needed one for a while, and may hold memory that it never will.
+    Quiet,
     /// The program asked.
     Explicit,
     /// An allocation failed.
@@ -53,6 +57,8 @@ pub(super) struct Collection {
     pub phase: Phase,
     pub pauses: Pauses,
     pub slices: Slices,
+    /// The bytes that the last pause took out of its own thread's cache.
+    uncached: usize,
 }
 
 impl Locked {
@@ -70,14 +76,23 @@ impl Locked {
         collection.finish(self, context).map_err(NotCollected::Postponed)
     }
 
+    /// Does a whole full collection, and gives every free page back to the system.
+    pub fn collect_and_release(&self, context: &Context) -> Result<(), NotCollected> {
+        let result = self.collect(context, Cause::Explicit);
+        self.heap().release_down_to(0);
+        result
+    }
+
     /// Does the work that allocation has earned: a collection, or a slice of one.
     pub fn advance(&self, context: &Context) {
         if !self.may_collect() {
             return;
         }
         let unfinished = self.unfinished().take();
-        let collection =
-            unfinished.unwrap_or_else(|| Collection::begin(self, self.next_kind(), Cause::Paced));
+        let collection = unfinished.unwrap_or_else(|| {
+            let (kind, cause) = self.next_collection();
+            Collection::begin(self, kind, cause)
+        });
         if self.is_incremental() && self.writes().turn_on(&mut self.heap()) {
             collection.run_slices(self, context);
         } else {
@@ -86,15 +101,6 @@ impl Locked {
             }
             // A collection that is postponed lets the heap grow, and is tried again.
             let _ = collection.finish(self, context);
-        }
-    }
-
-    fn next_kind(&self) -> CollectionKind {
-        let planned = self.pacer().next;
-        if planned == CollectionKind::Minor && self.writes().confirm(&mut self.heap()) {
-            CollectionKind::Minor
-        } else {
-            CollectionKind::Full
         }
     }
 
@@ -119,7 +125,7 @@ impl Collection {
         }
         locked.announce(Event::Start);
         let phase = Phase::Marking(Marking::begin(locked, kind));
-        Self { cause, phase, pauses: Pauses::NONE, slices: Slices::new(locked, kind) }
+        Self { cause, phase, pauses: Pauses::NONE, slices: Slices::new(locked, kind), uncached: 0 }
     }
 
     /// Does all that is left, in one pause.
@@ -142,8 +148,7 @@ impl Collection {
             return Ok(());
         }
         locked.announce(Event::Pause);
-        let flushed = Thread::current().map_or(0, |thread| thread.cache.flush(&mut locked.heap()));
-        locked.pacer().flushed = flushed;
+        self.uncached = Thread::current().map_or(0, |thread| thread.cache.flush(&mut locked.heap()));
 
         locked.announce(Event::Stopping);
         let result = locked.stop_world(context).and_then(|world| {
@@ -186,7 +191,7 @@ impl Collection {
         }
         verify::check(&survey);
         let marked = marking.process_weak_references(world);
-        self.phase = Phase::Sweeping(Sweeping::begin(world, marked, self.cause));
+        self.phase = Phase::Sweeping(Sweeping::begin(world, marked, self.cause, self.uncached));
         Ok(())
     }
 
@@ -195,7 +200,7 @@ impl Collection {
     fn sweep_before_resuming(&mut self, world: &World) {
         let locked = world.locked();
         if let Phase::Sweeping(sweeping) = &mut self.phase
-            && locked.may_choose_minor()
+            && sweeping::may_choose_minor(locked)
         {
             locked.heap().sweep(usize::MAX);
             let outcome = sweeping.plan(locked, self.pauses);
@@ -227,8 +232,7 @@ impl Collection {
 
     /// Lets the heap grow for a while, and tells the log why.
     pub(super) fn postpone(&mut self, locked: &Locked, reason: Postponed) {
-        let entries = locked.table_entries();
-        locked.pacer().postpone(entries);
+        locked.retry_later();
         self.slices.postpone();
         if locked.config().settings().log {
             print::line(format_args!("collection postponed: {reason}"));
@@ -242,6 +246,7 @@ impl Collection {
         locked.markers().dismiss_helpers();
         self.pauses.record(crate::sys::now() - began);
         if let Phase::Ended(outcome) = self.phase {
+            locked.restart_quiet_clock(&outcome, self.cause, self.pauses.total);
             locked.log_collection(&outcome, self.pauses);
             locked.announce(Event::End);
         } else {

@@ -91,8 +91,9 @@ pub struct Finalizers {
     queue: Array<Due>,
     /// How much of the queue has been taken.
     taken: usize,
-    /// How many the last collection added to it.
+    /// How many the last collection added to it, of how many whose objects it found unreachable.
     added: usize,
+    unreachable: usize,
     /// Where in the queue each object is. Only an explicit free needs this, so it is filled on demand, and
     /// emptied whenever the queue moves.
     places: Table<usize>,
@@ -110,6 +111,7 @@ impl Finalizers {
             queue: Array::new(),
             taken: 0,
             added: 0,
+            unreachable: 0,
             places: Table::new(),
             placed: 0,
             has_data: false,
@@ -190,6 +192,11 @@ impl Finalizers {
         &self.queue[self.queue.len().saturating_sub(self.added)..]
     }
 
+    /// The share of the unreachable objects' finalizers that the last collection found due.
+    pub(super) fn due_share(&self) -> f32 {
+        super::pacing::ratio(self.added, self.unreachable)
+    }
+
     /// Makes every finalizer due, whether or not its object is reachable.
     pub fn make_all_due(&mut self) {
         self.table.unsettle();
@@ -255,6 +262,7 @@ impl Finalizers {
                 };
             }
             group.dying = dying;
+            self.unreachable += dying.count_ones() as usize;
             dying == 0
         });
         let overflows = markers.overflows();
@@ -280,6 +288,7 @@ impl Finalizers {
 
     /// Queues the finalizers of unmarked objects that need not wait for another's, and marks what they need.
     pub(super) fn find_due(&mut self, epoch: MarkEpoch, markers: &mut Markers) {
+        self.unreachable = 0;
         self.mark_referents(epoch, markers);
         self.forget_places();
         self.queue.copy_within(self.taken.., 0);

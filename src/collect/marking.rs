@@ -1,14 +1,15 @@
 //! The steps of marking, which pauses and slices share.
 
 use super::Survey;
-use super::pacing::CollectionKind;
+use super::pacing::constants::{LINK_WORK, SURVEY_ITEM_WORK, THREAD_WORK};
+use super::pacing::{CollectionKind, ratio};
 use crate::heap::Object;
 use crate::heap::kind::Tracing;
 use crate::heap::sets::Set;
 use crate::heap::space::SPACE;
 use crate::lock::Locked;
 use crate::mark::{Budget, Drained, Mutators, Work};
-use crate::sys::{WORD, valgrind};
+use crate::sys::valgrind;
 use crate::threads::{Postponed, Thread, World};
 use core::ops::Range;
 
@@ -19,17 +20,17 @@ pub(super) struct Marking {
     pub has_old_marks: bool,
     /// The page from which rooted spans are still to be marked, if any are.
     rooted_from: Option<usize>,
-    /// The size of the roots at the last pause.
-    root_bytes: usize,
+    /// What the last pause took for threads and roots, as work.
+    fixed_work: usize,
 }
 
 /// What a finished marking tells the pacer.
 #[derive(Clone, Copy)]
 pub(super) struct Marked {
     pub kind: CollectionKind,
-    pub root_bytes: usize,
-    /// The work that went into objects which only await their finalizers.
-    pub finalization_work: Work,
+    pub fixed_work: usize,
+    /// The share of the marked bytes that only due finalizers keep, as far as the work tells.
+    pub doomed_share: f32,
 }
 
 impl Marking {
@@ -43,9 +44,9 @@ impl Marking {
             locked.weak_links().short.unsettle();
             locked.weak_links().long.unsettle();
         }
-        let expected = locked.pacer().last_work(kind).map_or(Work::ZERO, Work::from_bytes);
+        let expected = locked.pacer().plan.last_work(kind).map_or(Work::ZERO, Work::from_bytes);
         locked.markers().begin(locked.heap().epoch, expected);
-        Self { kind, has_old_marks: !is_full, rooted_from: is_full.then_some(1), root_bytes: 0 }
+        Self { kind, has_old_marks: !is_full, rooted_from: is_full.then_some(1), fixed_work: 0 }
     }
 
     /// Queues the marked objects that the program may have written.
@@ -105,7 +106,9 @@ impl Marking {
     pub fn mark_roots(&mut self, survey: &Survey, budget: Budget) -> Result<(), Postponed> {
         let locked = survey.world().locked();
         let mut markers = locked.markers();
-        self.root_bytes = markers.mark_roots(budget, |tracer| survey.trace_roots(tracer))?;
+        let root_bytes = markers.mark_roots(budget, |tracer| survey.trace_roots(tracer))?;
+        let other_threads = survey.world().members().count() - 1;
+        self.fixed_work = root_bytes + other_threads * THREAD_WORK + survey.items * SURVEY_ITEM_WORK;
         locked.finalizers().trace(&mut markers.tracer(), false);
         Ok(())
     }
@@ -141,14 +144,17 @@ impl Marking {
             let links = &mut *links;
             links.targets.release(&mut locked.heap(), &mut links.short);
         }
-        // Weak links are no roots, but each costs a collection as much as a few words of those do.
-        let root_bytes = self.root_bytes + 2 * WORD * links.len();
+        let fixed_work = self.fixed_work + LINK_WORK * links.len();
         drop(links);
 
         for embedder in locked.embedders().iter() {
             embedder.before_sweep(world);
         }
-        Marked { kind: self.kind, root_bytes, finalization_work: locked.markers().work() - work_before }
+        // Objects that wait for other finalizers, as those on cycles do for good, cost every collection as live ones do.
+        let work = locked.markers().work();
+        let doomed_share =
+            ratio((work - work_before).as_bytes(), work.as_bytes()) * locked.finalizers().due_share();
+        Marked { kind: self.kind, fixed_work, doomed_share }
     }
 }
 

@@ -3,7 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `entry`, `fork`, `config` | Taking the lock, forking, and what the program has asked for |
-//! | `trigger`, `pacing`, `generations` | When to collect, how, and how much memory to keep |
+//! | `trigger`, `pacing` | When to collect, how, and how much memory to keep |
 //! | `collection` | One collection, as a list of phases |
 //! | `marking`, `sweeping` | The phases |
 //! | `slices` | The same phases in small steps, for short pauses |
@@ -19,7 +19,6 @@ mod finalizer_map;
 pub mod finalizers;
 mod finalizing;
 mod fork;
-mod generations;
 mod links;
 mod marking;
 mod pacing;
@@ -46,7 +45,7 @@ pub use weak::{LinkKind, WeakLinks};
 
 use crate::heap::granules::Granules;
 use crate::heap::space::SPACE;
-use crate::heap::{Heap, PAGE};
+use crate::heap::{Heap, Object, PAGE};
 use crate::lock::{LockCell, Locked};
 use crate::mark::{Markers, interior};
 use crate::roots::Roots;
@@ -56,8 +55,8 @@ use crate::sys::{sanitizer, valgrind};
 use crate::threads::{Registry, Thread};
 use collection::Collection;
 use core::cell::RefMut;
-use finalizers::Finalizers;
-use pacing::Pacer;
+use finalizers::{Finalizer, Finalizers};
+use trigger::Pacer;
 use writes::Writes;
 
 /// Declares the collector's parts, and for each a method of [`Locked`] that borrows it.
@@ -168,9 +167,27 @@ impl Locked {
         self.config().wants_short_pauses() && !self.writes().is_refused()
     }
 
+    /// Sets or removes an object's finalizer. Returns the one that it had.
+    ///
+    /// # Safety
+    /// It must be sound to call the function, on any thread, with the object and the data.
+    #[inline(always)]
+    pub unsafe fn set_finalizer(
+        &self,
+        object: Object,
+        finalizer: Option<Finalizer>,
+    ) -> Result<Option<Finalizer>, OutOfMemory> {
+        // SAFETY: the caller vouches for the finalizer.
+        let old = unsafe { self.finalizers().set(object, finalizer) }?;
+        if finalizer.is_some() && old.is_none() {
+            self.note_finalizer();
+        }
+        Ok(old)
+    }
+
     /// Makes the next collection a full one, because the sticky marks can no longer be trusted.
     pub fn distrust_marks(&self) {
-        self.pacer().back_off();
+        self.pacer().plan.back_off();
     }
 }
 

@@ -9,8 +9,9 @@
 
 use super::collection::{Collection, Phase};
 use super::marking::{self, Marking};
-use super::pacing::CollectionKind;
+use super::pacing::{CollectionKind, HeapSize, Limits};
 use super::sweeping::Effort;
+use super::trigger::heap_size;
 use crate::heap::space::SPACE;
 use crate::heap::usage::USAGE;
 use crate::lock::Locked;
@@ -51,11 +52,12 @@ pub(super) struct Slices {
 impl Slices {
     pub fn new(locked: &Locked, kind: CollectionKind) -> Self {
         let runway = locked.headroom() / 4;
-        let pacer = locked.pacer();
+        let plan = locked.pacer().plan;
         // A pause that is bound to run out of budget would only be a longer slice.
-        let last_work = pacer.last_work(kind);
+        let last_work = plan.last_work(kind);
         let large = last_work.is_none_or(|work| work > 2 * SLICE_WORK);
-        let work = 2 * last_work.filter(|_| kind == CollectionKind::Full).unwrap_or(pacer.allocated());
+        let work =
+            2 * last_work.filter(|_| kind == CollectionKind::Full).unwrap_or(plan.allocated(heap_size()));
         let slices = work / SLICE_WORK + 4 * SPACE.page_count() / SLICE_PAGES + 8;
         Self {
             stage: if large { Stage::Clean { from: 0 } } else { Stage::Attempt },
@@ -139,6 +141,18 @@ impl Slices {
         } else {
             Stage::Clean { from: 0 }
         }
+    }
+}
+
+impl Locked {
+    /// Whether a slice, perhaps the first of a collection, must come before `bytes` more are allocated.
+    pub(super) fn is_slice_due(&self, bytes: usize, heap: HeapSize, limits: &Limits) -> bool {
+        if let Some(collection) = &*self.unfinished() {
+            return collection.slices.is_due();
+        }
+        let plan = self.pacer().plan;
+        plan.allocated(heap).saturating_add(bytes) >= plan.headroom(heap, limits) / 8 * 7
+            || self.is_due_for_another_reason(heap, limits)
     }
 }
 

@@ -6,6 +6,7 @@ use crate::heap::kind::KINDS;
 use crate::heap::usage::{Counter, USAGE};
 use crate::lock::Locked;
 use crate::sys::print;
+use core::time::Duration;
 
 /// How the heap is being collected at present.
 #[repr(C)]
@@ -81,18 +82,20 @@ pub static HISTORY: History = History {
     longest_pause: Counter::new(),
 };
 
-/// How often one collection has held the program up, and the longest time in nanoseconds.
+/// How often one collection has held the program up, for how long in all, and the longest time in nanoseconds.
 #[derive(Clone, Copy)]
 pub(super) struct Pauses {
     pub count: usize,
+    pub total: Duration,
     longest: u64,
 }
 
 impl Pauses {
-    pub const NONE: Self = Self { count: 0, longest: 0 };
+    pub const NONE: Self = Self { count: 0, total: Duration::ZERO, longest: 0 };
 
     pub fn record(&mut self, nanoseconds: u64) {
         self.count += 1;
+        self.total += Duration::from_nanos(nanoseconds);
         self.longest = self.longest.max(nanoseconds);
         HISTORY.pauses.add(1);
         HISTORY.total_pause.add(nanoseconds as usize);
@@ -145,7 +148,7 @@ impl Locked {
         }
     }
 
-    pub(super) fn log_collection(&self, outcome: &Outcome, Pauses { count: pauses, longest }: Pauses) {
+    pub(super) fn log_collection(&self, outcome: &Outcome, Pauses { count: pauses, longest, .. }: Pauses) {
         if !self.config().settings().log {
             return;
         }

@@ -6,18 +6,22 @@ use crate::sys::address_space::TouchedBy;
 use crate::threads::{Postponed, World};
 
 /// Proof that the program's memory has been listed and made readable. Dropping it restores the protections.
-pub struct Survey<'a>(&'a World<'a>);
+pub struct Survey<'a> {
+    world: &'a World<'a>,
+    /// How many mappings and descriptors it looked at.
+    pub(super) items: usize,
+}
 
 impl<'a> Survey<'a> {
     pub fn begin(world: &'a World<'a>) -> Result<Self, Postponed> {
         // A survey that fails half way has protections to restore too.
-        let survey = Self(world);
-        world.locked().roots().survey(world)?;
+        let mut survey = Self { world, items: 0 };
+        survey.items = world.locked().roots().survey(world)?;
         Ok(survey)
     }
 
     pub fn world(&self) -> &'a World<'a> {
-        self.0
+        self.world
     }
 
     /// Visits each range of the program's memory that is a root.
@@ -29,13 +33,13 @@ impl<'a> Survey<'a> {
 
     /// Visits the roots that are not in memory shared with other processes.
     pub fn for_each_private_range(&self, visit: &mut Visitor) -> Result<(), Postponed> {
-        let locked = self.0.locked();
-        locked.roots().for_each(self.0, &locked.embedders(), visit)
+        let locked = self.world.locked();
+        locked.roots().for_each(self.world, &locked.embedders(), visit)
     }
 
     /// Visits these pages of the roots that other processes may have too, for as long as `goes_on` says so.
     pub fn for_each_shared_range(&self, pages: TouchedBy, goes_on: impl Fn() -> bool, visit: &mut Visitor) {
-        let mappings = &self.0.locked().roots().mappings;
+        let mappings = &self.world.locked().roots().mappings;
         for region in mappings.shared().take_while(|_| goes_on()) {
             mappings.visit_region(region, pages, visit);
         }
@@ -43,7 +47,7 @@ impl<'a> Survey<'a> {
 
     /// Reports the embedders' roots and then the program's. Returns their size.
     pub fn trace_roots(&self, tracer: &mut Tracer) -> Result<usize, Postponed> {
-        let mut bytes = self.0.locked().embedders().trace_roots(self.0, tracer);
+        let mut bytes = self.world.locked().embedders().trace_roots(self.world, tracer);
         self.for_each_range(&mut |source, range| {
             bytes += range.len();
             // SAFETY: a survey's ranges are readable for as long as it lasts.
@@ -55,6 +59,6 @@ impl<'a> Survey<'a> {
 
 impl Drop for Survey<'_> {
     fn drop(&mut self) {
-        self.0.locked().roots().mappings.restore();
+        self.world.locked().roots().mappings.restore();
     }
 }

@@ -2,19 +2,17 @@
 
 use super::Cause;
 use super::marking::Marked;
+use super::pacing::constants::{FAULT_WORK, PROTECTION_WORK};
 use super::pacing::{CollectionKind, Outcome};
 use super::stats::Pauses;
+use super::trigger::heap_size;
 use crate::heap::space::SPACE;
 use crate::heap::usage::USAGE;
-use crate::heap::{Disclaimer, Object, Reuse, SweepScope};
+use crate::heap::{Disclaimer, Object, PAGE, Reuse, SweepScope};
 use crate::lock::Locked;
 use crate::settings::Generations;
 use crate::threads::{Thread, World};
 use core::ffi::c_void;
-
-/// The work that a write fault is worth, and a change to the protection of one page.
-const FAULT_WORK: usize = 16 << 10;
-const PROTECTION_WORK: usize = 4 << 10;
 
 /// How much of a step to do at once.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,24 +39,30 @@ pub(super) struct Sweeping {
     allocated: usize,
     used: usize,
     reclaimed: usize,
+    uncached: usize,
     /// What the pacer was told, if that was done before the world resumed.
     pub planned: Option<Outcome>,
 }
 
 impl Sweeping {
-    pub fn begin(world: &World, marked: Marked, cause: Cause) -> Self {
+    pub fn begin(world: &World, marked: Marked, cause: Cause, uncached: usize) -> Self {
         let locked = world.locked();
         // A callback may have freed unmarked objects into the cache.
         if let Some(thread) = Thread::current() {
             locked.mark_own_cache(thread);
         }
-        let entries = locked.table_entries();
-        locked.pacer().entries_kept = entries;
         let scope = if marked.kind == CollectionKind::Full { SweepScope::All } else { SweepScope::Young };
         let reuse = if cause == Cause::Scarcity { Reuse::EverySlot } else { Reuse::Worthwhile };
         locked.heap().start_sweep(scope, reuse);
-        let allocated = locked.pacer().allocated();
-        Self { marked, allocated, used: USAGE.bytes(), reclaimed: USAGE.reclaimed.get(), planned: None }
+        let allocated = locked.pacer().plan.allocated(heap_size());
+        Self {
+            marked,
+            allocated,
+            used: USAGE.bytes(),
+            reclaimed: USAGE.reclaimed.get(),
+            uncached,
+            planned: None,
+        }
     }
 
     /// Tells the pacer what the collection found, so that it plans the next.
@@ -74,27 +78,34 @@ impl Sweeping {
             sliced: pauses.count > 0,
             live,
             scanned: USAGE.scanned.get().min(live),
-            roots: self.marked.root_bytes,
+            doomed_share: self.marked.doomed_share,
+            uncached: self.uncached,
             allocated: self.allocated,
             freed,
             died_young: heap.died_young(),
             sparse: heap.sparse(),
             work: locked.markers().work().as_bytes() + fault_work,
             watching_work: protections * PROTECTION_WORK,
-            finalization_work: self.marked.finalization_work.as_bytes(),
+            fixed_work: self.marked.fixed_work,
         };
-        locked.pacer().plan(outcome, &locked.config());
+        locked.replan(&outcome);
         outcome
     }
+}
+
+/// Whether the collection after the one in progress could be a minor one.
+pub(super) fn may_choose_minor(locked: &Locked) -> bool {
+    let (work, limits) = (locked.markers().work().as_bytes(), locked.limits());
+    locked.pacer().plan.may_choose_minor(work, &limits)
 }
 
 /// Watches the survivors' pages if the next collection is to be a minor one.
 pub(super) fn watch_survivors(world: &World) {
     let locked = world.locked();
     let (mut pacer, mut writes, mut heap) = (locked.pacer(), locked.writes(), locked.heap());
-    if pacer.next == CollectionKind::Minor {
+    if pacer.plan.next == CollectionKind::Minor {
         if !writes.turn_on(&mut heap) {
-            pacer.back_off();
+            pacer.plan.back_off();
         } else if writes.is_worth_watching(&heap) || locked.config().generations() == Generations::Always {
             writes.watch(&mut heap, 0..SPACE.page_count(), true);
         }
@@ -129,13 +140,14 @@ fn disclaim(locked: &Locked, first: usize, disclaimer: Disclaimer) {
 
 /// Gives surplus pages back to the system, and stops watching free ones. Returns whether that is done.
 pub(super) fn release(locked: &Locked, cause: Cause, effort: Effort) -> bool {
-    let keep = locked.pacer().pages_to_keep(cause != Cause::Paced, &locked.config());
+    let keep = locked.retained(cause) / PAGE;
     let keep_for_now = keep.max(USAGE.resident_pages.get().saturating_sub(effort.units(4)));
     locked.heap().release_beyond(keep_for_now);
     if keep_for_now > keep && USAGE.resident_pages.get() <= keep_for_now {
         return false;
     }
-    let has_given_up = locked.pacer().has_given_up(&locked.config()) && !locked.is_incremental();
+    let limits = locked.limits();
+    let has_given_up = locked.pacer().plan.has_given_up_on_minors(&limits) && !locked.is_incremental();
     let (mut writes, mut heap) = (locked.writes(), locked.heap());
     if writes.is_on() && has_given_up {
         writes.abandon(&mut heap);

@@ -8,9 +8,6 @@ use crate::array::Array;
 use crate::heap::sets::set_bits;
 use crate::sys::memory::OutOfMemory;
 
-/// About how much memory an entry takes, with its buckets.
-pub const ENTRY_BYTES: usize = 40;
-
 /// The index of a node, plus one; zero ends a chain.
 type Link = u32;
 

@@ -1,39 +1,133 @@
-//! What the slow paths of allocation and freeing ask the pacer.
+//! Feeding the pacer with what the heap, the clock and the system say, and acting on its answers.
 
-use super::{Rules, Schedule, table};
-use crate::heap::Ceiling;
+use super::pacing::constants::*;
+use super::pacing::outside::{Descriptors, OutsideMemory};
+use super::pacing::{self, CollectionKind, HeapSize, Limits, Outcome, Plan};
+use super::{Cause, Rules, Schedule};
+use crate::heap::pages::REGION;
 use crate::heap::usage::USAGE;
+use crate::heap::{Ceiling, PAGE};
 use crate::lock::Locked;
-use crate::settings::Generations;
+use crate::sys::{self, SavedErrno, limits};
+use crate::threads::Thread;
+use core::time::Duration;
+
+/// The plan in force, and what has been seen since it was made.
+pub(super) struct Pacer {
+    pub plan: Plan,
+    /// Why a full collection is due whatever the heap's size, if one is.
+    urgent: Option<Cause>,
+    /// After a collection was postponed: the bytes in use at which to try again.
+    retry_at: usize,
+    /// Allocations since the last collection that stress caused.
+    pub stressed: usize,
+    /// The size that the control groups leave for the heap, and the resident size at which to ask again.
+    quota: Option<usize>,
+    next_quota_look: usize,
+    /// The finalizers and links that the last collection left.
+    entries_kept: usize,
+    /// The bytes outside the heap that the program has declared, and the finalizers that it has registered, since.
+    declared: usize,
+    finalizers: usize,
+    outside_memory: OutsideMemory,
+    descriptors: Descriptors,
+    /// When the process's memory and its descriptors were last looked at.
+    memory_look: Duration,
+    descriptor_look: Duration,
+    quiet: QuietClock,
+    /// The bytes that the last trim meant to keep, if the system would not take the rest, as when they are locked.
+    refused_trim: usize,
+}
+
+/// What tells that the program has fallen quiet.
+struct QuietClock {
+    /// When the last collection ended, or idle pages were last released without one.
+    since: Duration,
+    /// The most bytes that have been in spans since then.
+    most_in_spans: usize,
+    last_full_took: Duration,
+    /// How many of the clock's collections in a row have released less than half.
+    futile: u32,
+}
+
+impl Pacer {
+    pub const fn new() -> Self {
+        Self {
+            plan: Plan::FIRST,
+            urgent: None,
+            retry_at: 0,
+            stressed: 0,
+            quota: None,
+            next_quota_look: FIRST_QUOTA_LOOK,
+            entries_kept: 0,
+            declared: 0,
+            finalizers: 0,
+            outside_memory: OutsideMemory::UNSEEN,
+            descriptors: Descriptors::UNSEEN,
+            memory_look: Duration::ZERO,
+            descriptor_look: Duration::ZERO,
+            quiet: QuietClock {
+                since: Duration::ZERO,
+                most_in_spans: 0,
+                last_full_took: Duration::ZERO,
+                futile: 0,
+            },
+            refused_trim: 0,
+        }
+    }
+
+    /// Keeps up with the memory that the control groups leave, before the heap grows by `bytes`.
+    #[inline]
+    fn update_quota(&mut self, resident: usize, bytes: usize) {
+        if resident.saturating_add(bytes) > self.next_quota_look {
+            self.quota = limits::memory_for_heap(resident).map(|bytes| pacing::scale(bytes, QUOTA_FILL));
+            self.next_quota_look = pacing::next_quota_look(resident, self.quota);
+        }
+    }
+}
+
+pub(super) fn heap_size() -> HeapSize {
+    HeapSize {
+        in_use: USAGE.bytes(),
+        in_spans: USAGE.span_pages.get() * PAGE,
+        resident: USAGE.resident_pages.get() * PAGE,
+    }
+}
+
+fn now() -> Duration {
+    Duration::from_nanos(sys::now())
+}
 
 impl Locked {
     /// The most pages that may be resident after an allocation of `bytes`, or `None` if the collector must
     /// work first.
     #[inline]
     pub fn allowance(&self, bytes: usize) -> Option<Ceiling> {
+        let heap = heap_size();
         if !self.collects_unasked() {
+            self.release_unused_pages(heap);
             return Some(Ceiling::Unlimited);
         }
-        let is_incremental = self.is_incremental();
-        let (mut pacer, config) = (self.pacer(), self.config());
-        pacer.mind_quota(bytes);
-        if config.settings().stress > 0 {
-            pacer.stressed = (pacer.stressed + 1) % config.settings().stress;
-            if pacer.stressed == 0 {
-                return None;
-            }
+        self.pacer().update_quota(heap.resident, bytes);
+        if self.is_stress_due() {
+            return None;
         }
-        // Finalizers and links take memory outside the heap, which a collection frees too.
-        let new_entries = self.table_entries().saturating_sub(pacer.entries_kept);
-        let bytes = bytes.saturating_add(new_entries * table::ENTRY_BYTES);
-        if !is_incremental {
-            return Some(pacer.ceiling(bytes, &config));
+        if heap.in_use < self.pacer().retry_at {
+            return Some(Ceiling::Unlimited);
         }
-        let is_due = match &*self.unfinished() {
-            Some(collection) => collection.slices.is_due(),
-            None => pacer.wants_slices(bytes, &config),
-        };
-        if is_due { None } else { Some(Ceiling::Unlimited) }
+        let limits = self.limits();
+        if self.is_incremental() {
+            return (!self.is_slice_due(bytes, heap, &limits)).then_some(Ceiling::Unlimited);
+        }
+        if self.is_due_for_another_reason(heap, &limits) {
+            return None;
+        }
+        if self.pacer().plan.allows_growth(bytes, heap, &limits) {
+            return Some(Ceiling::Unlimited);
+        }
+        // The rest of a huge page is resident too.
+        let pages = heap.resident / PAGE;
+        Some(Ceiling::Pages(if pages > REGION { pages.next_multiple_of(REGION) } else { pages }))
     }
 
     #[inline]
@@ -42,45 +136,206 @@ impl Locked {
         self.config().schedule() == Schedule::Automatic && !nothing_can_die && self.may_collect()
     }
 
-    /// Whether the program has used up the headroom, even if resident pages would let it go on.
+    #[inline]
+    fn is_stress_due(&self) -> bool {
+        let every = self.config().settings().stress;
+        if every == 0 {
+            return false;
+        }
+        let mut pacer = self.pacer();
+        pacer.stressed = (pacer.stressed + 1) % every;
+        pacer.stressed == 0
+    }
+
+    /// Whether something other than the heap's growth calls for a collection: what lies outside it, or the clock.
+    #[inline]
+    pub(super) fn is_due_for_another_reason(&self, heap: HeapSize, limits: &Limits) -> bool {
+        let entries = self.table_entries();
+        let pacer = &mut *self.pacer();
+        let in_tables = entries.saturating_sub(pacer.entries_kept) * TABLE_ENTRY_BYTES;
+        let allowed = pacer.plan.headroom(heap, limits).max(LEAST_OUTSIDE);
+        if pacer.declared >= allowed {
+            pacer.urgent = Some(Cause::Outside);
+        } else if heap.resident > 2 * limits.least_heap()
+            && now() - pacer.quiet.since > pacing::quiet_time(pacer.quiet.last_full_took, pacer.quiet.futile)
+            && !pacer.quiet.since.is_zero()
+        {
+            pacer.urgent.get_or_insert(Cause::Quiet);
+        }
+        pacer.urgent.is_some() || in_tables >= allowed
+    }
+
+    /// Whether a collection is due, even if resident pages would let the program go on.
     pub fn is_collection_due(&self) -> bool {
-        let (pacer, config) = (self.pacer(), self.config());
-        config.schedule() == Schedule::Automatic && pacer.allocated() >= pacer.headroom(&config)
+        let (heap, limits) = (heap_size(), self.limits());
+        let allows_growth = self.pacer().plan.allows_growth(0, heap, &limits);
+        self.config().schedule() == Schedule::Automatic
+            && (!allows_growth || self.is_due_for_another_reason(heap, &limits))
+    }
+
+    /// The kind and the cause of the collection that is due.
+    pub(super) fn next_collection(&self) -> (CollectionKind, Cause) {
+        if let Some(cause) = self.pacer().urgent {
+            return (CollectionKind::Full, cause);
+        }
+        let is_minor =
+            self.pacer().plan.next == CollectionKind::Minor && self.writes().confirm(&mut self.heap());
+        (if is_minor { CollectionKind::Minor } else { CollectionKind::Full }, Cause::Paced)
+    }
+
+    #[inline]
+    pub(super) fn limits(&self) -> Limits {
+        let config = self.config();
+        Limits {
+            least_heap: config.settings().least_heap,
+            quota: self.pacer().quota,
+            percent: config.headroom_percent(),
+            expects_frees: config.expects_frees(),
+            generations: config.generations(),
+        }
     }
 
     /// How many bytes can be allocated between two collections.
     #[inline]
     pub fn headroom(&self) -> usize {
-        self.pacer().headroom(&self.config())
+        let limits = self.limits();
+        self.pacer().plan.headroom(heap_size(), &limits)
     }
 
     /// The size up to which the heap grows without collecting.
     pub fn least_heap(&self) -> usize {
-        self.pacer().least_heap(&self.config())
+        self.limits().least_heap()
     }
 
-    /// Whether the collection after this one could be a minor one.
-    pub(super) fn may_choose_minor(&self) -> bool {
-        let work = self.markers().work().as_bytes();
-        match self.config().generations() {
-            Generations::Off => false,
-            Generations::WhereTheyPay => self.pacer().may_choose_minor(work),
-            Generations::Always => true,
+    fn table_entries(&self) -> usize {
+        self.finalizers().table.len() + self.weak_links().len()
+    }
+
+    /// Counts memory outside the heap that only a collection can lead to the release of.
+    pub fn add_outside_bytes(&self, bytes: usize) {
+        let declared = self.pacer().declared.saturating_add(bytes);
+        self.pacer().declared = declared;
+        if declared >= self.headroom().max(LEAST_OUTSIDE) {
+            self.collect_at_next_allocation();
         }
     }
 
-    pub(super) fn table_entries(&self) -> usize {
-        self.finalizers().table.len() + self.weak_links().len()
+    /// Takes back memory that [`Locked::add_outside_bytes`] has counted.
+    pub fn remove_outside_bytes(&self, bytes: usize) {
+        let mut pacer = self.pacer();
+        pacer.declared = pacer.declared.saturating_sub(bytes);
+    }
+
+    /// Counts a new finalizer, and now and then looks at what the process holds outside the heap.
+    #[inline]
+    pub(super) fn note_finalizer(&self) {
+        let mut pacer = self.pacer();
+        pacer.finalizers += 1;
+        let is_tick = pacer.finalizers.is_multiple_of(FINALIZERS_PER_TICK);
+        drop(pacer);
+        if is_tick && self.has_outside_grown() {
+            self.collect_at_next_allocation();
+        }
+    }
+
+    #[inline(never)]
+    fn has_outside_grown(&self) -> bool {
+        let (time, headroom) = (now(), self.headroom());
+        let pacer = &mut *self.pacer();
+        if time - pacer.descriptor_look >= DESCRIPTOR_LOOK {
+            let _errno = SavedErrno::save();
+            pacer.descriptor_look = time;
+            if limits::descriptors().is_some_and(|found| pacer.descriptors.observe(found.open, found.limit)) {
+                return true;
+            }
+            if time - pacer.memory_look >= MEMORY_LOOK
+                && let Some(resident) = limits::resident_bytes()
+            {
+                pacer.memory_look = time;
+                let outside = resident.saturating_sub(USAGE.resident_pages.get() * PAGE);
+                pacer.outside_memory.observe(outside, pacer.finalizers, headroom);
+            }
+        }
+        pacer.outside_memory.is_due(pacer.finalizers, headroom)
+    }
+
+    /// Empties the calling thread's cache, so that its next allocation asks the pacer.
+    #[cold]
+    fn collect_at_next_allocation(&self) {
+        let was_urgent = self.pacer().urgent.replace(Cause::Outside).is_some();
+        if !was_urgent
+            && !self.is_nested()
+            && let Some(thread) = Thread::current()
+        {
+            thread.cache.flush(&mut self.heap());
+        }
+    }
+
+    /// Makes the plan that follows a collection.
+    pub(super) fn replan(&self, outcome: &Outcome) {
+        let (limits, entries) = (self.limits(), self.table_entries());
+        let mut pacer = self.pacer();
+        pacer.plan = pacer.plan.after(outcome, heap_size().resident, &limits);
+        pacer.retry_at = 0;
+        pacer.entries_kept = entries;
+        if outcome.kind == CollectionKind::Full {
+            pacer.urgent = None;
+            pacer.declared = 0;
+        }
+        pacer.finalizers = 0;
+        pacer.outside_memory.after_collection();
+    }
+
+    /// How many bytes to keep resident after a collection.
+    pub(super) fn retained(&self, cause: Cause) -> usize {
+        let (limits, plan) = (self.limits(), self.pacer().plan);
+        match cause {
+            Cause::Paced | Cause::Outside => plan.retained(&limits),
+            Cause::Explicit | Cause::Scarcity => plan.retained_on_request(&limits),
+            Cause::Quiet => Plan::retained_when_quiet(heap_size(), &limits),
+        }
+    }
+
+    /// Restarts the clock after a collection, whose pauses `took` so long together.
+    pub(super) fn restart_quiet_clock(&self, outcome: &Outcome, cause: Cause, took: Duration) {
+        let quiet = &mut self.pacer().quiet;
+        quiet.since = now();
+        quiet.futile =
+            if cause == Cause::Quiet && outcome.freed < outcome.live { quiet.futile + 1 } else { 0 };
+        if outcome.kind == CollectionKind::Full {
+            quiet.last_full_took = took;
+        }
+    }
+
+    /// Lets the heap grow for a while, because a collection could not be done.
+    pub(super) fn retry_later(&self) {
+        let in_use = USAGE.bytes();
+        self.pacer().retry_at = in_use + pacing::scale(in_use, POSTPONED_SHARE).max(MIB);
+    }
+
+    /// Where nothing is collected: gives back the pages that the program has not needed for a while.
+    #[inline]
+    fn release_unused_pages(&self, heap: HeapSize) {
+        if self.is_nested() || self.config().rules() != Rules::Malloc {
+            return;
+        }
+        let least_heap = self.least_heap();
+        let quiet = &mut self.pacer().quiet;
+        quiet.most_in_spans = quiet.most_in_spans.max(heap.in_spans);
+        if heap.resident > heap.in_spans + least_heap && now() - quiet.since > QUIET_TIME {
+            self.heap().release_beyond(quiet.most_in_spans.max(least_heap) / PAGE);
+            quiet.since = now();
+            quiet.most_in_spans = heap.in_spans;
+        }
     }
 
     /// Gives memory back if explicit frees have left much of it unused.
     pub fn trim(&self) {
+        let Some(keep) = Plan::retained_after_frees(heap_size(), &self.limits()) else { return };
         let mut pacer = self.pacer();
-        if let Some(keep) = pacer.pages_to_keep_after_frees(&self.config())
-            && keep.abs_diff(pacer.refused_trim) > pacer.refused_trim / 8
-        {
-            self.heap().release_beyond(keep);
-            pacer.refused_trim = if USAGE.resident_pages.get() > keep { keep } else { 0 };
+        if keep.abs_diff(pacer.refused_trim) > pacer.refused_trim / 8 {
+            self.heap().release_beyond(keep / PAGE);
+            pacer.refused_trim = if heap_size().resident > keep { keep } else { 0 };
         }
     }
 }

@@ -52,12 +52,9 @@ pub fn collect(stop: Option<StopFn>, cause: Cause, unmap: bool) -> bool {
     start::start();
     let collected = collect::with_context(|locked, context| {
         STOP_INSTEAD.set(stop);
-        let collected = locked.collect(context, cause).is_ok();
+        let result = if unmap { locked.collect_and_release(context) } else { locked.collect(context, cause) };
         STOP_INSTEAD.set(None);
-        if collected && unmap {
-            locked.heap().release_down_to(0);
-        }
-        collected
+        result.is_ok()
     });
     collect::after_slow_path();
     collected == Ok(true)

@@ -82,7 +82,7 @@ unsafe fn register(
     };
     let finalizer = function.map(|function| Finalizer { function, data, order, offset });
     // SAFETY: the caller promises a function that suits the object and the data.
-    let old = unsafe { locked.finalizers().set(object, finalizer) };
+    let old = unsafe { locked.set_finalizer(object, finalizer) };
     drop(locked);
     old.inspect_err(|_| messages::warn(c"GC Warning: No memory for the finalizer of %#lx\n", address)).ok()
 }

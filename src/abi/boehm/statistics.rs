@@ -128,11 +128,13 @@ extern "C" fn GC_start_performance_measurement() {
 #[unsafe(no_mangle)]
 extern "C" fn GC_incr_bytes_allocd(bytes: usize) {
     OTHER_ALLOCATED.fetch_add(bytes, Relaxed);
+    lock::lock().add_outside_bytes(bytes);
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_incr_bytes_freed(bytes: usize) {
     OTHER_FREED.fetch_add(bytes, Relaxed);
+    lock::lock().remove_outside_bytes(bytes);
 }
 
 #[unsafe(no_mangle)]

@@ -47,6 +47,26 @@ pub extern "C" fn gc_set_heap_limit(bytes: usize) {
     api::set_heap_limit(bytes);
 }
 
+/// Collects the whole heap and gives all free memory back to the system, that of every thread's cache too.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn gc_release_memory() {
+    api::release_memory();
+}
+
+/// Counts `bytes` outside the heap, which a finalizer will release, towards the next collection as if they had
+/// been allocated. May wait for the lock.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_add_external_bytes(bytes: usize) {
+    api::add_external_bytes(bytes);
+}
+
+/// Takes back bytes that gc_add_external_bytes has counted, when the program releases them without waiting for a
+/// finalizer. May wait for the lock.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_remove_external_bytes(bytes: usize) {
+    api::remove_external_bytes(bytes);
+}
+
 /// Fills in `stats`, whose `size` is sizeof(gc_stats). May wait for the lock.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_get_stats(stats: *mut Stats, size: usize) {

@@ -20,7 +20,7 @@ unsafe fn set_finalizer(object: *mut c_void, function: Finalize, data: *mut c_vo
     let Some(object) = Object::at(object as usize) else { return fail(libc::EINVAL) };
     let finalizer = function.map(|function| Finalizer { function, data: data as usize, order, offset: 0 });
     // SAFETY: the caller's promise.
-    status(native::enter().and_then(|locked| unsafe { locked.finalizers().set(object, finalizer) }.map(drop)))
+    status(native::enter().and_then(|locked| unsafe { locked.set_finalizer(object, finalizer) }.map(drop)))
 }
 
 /// Sets or replaces an object's finalizer; NULL for `finalize` removes it. `data` is kept alive.

@@ -36,12 +36,52 @@ pub fn processor_quota() -> usize {
     QUOTA.load(Relaxed)
 }
 
-/// How many bytes the control groups leave for a heap that now takes `heap` of them.
-pub fn memory_for_heap(heap: usize) -> usize {
-    least_of_groups("memory", |group| {
+/// How many bytes the control groups leave for a heap that now takes `heap` of them, if they set a limit.
+pub fn memory_for_heap(heap: usize) -> Option<usize> {
+    let least = least_of_groups("memory", |group| {
         let limit = group.memory_limit()?;
         Some(limit.saturating_sub(group.unreclaimable_memory().unwrap_or(0).saturating_sub(heap)))
-    })
+    });
+    (least != usize::MAX).then_some(least)
+}
+
+/// The bytes of the process's own memory that are resident, without those of files.
+pub fn resident_bytes() -> Option<usize> {
+    let mut buffer = [0; 128];
+    // The fields are counts of pages: mapped, resident, and resident for files.
+    let mut counts =
+        fields(File::open(c"/proc/thread-self/statm")?.read(&mut buffer)?).map(|field| number(field, 10));
+    let (resident, for_files) = (counts.nth(1)??, counts.next()??);
+    Some(resident.saturating_sub(for_files) * super::memory::system_page())
+}
+
+/// How many descriptors are open at least, and how many may be.
+pub struct Descriptors {
+    pub open: usize,
+    pub limit: usize,
+}
+
+/// Counts the descriptors below the lowest free one.
+pub fn descriptors() -> Option<Descriptors> {
+    if !super::sandbox::allows_optional_calls() {
+        return None;
+    }
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `limit` is writable, and opening a path alone touches no file.
+    let probe = unsafe {
+        libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
+        File::adopt(libc::syscall(
+            libc::SYS_openat,
+            libc::AT_FDCWD,
+            c"/".as_ptr(),
+            libc::O_PATH | libc::O_CLOEXEC,
+        ))
+    };
+    let limit = limit.rlim_cur as usize;
+    match probe {
+        Some(file) => Some(Descriptors { open: file.descriptor() as usize, limit }),
+        None => (super::errno() == libc::EMFILE).then_some(Descriptors { open: limit, limit }),
+    }
 }
 
 /// The directory of a control group.

@@ -1,42 +1,24 @@
 //! Whether the next collection is to be a minor one. The aim is the least work for each byte allocated.
 //!
-//! A *streak* is a full collection and the minor ones after it. Each of those is cheap, but what survives it takes
-//! room until the streak ends. So a streak begins only if an estimate says that it will pay, and ends when the
+//! A *run* is a full collection and the minor ones after it. Each of those is cheap, but what survives it takes
+//! room until the run ends. So a run begins only if an estimate says that it will pay, and ends when the
 //! next minor collection would raise its average. If it has not paid after all, the next try waits longer.
 
-#![forbid(unsafe_code)]
+use super::constants::*;
+use super::{CollectionKind, Outcome, ratio};
 
-use super::pacing::{CollectionKind, MIB, Outcome, rate};
-
-/// The most minor collections in a row, which bounds how long old garbage waits.
-const MOST_MINORS: usize = 24;
-/// They are not tried while a full collection takes less work than this.
-const LEAST_WORK: usize = 4 * MIB;
-/// How much longer a minor collection takes for the same work, since helpers can share less of it.
-const MINOR_WEIGHT: f32 = 1.25;
-/// What it costs to trace a marked object again, as a share of tracing it first.
-const RETRACING: f32 = 0.6;
-/// The most that a streak may be expected to cost, and may turn out to, as shares of full collections' cost.
-const WORTH_A_TRY: f32 = 0.8;
-const WORTH_REPEATING: f32 = 0.9;
-
-/// Watching splits huge pages, and joining them again costs about five times the scanned bytes. The first
-/// four collections should save that.
-const SET_UP: f32 = 1.25;
-
-/// So tracking stays on until this many full collections in a row have begun no streak.
-const PATIENCE: usize = 3;
-
-pub struct Streaks {
+#[derive(Clone, Copy)]
+pub struct MinorRuns {
     /// The last full collection's work, and that for each live byte.
-    pub full_work: usize,
+    full_work: usize,
     density: f32,
     /// The share of new bytes that survive their first collection.
     survival: f32,
     /// The minor collections since then: their number, their cost, and the bytes allocated before them.
-    pub minors: usize,
+    minors: usize,
     cost: f32,
     allocated: usize,
+    last_minor_work: Option<usize>,
     /// The full collections since the last minor one.
     fulls: usize,
     /// How many full collections to wait before the next try, and how many the time after.
@@ -45,67 +27,85 @@ pub struct Streaks {
     work_at_back_off: usize,
 }
 
-impl Streaks {
-    pub const fn new() -> Self {
-        Self {
-            full_work: 0,
-            density: 0.0,
-            survival: 1.0,
-            minors: 0,
-            cost: 0.0,
-            fulls: usize::MAX,
-            allocated: 0,
-            wait: 0,
-            penalty: 2,
-            work_at_back_off: 0,
-        }
+impl MinorRuns {
+    pub const NONE: Self = Self {
+        last_minor_work: None,
+        full_work: 0,
+        density: 0.0,
+        survival: 1.0,
+        minors: 0,
+        cost: 0.0,
+        fulls: usize::MAX,
+        allocated: 0,
+        wait: 0,
+        penalty: 2,
+        work_at_back_off: 0,
+    };
+
+    /// The work of the last collection of a kind, if there has been one.
+    pub fn last_work(&self, kind: CollectionKind) -> Option<usize> {
+        if kind == CollectionKind::Full { Some(self.full_work) } else { self.last_minor_work }
+    }
+
+    /// The next collection where tests ask for minor ones whether or not they pay.
+    pub fn forced_kind(&self) -> CollectionKind {
+        if self.minors < FORCED_MINORS { CollectionKind::Minor } else { CollectionKind::Full }
     }
 
     /// What should follow a full collection that has left `room`, and the work that each such room is then
-    /// expected to cost. A collection that came hard on the heels of another is not `telling` of how objects live.
-    pub fn after_full(&mut self, outcome: &Outcome, room: usize, telling: bool) -> (CollectionKind, f32) {
-        let without_minors = rate(outcome.work, room);
-        if telling && self.minors > 0 {
+    /// expected to cost. The collection is `representative` if enough was allocated to show how objects live.
+    pub fn after_full(
+        &mut self,
+        outcome: &Outcome,
+        room: usize,
+        representative: bool,
+    ) -> (CollectionKind, f32) {
+        let without_minors = ratio(outcome.work, room);
+        if representative && self.minors > 0 {
             let with_minors = (self.cost + outcome.work as f32) / (self.allocated + outcome.allocated) as f32;
             if with_minors > WORTH_REPEATING * without_minors {
                 self.back_off();
             } else {
                 self.penalty = 2;
             }
-        } else if telling {
+        } else if representative {
             self.survival = outcome.survival();
         }
         // What did not pay on a small heap may on a larger one.
         self.wait = if outcome.work > 2 * self.work_at_back_off { 0 } else { self.wait.saturating_sub(1) };
-        (self.full_work, self.density) = (outcome.work, rate(outcome.work, outcome.live));
+        self.full_work = outcome.work;
+        self.density = ratio(outcome.work, outcome.live);
         self.fulls = if self.minors > 0 { 1 } else { self.fulls.saturating_add(1) };
-        let set_up = if outcome.sliced || self.fulls <= PATIENCE {
+        let set_up = if outcome.sliced || self.fulls <= TRACKING_PATIENCE {
             0.0
         } else {
-            SET_UP * rate(outcome.scanned, outcome.work)
+            TRACKING_SET_UP * ratio(outcome.scanned, outcome.work)
         };
         let worth_a_try = (1.0 - set_up).clamp(WORTH_A_TRY / 2.0, WORTH_A_TRY);
-        (self.minors, self.cost, self.allocated) = (0, 0.0, 0);
-        let may_try = self.wait == 0 && outcome.work >= LEAST_WORK;
+        self.minors = 0;
+        self.cost = 0.0;
+        self.allocated = 0;
+        let may_try = self.wait == 0 && outcome.work >= LEAST_WORK_FOR_MINORS;
         match may_try.then(|| self.best_rate(outcome, room)) {
             Some(rate) if rate < worth_a_try * without_minors => (CollectionKind::Minor, rate * room as f32),
             _ => (CollectionKind::Full, outcome.work as f32),
         }
     }
 
-    /// The cost for each byte of a streak of the best length, if the program writes to no old object.
+    /// The cost for each byte of a run of the best length, if the program writes to no old object.
     fn best_rate(&self, full: &Outcome, room: usize) -> f32 {
-        let retraced = RETRACING * full.work as f32 * rate(full.sparse, full.scanned);
-        let fixed = retraced + (full.roots + full.scanned / 16) as f32;
+        let retraced = RETRACING * full.work as f32 * ratio(full.sparse, full.scanned);
+        let fixed = retraced + full.fixed_work as f32 + DIRTY_SCAN * full.scanned as f32;
         let (mut room, mut cost) = (room as f32, full.work as f32);
         let mut allocated = room;
-        let rates = (0..MOST_MINORS).map(|_| {
+        let mut best = f32::INFINITY;
+        for _ in 0..MOST_MINORS {
             cost += MINOR_WEIGHT * (fixed + self.density * self.survival * room);
             room *= 1.0 - self.survival;
             allocated += room;
-            cost / allocated
-        });
-        rates.fold(f32::INFINITY, f32::min)
+            best = best.min(cost / allocated);
+        }
+        best
     }
 
     /// What should follow a minor collection that has left `room`.
@@ -114,6 +114,7 @@ impl Streaks {
             self.survival = outcome.survival();
         }
         self.minors += 1;
+        self.last_minor_work = Some(outcome.work);
         self.cost += MINOR_WEIGHT * outcome.work as f32 + outcome.watching_work as f32;
         self.allocated += outcome.allocated;
         let for_survivors = |allocated: usize| self.density * outcome.survival() * allocated as f32;
@@ -124,20 +125,21 @@ impl Streaks {
         if pays && self.minors < MOST_MINORS { CollectionKind::Minor } else { CollectionKind::Full }
     }
 
-    /// Whether a streak could begin after a full collection that has taken `work`.
+    /// Whether a run could begin after a full collection that has taken `work`.
     pub fn may_begin(&self, work: usize) -> bool {
-        work >= LEAST_WORK && (self.wait <= 1 || work > 2 * self.work_at_back_off)
+        work >= LEAST_WORK_FOR_MINORS && (self.wait <= 1 || work > 2 * self.work_at_back_off)
     }
 
-    /// Whether there will be no streak soon, if none is beginning.
+    /// Whether there will be no run soon, if none is beginning.
     pub fn are_over(&self) -> bool {
-        self.minors == 0 && (self.fulls >= PATIENCE || self.wait > PATIENCE)
+        self.minors == 0 && (self.fulls >= TRACKING_PATIENCE || self.wait > TRACKING_PATIENCE)
     }
 
     /// Gives up for longer each time.
     pub fn back_off(&mut self) {
         self.work_at_back_off = self.full_work;
-        (self.wait, self.penalty) = (self.penalty + 1, (3 * self.penalty).min(64));
+        self.wait = self.penalty + 1;
+        self.penalty = (BACKOFF_FACTOR * self.penalty).min(LONGEST_BACKOFF);
     }
 }
 
@@ -148,7 +150,7 @@ mod tests {
     /// The kinds of 60 collections of 32 MiB, with 20 MiB of room. `written` is work that no estimate foresees.
     fn minors_among_60(survival: f32, sparse: usize, written: usize) -> usize {
         const LIVE: usize = 32 * MIB;
-        let (mut streaks, mut kind, mut room) = (Streaks::new(), CollectionKind::Full, 20 * MIB);
+        let (mut runs, mut kind, mut room) = (MinorRuns::NONE, CollectionKind::Full, 20 * MIB);
         let steps = (0..60).map(|_| {
             let survived = (room as f32 * survival) as usize;
             let work =
@@ -159,19 +161,20 @@ mod tests {
                 sliced: false,
                 live: LIVE,
                 scanned: LIVE,
-                roots: 0,
+                fixed_work: 0,
+                uncached: 0,
                 allocated,
                 freed: died_young,
                 died_young,
                 sparse,
                 work,
                 watching_work: 0,
-                finalization_work: 0,
+                doomed_share: 0.0,
             };
             room = if kind == CollectionKind::Full { 20 * MIB } else { died_young };
             kind = match kind {
-                CollectionKind::Full => streaks.after_full(&outcome, room, true).0,
-                CollectionKind::Minor => streaks.after_minor(&outcome, room),
+                CollectionKind::Full => runs.after_full(&outcome, room, true).0,
+                CollectionKind::Minor => runs.after_minor(&outcome, room),
             };
             outcome.kind
         });
@@ -181,7 +184,7 @@ mod tests {
     #[test]
     fn minor_collections_are_chosen_only_where_they_pay() {
         assert_eq!(minors_among_60(0.0, 0, 0), 57, "nothing survives");
-        assert!((40..55).contains(&minors_among_60(0.2, 0, 8 * MIB)), "survivors end streaks");
+        assert!((40..55).contains(&minors_among_60(0.2, 0, 8 * MIB)), "survivors end runs");
         assert_eq!(minors_among_60(0.7, 0, 0), 0, "most survive");
         assert_eq!(minors_among_60(0.3, 28 * MIB, 0), 0, "old objects lie among the new");
         assert!((1..=5).contains(&minors_among_60(0.0, 0, 200 * MIB)), "old objects are written");

@@ -1,0 +1,108 @@
+//! Every number that steers the pacer, with its unit and its reason.
+//!
+//! *Work* is in bytes scanned, of which a processor does about 8,000 in a microsecond.
+
+use core::time::Duration;
+
+pub const KIB: usize = 1 << 10;
+pub const MIB: usize = 1 << 20;
+
+// The headroom.
+
+/// The factor of the square-root rule. At this value a heap of small linked objects gets its own size again.
+pub const HEADROOM_FACTOR: f32 = 0.42;
+/// The least headroom for each byte that must be scanned, and for each that need not be. These keep a growing heap
+/// within what libgc takes, which collects after two thirds of the first and grows in large steps.
+pub const SCANNED_SHARE: f32 = 0.6;
+pub const POINTER_FREE_SHARE: f32 = 0.3;
+/// The most headroom for each live byte, so that the heap at most doubles.
+pub const LARGEST_SHARE: f32 = 1.0;
+/// The least headroom in bytes, below which a collection's fixed costs would dominate.
+pub const LEAST_HEADROOM: usize = 128 * KIB;
+/// The headroom for each live byte in a program that frees, while an eighth or less of its growth is lost.
+/// Headroom that fills with live blocks wastes no memory.
+pub const FREEING_SHARE: f32 = 2.0;
+pub const FREEING_GARBAGE: f32 = 0.125;
+/// The least headroom for each live byte under a quota. A program that only collects is no better than a dead one.
+pub const QUOTA_SHARE: f32 = 0.0625;
+/// The part of a control group's limit that the heap may take. The rest is for tables and for what is in flight.
+pub const QUOTA_FILL: f32 = 0.875;
+/// The resident bytes at which the quota is first read, which takes a dozen system calls.
+pub const FIRST_QUOTA_LOOK: usize = 8 * MIB;
+/// The growth, for each byte in use, between attempts at a collection that was postponed.
+pub const POSTPONED_SHARE: f32 = 0.25;
+
+// What a collection costs besides marking, as work.
+
+/// Stopping a thread and waking it again: two context switches and a signal, about 8 µs.
+pub const THREAD_WORK: usize = 64 * KIB;
+/// A mapping or a descriptor in a survey of the process, about 1 µs.
+pub const SURVEY_ITEM_WORK: usize = 8 * KIB;
+/// A weak link, which is two lookups that mostly hit the cache.
+pub const LINK_WORK: usize = 16;
+/// A write fault on a watched page, about 2 µs with the split of its huge page.
+pub const FAULT_WORK: usize = 16 * KIB;
+/// A change to the protection of one page.
+pub const PROTECTION_WORK: usize = 4 * KIB;
+
+// Keeping memory.
+
+/// Free pages stay resident up to this many times the heap's target plus this many bytes, for this many full
+/// collections. A page that is given back and needed again costs a fault, as much as marking it ten times.
+pub const RETENTION_FACTOR: usize = 2;
+pub const RETENTION_BYTES: usize = 32 * MIB;
+pub const RETENTION_COLLECTIONS: usize = 3;
+/// A program is quiet when it has not needed a collection for this long, and for this many times the length of the
+/// last full one. The clock then brings one, which so takes at most 2% of the time.
+pub const QUIET_TIME: Duration = Duration::from_secs(1);
+pub const QUIET_FACTOR: u32 = 50;
+/// How many times longer the clock may wait, after collections of its own that freed little.
+pub const LONGEST_QUIET_BACKOFF: u32 = 4;
+
+// Resources outside the heap.
+
+/// The bytes that a finalizer or a weak link takes in its table.
+pub const TABLE_ENTRY_BYTES: usize = 40;
+/// The least bytes outside the heap that are worth a collection.
+pub const LEAST_OUTSIDE: usize = 4 * MIB;
+/// The part by which the rest of the process must pass its peak before finalizers are suspected of holding it.
+pub const OUTSIDE_GROWTH: f32 = 0.125;
+/// The clock is read at every so many new finalizers, which adds 2 ns to each.
+pub const FINALIZERS_PER_TICK: usize = 8;
+/// The times between looks at the descriptors (1 µs each) and at the resident size (8 µs), for 1% of the time.
+/// A program opens at most 200 descriptors in the first, and touches at most 10 MB in the second.
+pub const DESCRIPTOR_LOOK: Duration = Duration::from_micros(100);
+pub const MEMORY_LOOK: Duration = Duration::from_millis(1);
+/// How many descriptors finalizers may hold, however high the limit, unless as many others are open.
+pub const IDLE_DESCRIPTORS: usize = 1024;
+
+// Minor collections.
+
+/// The most minor collections in a row, which bounds how long old garbage waits.
+pub const MOST_MINORS: usize = 24;
+/// How many come in a row where tests force them, so that short programs have full ones too.
+pub const FORCED_MINORS: usize = 7;
+/// Minor collections are not tried while a full collection takes less work than this, which is half a millisecond.
+pub const LEAST_WORK_FOR_MINORS: usize = 4 * MIB;
+/// How much longer a minor collection takes for the same work, since helpers can share less of it.
+pub const MINOR_WEIGHT: f32 = 1.25;
+/// What it costs to trace a marked object again, as a share of tracing it first.
+pub const RETRACING: f32 = 0.6;
+/// The work of asking which pages are dirty, for each byte that is watched.
+pub const DIRTY_SCAN: f32 = 0.0625;
+/// The most that a run of minor collections may be expected to cost, and may turn out to, as shares of what full
+/// ones would. The margin covers the estimate's error.
+pub const WORTH_A_TRY: f32 = 0.8;
+pub const WORTH_REPEATING: f32 = 0.9;
+/// Watching splits huge pages, and joining them again costs about five times the scanned bytes. The first four
+/// collections should save that, so each must save this much work for each scanned byte.
+pub const TRACKING_SET_UP: f32 = 1.25;
+/// Tracking stays on until this many full collections in a row have begun no run, because of that cost.
+pub const TRACKING_PATIENCE: usize = 3;
+/// After a run that did not pay, the wait in full collections grows by this factor, up to this many.
+pub const BACKOFF_FACTOR: usize = 3;
+pub const LONGEST_BACKOFF: usize = 64;
+/// A run ends when its survivors have taken this part of the headroom.
+pub const PROMOTION_SHARE: f32 = 0.75;
+/// A collection that comes before this part of the headroom is used says little about how objects live.
+pub const REPRESENTATIVE_SHARE: f32 = 0.125;

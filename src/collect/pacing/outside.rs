@@ -1,0 +1,128 @@
+//! Memory and descriptors outside the heap, which only finalizers release.
+//!
+//! A small handle may own an image or a file, and the heap's own growth would bring a collection far too late. So
+//! the pacer watches the process while finalizers are being registered.
+
+use super::constants::*;
+use super::scale;
+
+/// An estimate of how much memory each new finalizer holds.
+///
+/// When the rest of the process passes its peak, all of it is blamed on the finalizers since the last collection.
+/// Its size cannot show whether that was right, because `malloc` keeps what finalizers free. So the estimate is
+/// halved now and then as a probe. If the process then grows again, the next probe waits twice as long.
+#[derive(Clone, Copy)]
+pub struct OutsideMemory {
+    /// The most resident bytes that were seen outside the heap; `None` before the first look.
+    peak: Option<usize>,
+    bytes_per_finalizer: usize,
+    /// The collections since the estimate last changed, and how many to wait before a probe.
+    collections: usize,
+    patience: usize,
+    is_probing: bool,
+}
+
+impl OutsideMemory {
+    pub const UNSEEN: Self =
+        Self { peak: None, bytes_per_finalizer: 0, collections: 0, patience: 1, is_probing: false };
+
+    /// Takes in the `resident` bytes outside the heap, with `finalizers` registered since the last collection.
+    pub fn observe(&mut self, resident: usize, finalizers: usize, headroom: usize) {
+        let peak = *self.peak.get_or_insert(resident);
+        if resident < peak + scale(peak, OUTSIDE_GROWTH).max(LEAST_OUTSIDE.max(headroom)) {
+            // What has been given back can be blamed anew.
+            self.peak = Some(peak.min(2 * resident));
+            return;
+        }
+        self.peak = Some(resident);
+        self.bytes_per_finalizer = resident / finalizers.max(1);
+        self.patience = if self.is_probing { 2 * self.patience } else { self.patience.div_ceil(2) };
+        self.collections = 0;
+    }
+
+    /// Whether `finalizers` new ones are thought to hold enough for a collection.
+    pub fn is_due(&self, finalizers: usize, headroom: usize) -> bool {
+        let allowed = (self.peak.unwrap_or(0) / 2).max(LEAST_OUTSIDE).max(headroom);
+        finalizers.saturating_mul(self.bytes_per_finalizer) >= allowed
+    }
+
+    pub fn after_collection(&mut self) {
+        self.collections += 1;
+        self.is_probing = self.collections >= self.patience && self.bytes_per_finalizer > 0;
+        if self.is_probing {
+            self.collections = 0;
+            self.bytes_per_finalizer /= 2;
+        }
+    }
+}
+
+/// How near the process is to its limit on descriptors.
+#[derive(Clone, Copy)]
+pub struct Descriptors {
+    /// The fewest that were seen open since they last brought a collection.
+    fewest: Option<usize>,
+}
+
+impl Descriptors {
+    pub const UNSEEN: Self = Self { fewest: None };
+
+    /// Takes in how many are `open`. Returns whether they have come half way to the `limit`, which calls for a
+    /// collection. If they all stay open, that happens only a logarithmic number of times.
+    pub fn observe(&mut self, open: usize, limit: usize) -> bool {
+        let fewest = self.fewest.map_or(open, |fewest| fewest.min(open));
+        let allowed = (limit.saturating_sub(fewest) / 2).min(fewest.max(IDLE_DESCRIPTORS));
+        let is_due = open > fewest + allowed;
+        self.fewest = Some(if is_due { open } else { fewest });
+        is_due
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Registers finalizers beside a `malloc` that keeps its peak. Each `owns` bytes until the next collection, and
+    /// the program `keeps` some for good. Returns the peak and the number of collections.
+    fn run(finalizers: usize, owns: usize, keeps: usize) -> (usize, usize) {
+        let mut outside = OutsideMemory::UNSEEN;
+        let (mut pending, mut peak, mut collections) = (0, 2 * MIB, 0);
+        for count in 0..finalizers {
+            pending += 1;
+            peak = peak.max(2 * MIB + pending * owns + count * keeps);
+            if count % FINALIZERS_PER_TICK == 0 {
+                outside.observe(peak, pending, 0);
+            }
+            if outside.is_due(pending, 0) || pending * TABLE_ENTRY_BYTES >= LEAST_OUTSIDE {
+                outside.after_collection();
+                pending = 0;
+                collections += 1;
+            }
+        }
+        (peak, collections)
+    }
+
+    #[test]
+    fn handles_that_own_memory_keep_the_process_small_however_long_it_runs() {
+        for owns in [4 * KIB, 64 * KIB, MIB] {
+            let (peak, _) = run(3_000_000, owns, 0);
+            assert!(peak < 100 * MIB + 100 * owns, "{} MiB for handles of {owns}", peak / MIB);
+        }
+    }
+
+    #[test]
+    fn growth_that_finalizers_do_not_hold_costs_few_collections() {
+        let (_, without) = run(3_000_000, 0, 0);
+        let (_, with) = run(3_000_000, 0, 1000);
+        assert!(with < without + 150, "{with} collections against {without}");
+    }
+
+    #[test]
+    fn descriptors_bring_a_collection_well_before_the_limit() {
+        let mut descriptors = Descriptors::UNSEEN;
+        for _ in 0..3 {
+            assert_eq!((10..1024).find(|&open| descriptors.observe(open, 1024)), Some(518));
+        }
+        let futile = (10..1 << 20).filter(|&open| descriptors.observe(open, 1 << 20)).count();
+        assert!(futile < 32, "{futile} collections while all stay open");
+    }
+}
