@@ -52,14 +52,9 @@ impl MinorRuns {
         if self.minors < FORCED_MINORS { CollectionKind::Minor } else { CollectionKind::Full }
     }
 
-    /// What should follow a full collection that has left `room`, and the work that each such room is then
-    /// expected to cost. The collection is `representative` if enough was allocated to show how objects live.
-    pub fn after_full(
-        &mut self,
-        outcome: &Outcome,
-        room: usize,
-        representative: bool,
-    ) -> (CollectionKind, f32) {
+    /// Takes in a full collection that has left `room`, and is `representative` if enough was allocated to show how
+    /// objects live. If a run should follow, returns the work that each such room is expected to cost in it.
+    pub fn after_full(&mut self, outcome: &Outcome, room: usize, representative: bool) -> Option<f32> {
         let without_minors = ratio(outcome.work, room);
         if representative && self.minors > 0 {
             let with_minors = (self.cost + outcome.work as f32) / (self.allocated + outcome.allocated) as f32;
@@ -85,11 +80,11 @@ impl MinorRuns {
         self.minors = 0;
         self.cost = 0.0;
         self.allocated = 0;
-        let may_try = self.wait == 0 && outcome.work >= LEAST_WORK_FOR_MINORS;
-        match may_try.then(|| self.best_rate(outcome, room)) {
-            Some(rate) if rate < worth_a_try * without_minors => (CollectionKind::Minor, rate * room as f32),
-            _ => (CollectionKind::Full, outcome.work as f32),
+        if self.wait > 0 || outcome.work < LEAST_WORK_FOR_MINORS {
+            return None;
         }
+        let rate = self.best_rate(outcome, room);
+        (rate < worth_a_try * without_minors).then_some(rate * room as f32)
     }
 
     /// The cost for each byte of a run of the best length, if the program writes to no old object.
@@ -173,7 +168,10 @@ mod tests {
             };
             room = if kind == CollectionKind::Full { 20 * MIB } else { died_young };
             kind = match kind {
-                CollectionKind::Full => runs.after_full(&outcome, room, true).0,
+                CollectionKind::Full if runs.after_full(&outcome, room, true).is_some() => {
+                    CollectionKind::Minor
+                }
+                CollectionKind::Full => CollectionKind::Full,
                 CollectionKind::Minor => runs.after_minor(&outcome, room),
             };
             outcome.kind

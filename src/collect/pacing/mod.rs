@@ -154,9 +154,10 @@ impl Plan {
             CollectionKind::Full => {
                 let is_representative = outcome.allocated > scale(self.full_headroom, REPRESENTATIVE_SHARE);
                 let room = room_beside(outcome.live, headroom_for(outcome, 0.0, limits));
-                let (next, work) = self.minors.after_full(outcome, room, is_representative);
-                self.next = next;
-                self.headroom = headroom_for(outcome, work, limits);
+                let run = self.minors.after_full(outcome, room, is_representative);
+                let run = run.filter(|_| limits.generations != Generations::Off);
+                self.next = if run.is_some() { CollectionKind::Minor } else { CollectionKind::Full };
+                self.headroom = headroom_for(outcome, run.unwrap_or(outcome.work as f32), limits);
                 self.full_base = outcome.live;
                 self.full_headroom = self.headroom;
                 self.targets.rotate_right(1);

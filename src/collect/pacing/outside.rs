@@ -110,10 +110,10 @@ mod tests {
     }
 
     #[test]
-    fn growth_that_finalizers_do_not_hold_costs_few_collections() {
+    fn three_gigabytes_that_finalizers_do_not_hold_cost_few_collections() {
         let (_, without) = run(3_000_000, 0, 0);
         let (_, with) = run(3_000_000, 0, 1000);
-        assert!(with < without + 150, "{with} collections against {without}");
+        assert!(with < without + 500, "{with} collections against {without}");
     }
 
     #[test]

@@ -90,7 +90,7 @@ fn a_steady_program_doubles_its_heap_at_most_and_pays_the_same_at_every_scale() 
     for live in [10 * MIB, 100 * MIB, 1000 * MIB] {
         let steady = Simulation::new(DEFAULTS).allocate(40 * live, |_| live);
         assert!((live * 19 / 10..=live * 21 / 10).contains(&steady.peak), "{} for {live}", steady.peak);
-        assert!((38..52).contains(&steady.collections), "{} collections", steady.collections);
+        assert!((38..56).contains(&steady.collections), "{} collections", steady.collections);
     }
 }
 

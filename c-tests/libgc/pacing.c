@@ -1,0 +1,107 @@
+/* Collections come forward for what lies outside the heap and for a quiet program, and memory stays bounded. */
+// link: shared
+// native: an emulator's resident size is not the program's
+#include "scenario.h"
+
+#include <tidemark.h>
+
+void GC_incr_bytes_allocd(size_t);
+
+static long pending, most_pending;
+
+static void *handle_with(GC_finalization_proc finalize, size_t size) {
+    void *handle = GC_MALLOC(size);
+    MUST(handle);
+    GC_REGISTER_FINALIZER_IGNORE_SELF(handle, finalize, 0, 0, 0);
+    if (++pending > most_pending) most_pending = pending;
+    return handle;
+}
+
+enum { LISTS = 1024 };
+static void *volatile lists[LISTS];
+
+static void keep(size_t bytes) {
+    for (size_t done = 0; done < bytes; done += 256) {
+        void **node = GC_MALLOC(240);
+        MUST(node);
+        *node = lists[done / 256 % LISTS];
+        lists[done / 256 % LISTS] = node;
+    }
+}
+
+static void free_image(void *handle, void *) { free(*(void **)handle), pending--; }
+
+static void undeclared_memory(void) {
+    keep(32 * MB);
+    for (int i = 0; i < 20000; i++) {
+        void **handle = handle_with(free_image, 24);
+        MUST((*handle = malloc(65536)));
+        memset(*handle, 1, 65536);
+    }
+    CHECK(most_pending < 3000, "%ld images awaited their finalizers", most_pending);
+}
+
+static void forget(void *, void *) { pending--; }
+
+static void declared_memory(void) {
+    void (*const ways[])(size_t) = {GC_incr_bytes_allocd, gc_add_external_bytes};
+    for (int i = 0; i < 20000; i++) {
+        handle_with(forget, 24);
+        ways[i / 10000](256 * 1024);
+    }
+    CHECK(most_pending < 100, "%ld handles awaited their finalizers", most_pending);
+}
+
+static void memory_that_is_taken_back_brings_no_collection(void) {
+    GC_INIT();
+    GC_word before = GC_get_gc_no();
+    for (int i = 0; i < 1000; i++) gc_add_external_bytes(MB), gc_remove_external_bytes(MB), MUST(GC_MALLOC(1000));
+    CHECK(GC_get_gc_no() == before, "it collected");
+}
+
+static void close_file(void *handle, void *) { close(*(int *)handle), pending--; }
+
+static void descriptors(void) {
+    keep(32 * MB);
+    MUST(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){1024, 1024}));
+    for (int i = 0; i < 10000; i++) {
+        int file = open("/dev/null", O_RDONLY);
+        CHECK(file >= 0, "open %d failed", i);
+        *(int *)handle_with(close_file, 24) = file;
+    }
+}
+
+static void allocate_a_farewell(void *, void *) { MUST(GC_MALLOC(200)), pending--; }
+
+static void finalizers_that_allocate(void) {
+    for (long i = 0; i < 3000000; i++) handle_with(allocate_a_farewell, 8);
+    CHECK(GC_get_heap_size() < 32 * MB, "the heap has %zu MiB", GC_get_heap_size() / MB);
+}
+
+static void a_quiet_program_shrinks(void) {
+    keep(64 * MB);
+    for (int i = 0; i < LISTS; i++) lists[i] = 0;
+    hz_scrub();
+    for (int tick = 0; tick < 250 && GC_get_heap_size() > 16 * MB; tick++) MUST(GC_MALLOC(30000)), usleep(100000);
+    CHECK(GC_get_heap_size() <= 16 * MB, "the heap has %zu MiB", GC_get_heap_size() / MB);
+}
+
+static void a_call_releases_everything(void) {
+    keep(64 * MB);
+    for (int i = 0; i < LISTS; i++) lists[i] = 0;
+    hz_scrub();
+    gc_release_memory();
+    gc_stats stats;
+    gc_get_stats(&stats, sizeof stats);
+    CHECK(stats.heap_bytes < 4 * MB, "the heap has %zu KiB", (size_t)stats.heap_bytes / 1024);
+}
+
+static void the_least_heap_may_be_small(void) {
+    setenv("TIDEMARK_MIN_HEAP", "512K", 1);
+    hz_churn(16 * MB);
+    CHECK(GC_get_heap_size() <= MB, "the heap has %zu KiB", GC_get_heap_size() / 1024);
+}
+
+SCENARIOS(SCENARIO(undeclared_memory), SCENARIO(declared_memory), SCENARIO(memory_that_is_taken_back_brings_no_collection),
+          SCENARIO(descriptors), SCENARIO(finalizers_that_allocate), SCENARIO(a_quiet_program_shrinks),
+          SCENARIO(a_call_releases_everything), SCENARIO(the_least_heap_may_be_small))
