@@ -24,10 +24,10 @@
 
 #define MALLOC_CALLS SYS_epoll_ctl, SYS_getrandom, SYS_ioctl, SYS_pread64
 
-#define OFFLOAD_CALLS SYS_fstatfs, SYS_ftruncate, SYS_prlimit64, SYS_pwrite64
+#define OFFLOAD_CALLS SYS_fstatfs, SYS_ftruncate, SYS_pwrite64
 
 #define REPORT_CALLS \
-    SYS_connect, SYS_geteuid, SYS_getsockopt, SYS_getuid, SYS_lseek, SYS_prlimit64, SYS_sendto, \
+    SYS_connect, SYS_geteuid, SYS_getsockopt, SYS_getuid, SYS_lseek, SYS_sendto, \
     SYS_shutdown, SYS_socket, SYS_socketpair, SYS_timer_create, SYS_timer_settime
 
 /* Adds a filter that gives `verdict` for the calls, and `otherwise` for the rest. Returns whether it could. */

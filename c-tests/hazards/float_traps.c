@@ -9,7 +9,10 @@
 
 static void *volatile held[4096];
 
+static void ignore(void *, void *) {}
+
 static void allocate_and_collect(void) {
+    for (int i = 0; i < 200000; i++) GC_register_finalizer(GC_malloc(16), ignore, 0, 0, 0);
     for (int i = 0; i < 200000; i++) MUST((held[i % 4096] = i % 1000 ? GC_malloc(i % 500) : GC_malloc_atomic(MB)));
     GC_free(GC_realloc(GC_malloc(MB), 40 * MB));
     GC_collect_a_little();

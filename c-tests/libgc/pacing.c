@@ -55,7 +55,7 @@ static void declared_memory(void) {
 static void memory_that_is_taken_back_brings_no_collection(void) {
     GC_INIT();
     GC_word before = GC_get_gc_no();
-    for (int i = 0; i < 1000; i++) gc_add_external_bytes(MB), gc_remove_external_bytes(MB), MUST(GC_MALLOC(1000));
+    for (int i = 0; i < 1000; i++) gc_add_external_bytes(MB), gc_remove_external_bytes(MB), hz_churn(1000);
     CHECK(GC_get_gc_no() == before, "it collected");
 }
 
@@ -71,7 +71,7 @@ static void descriptors(void) {
     }
 }
 
-static void allocate_a_farewell(void *, void *) { MUST(GC_MALLOC(200)), pending--; }
+static void allocate_a_farewell(void *, void *) { MUST(GC_MALLOC(200)); pending--; }
 
 static void finalizers_that_allocate(void) {
     for (long i = 0; i < 3000000; i++) handle_with(allocate_a_farewell, 8);
@@ -82,7 +82,7 @@ static void a_quiet_program_shrinks(void) {
     keep(64 * MB);
     for (int i = 0; i < LISTS; i++) lists[i] = 0;
     hz_scrub();
-    for (int tick = 0; tick < 250 && GC_get_heap_size() > 16 * MB; tick++) MUST(GC_MALLOC(30000)), usleep(100000);
+    for (int tick = 0; tick < 250 && GC_get_heap_size() > 16 * MB; tick++) hz_churn(30000), usleep(100000);
     CHECK(GC_get_heap_size() <= 16 * MB, "the heap has %zu MiB", GC_get_heap_size() / MB);
 }
 

@@ -80,7 +80,7 @@ impl Pacer {
     #[inline]
     fn update_quota(&mut self, resident: usize, bytes: usize) {
         if resident.saturating_add(bytes) > self.next_quota_look {
-            self.quota = limits::memory_for_heap(resident).map(|bytes| pacing::scale(bytes, QUOTA_FILL));
+            self.quota = limits::memory_for_heap(resident).map(|bytes| QUOTA_FILL.of(bytes));
             self.next_quota_look = pacing::next_quota_look(resident, self.quota);
         }
     }
@@ -122,11 +122,11 @@ impl Locked {
         if self.is_due_for_another_reason(heap, &limits) {
             return None;
         }
-        if self.pacer().plan.allows_growth(bytes, heap, &limits) {
+        let Some(ceiling) = self.pacer().plan.ceiling(bytes, heap, &limits) else {
             return Some(Ceiling::Unlimited);
-        }
+        };
         // The rest of a huge page is resident too.
-        let pages = heap.resident / PAGE;
+        let pages = ceiling / PAGE;
         Some(Ceiling::Pages(if pages > REGION { pages.next_multiple_of(REGION) } else { pages }))
     }
 
@@ -168,9 +168,10 @@ impl Locked {
     /// Whether a collection is due, even if resident pages would let the program go on.
     pub fn is_collection_due(&self) -> bool {
         let (heap, limits) = (heap_size(), self.limits());
-        let allows_growth = self.pacer().plan.allows_growth(0, heap, &limits);
+        let plan = self.pacer().plan;
         self.config().schedule() == Schedule::Automatic
-            && (!allows_growth || self.is_due_for_another_reason(heap, &limits))
+            && (plan.allocated(heap) >= plan.headroom(heap, &limits)
+                || self.is_due_for_another_reason(heap, &limits))
     }
 
     /// The kind and the cause of the collection that is due.
@@ -310,7 +311,7 @@ impl Locked {
     /// Lets the heap grow for a while, because a collection could not be done.
     pub(super) fn retry_later(&self) {
         let in_use = USAGE.bytes();
-        self.pacer().retry_at = in_use + pacing::scale(in_use, POSTPONED_SHARE).max(MIB);
+        self.pacer().retry_at = in_use + POSTPONED_SHARE.of(in_use).max(MIB);
     }
 
     /// Where nothing is collected: gives back the pages that the program has not needed for a while.

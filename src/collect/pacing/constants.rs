@@ -7,6 +7,17 @@ use core::time::Duration;
 pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
 
+/// A numerator and a denominator. Between collections the pacer uses no floating point, since programs turn on
+/// its traps and test its flags.
+#[derive(Clone, Copy)]
+pub struct Share(pub usize, pub usize);
+
+impl Share {
+    pub const fn of(self, bytes: usize) -> usize {
+        bytes.saturating_mul(self.0) / self.1
+    }
+}
+
 // The headroom.
 
 /// The factor of the square-root rule. At this value a heap of small linked objects gets its own size again.
@@ -24,13 +35,13 @@ pub const LEAST_HEADROOM: usize = 128 * KIB;
 pub const FREEING_SHARE: f32 = 2.0;
 pub const FREEING_GARBAGE: f32 = 0.125;
 /// The least headroom for each live byte under a quota. A program that only collects is no better than a dead one.
-pub const QUOTA_SHARE: f32 = 0.0625;
+pub const QUOTA_SHARE: Share = Share(1, 16);
 /// The part of a control group's limit that the heap may take. The rest is for tables and for what is in flight.
-pub const QUOTA_FILL: f32 = 0.875;
+pub const QUOTA_FILL: Share = Share(7, 8);
 /// The resident bytes at which the quota is first read, which takes a dozen system calls.
 pub const FIRST_QUOTA_LOOK: usize = 8 * MIB;
 /// The growth, for each byte in use, between attempts at a collection that was postponed.
-pub const POSTPONED_SHARE: f32 = 0.25;
+pub const POSTPONED_SHARE: Share = Share(1, 4);
 
 // What a collection costs besides marking, as work.
 
@@ -66,7 +77,7 @@ pub const TABLE_ENTRY_BYTES: usize = 40;
 /// The least bytes outside the heap that are worth a collection.
 pub const LEAST_OUTSIDE: usize = 4 * MIB;
 /// The part by which the rest of the process must pass its peak before finalizers are suspected of holding it.
-pub const OUTSIDE_GROWTH: f32 = 0.125;
+pub const OUTSIDE_GROWTH: Share = Share(1, 8);
 /// The clock is read at every so many new finalizers, which adds 2 ns to each.
 pub const FINALIZERS_PER_TICK: usize = 8;
 /// The times between looks at the descriptors (1 µs each) and at the resident size (8 µs), for 1% of the time.
@@ -103,6 +114,6 @@ pub const TRACKING_PATIENCE: usize = 3;
 pub const BACKOFF_FACTOR: usize = 3;
 pub const LONGEST_BACKOFF: usize = 64;
 /// A run ends when its survivors have taken this part of the headroom.
-pub const PROMOTION_SHARE: f32 = 0.75;
+pub const PROMOTION_SHARE: Share = Share(3, 4);
 /// A collection that comes before this part of the headroom is used says little about how objects live.
-pub const REPRESENTATIVE_SHARE: f32 = 0.125;
+pub const REPRESENTATIVE_SHARE: Share = Share(1, 8);

@@ -132,7 +132,7 @@ fn headroom_for(outcome: &Outcome, work: f32, limits: &Limits) -> usize {
     let balanced = HEADROOM_FACTOR * (work * lasting * outcome.garbage_share() * live).sqrt();
     let is_only_growing = limits.expects_frees && outcome.garbage_share() <= FREEING_GARBAGE;
     let headroom = if is_only_growing { FREEING_SHARE * live } else { balanced.min(LARGEST_SHARE * live) };
-    scale(headroom.max(least) as usize, limits.percent as f32 / 100.0).max(LEAST_HEADROOM)
+    Share(limits.percent, 100).of(headroom.max(least) as usize).max(LEAST_HEADROOM)
 }
 
 impl Plan {
@@ -152,7 +152,7 @@ impl Plan {
         let room_beside = |live: usize, headroom: usize| headroom.max(resident.saturating_sub(live));
         match outcome.kind {
             CollectionKind::Full => {
-                let is_representative = outcome.allocated > scale(self.full_headroom, REPRESENTATIVE_SHARE);
+                let is_representative = outcome.allocated > REPRESENTATIVE_SHARE.of(self.full_headroom);
                 let room = room_beside(outcome.live, headroom_for(outcome, 0.0, limits));
                 let run = self.minors.after_full(outcome, room, is_representative);
                 let run = run.filter(|_| limits.generations != Generations::Off);
@@ -166,9 +166,9 @@ impl Plan {
             CollectionKind::Minor => {
                 // Survivors, old garbage among them, use up the headroom that the last full collection gave.
                 let promoted = outcome.live.saturating_sub(self.full_base);
-                self.headroom = self.full_headroom - promoted.min(scale(self.full_headroom, PROMOTION_SHARE));
+                self.headroom = self.full_headroom - promoted.min(PROMOTION_SHARE.of(self.full_headroom));
                 self.next = self.minors.after_minor(outcome, room_beside(outcome.live, self.headroom));
-                if promoted > scale(room_beside(self.full_base, self.full_headroom), PROMOTION_SHARE) {
+                if promoted > PROMOTION_SHARE.of(room_beside(self.full_base, self.full_headroom)) {
                     self.next = CollectionKind::Full;
                 }
             }
@@ -190,15 +190,20 @@ impl Plan {
 
     /// How many bytes can be allocated between the last collection and the next.
     pub fn headroom(&self, heap: HeapSize, limits: &Limits) -> usize {
-        let wanted = self.headroom.max(limits.least_heap().saturating_sub(self.base));
-        let Some(quota) = limits.quota else { return wanted };
-        let fitting = self.allocated(heap) + quota.saturating_sub(heap.in_spans);
-        wanted.min(fitting.max(scale(self.base, QUOTA_SHARE)).max(LEAST_HEADROOM))
+        self.fitted_headroom(heap, limits).max(limits.least_heap().saturating_sub(self.base))
     }
 
-    /// Whether the heap may grow to allocate `bytes` more. Once it may not, it still fills its resident pages.
-    pub fn allows_growth(&self, bytes: usize, heap: HeapSize, limits: &Limits) -> bool {
-        self.allocated(heap).saturating_add(bytes) < self.headroom(heap, limits)
+    /// The planned headroom, or what a quota leaves of it.
+    fn fitted_headroom(&self, heap: HeapSize, limits: &Limits) -> usize {
+        let Some(quota) = limits.quota else { return self.headroom };
+        let fitting = self.allocated(heap) + quota.saturating_sub(heap.in_spans);
+        self.headroom.min(fitting.max(QUOTA_SHARE.of(self.base)).max(LEAST_HEADROOM))
+    }
+
+    /// The resident bytes that allocating `bytes` more must stay within, or `None` while there is headroom.
+    pub fn ceiling(&self, bytes: usize, heap: HeapSize, limits: &Limits) -> Option<usize> {
+        let is_used_up = self.allocated(heap).saturating_add(bytes) >= self.fitted_headroom(heap, limits);
+        is_used_up.then(|| heap.resident.max(limits.least_heap()))
     }
 
     /// How many bytes to keep resident for a program that is busy, and so may need what it did of late.
@@ -264,11 +269,7 @@ pub fn quiet_time(took: Duration, futile: u32) -> Duration {
 pub fn next_quota_look(resident: usize, quota: Option<usize>) -> usize {
     let quadrupled = 3 * resident + FIRST_QUOTA_LOOK;
     let halfway = quota.map_or(quadrupled, |quota| quota.saturating_sub(resident) / 2);
-    resident + halfway.min(quadrupled).max(scale(resident, QUOTA_SHARE))
-}
-
-pub fn scale(bytes: usize, share: f32) -> usize {
-    (bytes as f32 * share) as usize
+    resident + halfway.min(quadrupled).max(QUOTA_SHARE.of(resident))
 }
 
 pub fn ratio(part: usize, whole: usize) -> f32 {

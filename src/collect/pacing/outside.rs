@@ -4,7 +4,6 @@
 //! the pacer watches the process while finalizers are being registered.
 
 use super::constants::*;
-use super::scale;
 
 /// An estimate of how much memory each new finalizer holds.
 ///
@@ -29,7 +28,7 @@ impl OutsideMemory {
     /// Takes in the `resident` bytes outside the heap, with `finalizers` registered since the last collection.
     pub fn observe(&mut self, resident: usize, finalizers: usize, headroom: usize) {
         let peak = *self.peak.get_or_insert(resident);
-        if resident < peak + scale(peak, OUTSIDE_GROWTH).max(LEAST_OUTSIDE.max(headroom)) {
+        if resident < peak + OUTSIDE_GROWTH.of(peak).max(LEAST_OUTSIDE.max(headroom)) {
             // What has been given back can be blamed anew.
             self.peak = Some(peak.min(2 * resident));
             return;

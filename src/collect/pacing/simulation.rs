@@ -50,8 +50,11 @@ impl Simulation {
     /// Allocates `bytes`. `live` gives what is reachable once so many are allocated.
     fn allocate(mut self, bytes: usize, live: impl Fn(usize) -> usize) -> Self {
         for done in (0..bytes).step_by(Self::STEP) {
-            let must_grow = self.in_use + Self::STEP > self.resident;
-            if must_grow && !self.plan.allows_growth(Self::STEP, self.size(), &self.limits) {
+            if self
+                .plan
+                .ceiling(Self::STEP, self.size(), &self.limits)
+                .is_some_and(|most| self.in_use + Self::STEP > most)
+            {
                 self.collect(live(done).min(self.in_use));
             }
             self.in_use += Self::STEP;
