@@ -1,8 +1,9 @@
-//! Compiles the one C file, and names the shared library.
+//! Compiles the one C file, which libgc's interface needs, and names the shared library.
 
 fn main() {
     const VARIADICS: &str = "src/abi/boehm/printf.c";
     println!("cargo::rerun-if-changed={VARIADICS}");
+    #[cfg(feature = "libgc")]
     cc::Build::new().file(VARIADICS).warnings_into_errors(true).compile("tidemark_printf");
 
     println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libtidemark.so.0");

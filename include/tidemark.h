@@ -55,7 +55,7 @@ typedef struct gc_layout gc_layout;
 typedef struct gc_tracer gc_tracer;
 
 /**
- * How often one collection has held the program up, and the longest time in nanoseconds.
+ * How often one collection has held the program up, for how long in all, and the longest time in nanoseconds.
  */
 typedef struct Pauses Pauses;
 
@@ -234,6 +234,23 @@ void gc_enable_incremental(void);
  * May wait for the lock.
  */
 void gc_set_heap_limit(size_t bytes);
+
+/**
+ * Collects the whole heap and gives all free memory back to the system, that of every thread's cache too.
+ */
+void gc_release_memory(void);
+
+/**
+ * Counts `bytes` outside the heap, which a finalizer will release, towards the next collection as if they had
+ * been allocated. May wait for the lock.
+ */
+void gc_add_external_bytes(size_t bytes);
+
+/**
+ * Takes back bytes that gc_add_external_bytes has counted, when the program releases them without waiting for a
+ * finalizer. May wait for the lock.
+ */
+void gc_remove_external_bytes(size_t bytes);
 
 /**
  * Fills in `stats`, whose `size` is sizeof(gc_stats). May wait for the lock.

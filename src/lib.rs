@@ -4,25 +4,28 @@
 //! cycles. [`allocate`] and [`Kind`] are for a runtime with its own values.
 //! C programs use `include/tidemark.h`, or libgc's.
 //!
-//! Inside, each layer uses only those listed after it:
+//! Inside, no layer uses one that is listed before it:
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `api`, `abi` | The Rust and C interfaces, which only translate |
+//! | `abi`, `api` | The C and Rust interfaces, which only translate |
 //! | `profile` | The heap profiler |
 //! | `leak` | Leak and heap checks, for the `malloc` interface |
 //! | `inspect`, `unwind` | The heap as an object graph; call stacks |
 //! | `malloc` | What `malloc` and `free` do in each mode |
 //! | `alloc` | Allocating, resizing and freeing |
-//! | `collect` | The lock, the collection cycle, pacing, finalizers and weak links |
+//! | `collect` | The collection cycle, pacing, finalizers and weak links |
 //! | `mark`, `roots` | Tracing the heap; finding where to start |
 //! | `threads` | Thread records, their caches of free slots, and stopping the world |
 //! | `heap` | Pages, spans, slots and their mark bytes |
-//! | `settings`, `sys` | Environment variables; Linux, glibc and the processor |
+//! | `lock`, `settings` | The collector's lock; environment variables |
+//! | `sys`, `array`, `mutex` | The operating system and the processor; a vector and a mutex that never call `malloc` |
 
 // The collector may be `malloc`, so it must not use it. `std` is linked only so that exceptions and
 // thread cancellation can unwind through callbacks.
 #![no_std]
+// The lower layers have parts that only the optional interfaces use.
+#![cfg_attr(not(all(feature = "libgc", feature = "malloc")), allow(dead_code, unused_imports))]
 extern crate std;
 
 mod abi;
@@ -31,17 +34,22 @@ mod api;
 mod array;
 mod collect;
 mod heap;
+#[cfg(feature = "malloc")]
 mod inspect;
+#[cfg(feature = "malloc")]
 mod leak;
 mod lock;
+#[cfg(feature = "malloc")]
 mod malloc;
 mod mark;
 mod mutex;
+#[cfg(feature = "malloc")]
 mod profile;
 mod roots;
 mod settings;
 mod sys;
 mod threads;
+#[cfg(feature = "malloc")]
 mod unwind;
 
 pub use api::*;

@@ -37,6 +37,14 @@ fn gc<T: 'static>(value: T) -> Gc<T> {
     unsafe { Gc::new(value) }.unwrap()
 }
 
+/// A root whose value only a collection drops.
+fn collectors<T: Send + 'static>(value: T) -> Root<T> {
+    let root = Root::new(value).unwrap();
+    // SAFETY: the pointer is not used.
+    unsafe { Root::gc(&root) };
+    root
+}
+
 /// A new object that only `watched` knows of.
 fn watch(watched: &mut Vec<Weak<usize>>) -> Gc<usize> {
     let object = gc(watched.len());
@@ -170,8 +178,7 @@ fn a_destructor_can_use_the_roots_in_its_value() {
     let _alone = alone();
     for n in 0..MANY {
         let inner = Root::new(n.to_string()).unwrap();
-        Root::new(OnDrop(move || _ = CHECKED.fetch_add(usize::from(*inner == n.to_string()), Relaxed)))
-            .unwrap();
+        gc(OnDrop(move || _ = CHECKED.fetch_add(usize::from(*inner == n.to_string()), Relaxed)));
     }
     collect();
     assert!(CHECKED.load(Relaxed) > MANY * 9 / 10);
@@ -182,10 +189,10 @@ fn destructors_that_allocate_do_not_nest() {
     static RAN: AtomicUsize = AtomicUsize::new(0);
     let _alone = alone();
     let allocate = || {
-        Root::new(String::new()).unwrap();
+        gc(String::new());
         RAN.fetch_add(1, Relaxed);
     };
-    drop((0..100 * MANY).map(|_| Root::new(OnDrop(allocate)).unwrap()).collect::<Vec<_>>());
+    drop((0..100 * MANY).map(|_| collectors(OnDrop(allocate))).collect::<Vec<_>>());
     collect();
     assert!(RAN.load(Relaxed) > 90 * MANY);
 }
@@ -195,15 +202,84 @@ fn destructors_wait_for_a_stated_place_and_survive_a_panic() {
     static RAN: AtomicUsize = AtomicUsize::new(0);
     let _alone = alone();
     let first_fails = || assert_ne!(RAN.fetch_add(1, Relaxed), 0, "the first destructor panics");
-    drop((0..MANY).map(|_| Root::new(OnDrop(first_fails)).unwrap()).collect::<Vec<_>>());
+    drop((0..MANY).map(|_| collectors(OnDrop(first_fails))).collect::<Vec<_>>());
     let before = tidemark::stats();
     let full_collections = |stats: tidemark::Stats| stats.collections - stats.minor_collections;
     while full_collections(tidemark::stats()) < full_collections(before) + 2 {
         tidemark::allocate(Kind::POINTER_FREE, 1 << 16).unwrap();
+        Root::downgrade(&Root::new(String::new()).unwrap()).unwrap().upgrade().unwrap();
     }
     assert_eq!(RAN.load(Relaxed), 0);
     assert!(panic::catch_unwind(tidemark::run_finalizers).is_err());
     assert!(tidemark::run_finalizers() > MANY * 9 / 10);
+}
+
+#[test]
+fn the_last_root_drops_its_value_at_once_and_no_allocation_does() {
+    static OPEN: Mutex<usize> = Mutex::new(0);
+    let _alone = alone();
+    for _ in 0..100 * MANY {
+        let mut open = OPEN.try_lock().unwrap();
+        assert_eq!(*open, 0);
+        *open += 1;
+        let root = Root::new(OnDrop(|| *OPEN.try_lock().unwrap() -= 1)).unwrap();
+        let weak = Root::downgrade(&root).unwrap();
+        drop(open);
+        drop(weak.upgrade().unwrap().unwrap());
+        drop(root);
+        assert!(weak.is_cleared() && weak.upgrade().unwrap().is_none());
+    }
+}
+
+#[test]
+fn a_long_chain_of_roots_is_freed_at_once_on_a_small_stack() {
+    static DROPPED: AtomicUsize = AtomicUsize::new(0);
+    struct Link(#[expect(dead_code)] Option<Root<Link>>);
+    impl Drop for Link {
+        fn drop(&mut self) {
+            DROPPED.fetch_add(1, Relaxed);
+        }
+    }
+
+    let _alone = alone();
+    let chain = (0..200 * MANY).fold(None, |next, _| Some(Root::new(Link(next)).unwrap()));
+    thread::Builder::new().stack_size(128 << 10).spawn(|| drop(chain)).unwrap().join().unwrap();
+    assert_eq!(DROPPED.load(Relaxed), 200 * MANY);
+}
+
+#[test]
+fn a_pointer_from_a_weak_reference_outlives_the_last_root() {
+    let _alone = alone();
+    let root = Root::new(String::from("ebb")).unwrap();
+    let weak = Root::downgrade(&root).unwrap();
+    // SAFETY: the pointer is kept in a local.
+    let pointer = unsafe { weak.get() }.unwrap();
+    drop(root);
+    collect();
+    assert_eq!(*weak.upgrade().unwrap().unwrap(), "ebb");
+    assert_eq!(*pointer, "ebb");
+}
+
+#[test]
+fn a_value_lives_until_its_destructor_returns() {
+    static CHECKED: AtomicUsize = AtomicUsize::new(0);
+    struct Connection([u64; 6]);
+    impl Drop for Connection {
+        fn drop(&mut self) {
+            let hidden = std::hint::black_box(Box::new(&self.0));
+            collect();
+            for _ in 0..MANY {
+                gc([0u64; 8]);
+            }
+            CHECKED.fetch_add(usize::from(**hidden == [7; 6]), Relaxed);
+        }
+    }
+
+    let _alone = alone();
+    drop(Root::new(Connection([7; 6])).unwrap());
+    drop((0..20).map(|_| collectors(Connection([7; 6]))).collect::<Vec<_>>());
+    collect();
+    assert!(CHECKED.load(Relaxed) > 15);
 }
 
 #[test]
@@ -218,7 +294,8 @@ fn a_full_heap_is_an_error_and_dead_values_make_room() {
     drop(held);
     // Each block is kept by a root that only a destructor releases.
     for _ in 0..MANY {
-        Root::new(Root::copy_of(&block[..]).unwrap()).unwrap();
+        // SAFETY: the pointer is only in a local until the root has it.
+        gc(Gc::root(unsafe { Gc::copy_of(&block[..]) }.unwrap()).unwrap());
     }
 }
 
@@ -229,7 +306,7 @@ fn threads_upgrade_weak_references_while_others_collect() {
     let shared = Mutex::new(Vec::new());
     let work = |worker: usize| {
         for n in (worker..20 * MANY).step_by(4) {
-            let root = Root::new(n.to_string()).unwrap();
+            let root = if n % 3 == 0 { Root::new(n.to_string()).unwrap() } else { collectors(n.to_string()) };
             let weak = Root::downgrade(&root).unwrap();
             let kept = (n / 4 % 2 == 0).then_some(root);
             let (earlier, weak, is_kept) = {

@@ -1,7 +1,9 @@
 //! The C interfaces. They only translate, and no export calls another by its public name, which a program
 //! may have taken for a function of its own.
 
+#[cfg(feature = "libgc")]
 mod boehm;
+#[cfg(feature = "malloc")]
 pub mod malloc;
 mod native;
 

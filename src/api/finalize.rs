@@ -1,8 +1,8 @@
 //! Destructors as finalizers.
 //!
-//! The collector runs its finalizers inside any allocation, and with the global allocator that includes
-//! `Box::new`, where Rust code expects neither a panic nor a call back into the program. So the finalizer that
-//! it is given only puts the object on a list, and destructors run from there at a few stated places.
+//! The collector runs its finalizers inside allocations, where safe Rust may hold the very lock that a destructor
+//! needs. So the finalizer that it is given only puts the object on a list, and destructors run from there when the
+//! program asks, or calls an `unsafe` function that makes a `Gc`.
 
 use super::{OutOfMemory, place};
 use crate::alloc::native;
@@ -36,29 +36,39 @@ std::thread_local! {
     static DROPPING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Allocates a place whose `T` is dropped once it is unreachable.
-///
-/// # Safety
-/// The caller must write a `T` there that may be dropped on any thread.
-pub(super) unsafe fn place_with_destructor<T>() -> Result<NonNull<T>, OutOfMemory> {
+/// Allocates a scanned place for a `T`, with a header if that has a destructor.
+#[inline]
+pub(super) fn place_for<T>() -> Result<NonNull<T>, OutOfMemory> {
+    /// # Safety
     /// The header must be that of a `T` which is never used again.
     unsafe fn drop_value<T>(header: *mut Header) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the value follows its header, and the caller gives it up.
         unsafe { (&raw mut (*header.cast::<WithHeader<T>>()).value).drop_in_place() }
     }
 
-    // Whoever adds to the list also empties it, so it cannot grow without bound.
-    drop_due();
+    if !core::mem::needs_drop::<T>() {
+        return place(Kind::SCANNED, Layout::new::<T>()).map(NonNull::cast);
+    }
     let whole = place(Kind::SCANNED, Layout::new::<WithHeader<T>>())?.cast::<WithHeader<T>>().as_ptr();
-    let object = Object::at(whole as usize).ok_or(OutOfMemory)?;
-    let finalizer = Finalizer { function: become_due, data: 0, order: Order::Any, offset: 0 };
-    // SAFETY: the place is new and starts with a header, which is all that `become_due` needs.
+    // SAFETY: the place is new, and fit for both fields.
     unsafe {
         (&raw mut (*whole).header)
             .write(Header { next_due: AtomicPtr::default(), drop_value: drop_value::<T> });
-        native::enter()?.set_finalizer(object, Some(finalizer))?;
         Ok(NonNull::new_unchecked(&raw mut (*whole).value))
     }
+}
+
+/// Has a value dropped once its object is unreachable.
+///
+/// # Safety
+/// `value` must come from [`place_for`] a type with a destructor. By the time that it is unreachable it must be
+/// written, and sound to drop on any thread.
+pub(super) unsafe fn drop_when_unreachable(value: NonNull<u8>) -> Result<(), OutOfMemory> {
+    let object = Object::containing(value.addr().get()).ok_or(OutOfMemory)?;
+    let finalizer = Finalizer { function: become_due, data: 0, order: Order::Any, offset: 0 };
+    // SAFETY: the object starts with a header, which is all that `become_due` needs.
+    unsafe { native::enter()?.set_finalizer(object, Some(finalizer)) }?;
+    Ok(())
 }
 
 /// # Safety
@@ -92,34 +102,37 @@ pub(super) fn drop_due() -> usize {
         return 0;
     }
     let _until_return_or_panic = Dropping;
-    // SAFETY: the object was unreachable, and only this thread took it from the list. Its link is cleared so
-    // that a stray pointer to it does not keep the rest.
-    let finalize = |header: *mut Header| unsafe {
-        (*header).next_due.store(null_mut(), Relaxed);
-        ((*header).drop_value)(header);
+    let mut count = 0;
+    while let Some(header) = take_due() {
+        // SAFETY: the object was unreachable, and only this thread took it from the list. Its link is cleared so
+        // that a stray pointer to it does not keep the rest.
+        unsafe {
+            (*header).next_due.store(null_mut(), Relaxed);
+            ((*header).drop_value)(header);
+        }
         // The destructor may keep its only pointer to the object where none is seen.
         core::hint::black_box(header);
-    };
-    core::iter::from_fn(take_due).map(finalize).count()
+        count += 1;
+    }
+    count
 }
 
 /// Calls `allocate` until it succeeds, or no destructor is left that could make room.
 #[inline]
-pub(super) fn with_retry(allocate: impl Fn() -> Option<NonNull<u8>>) -> Result<NonNull<u8>, OutOfMemory> {
+pub(super) fn with_retry<T>(allocate: impl Fn() -> Result<T, OutOfMemory>) -> Result<T, OutOfMemory> {
     loop {
         match allocate() {
-            Some(object) => return Ok(object),
-            None if drop_due() == 0 => return Err(OutOfMemory),
-            None => {}
+            Err(OutOfMemory) if drop_due() > 0 => {}
+            result => return result,
         }
     }
 }
 
 /// Runs the finalizers that are due, on this thread, and returns how many values were dropped.
 ///
-/// An object's finalizer is its value's `Drop`. It runs at most once, after a collection has found the object
+/// The finalizer of an object that a `Gc` has pointed to is its value's `Drop`. It runs at most once, after a collection has found the object
 /// unreachable, in no particular order, and on cycles too. It runs only here, in [`collect`](crate::collect()),
-/// or in a function that makes a `Gc`, a `Root` or a `Weak`: never inside the global allocator, and not at exit.
+/// or in an `unsafe` function that makes a `Gc`: never in a safe function that allocates, and not at exit.
 /// It may allocate, and a panic in it reaches the caller.
 ///
 /// ```
@@ -134,7 +147,8 @@ pub(super) fn with_retry(allocate: impl Fn() -> Option<NonNull<u8>>) -> Result<N
 /// }
 ///
 /// for _ in 0..100 {
-///     tidemark::Root::new(Connection)?;
+///     // SAFETY: the pointer is not used, and the destructor may run on any thread.
+///     unsafe { tidemark::Gc::new(Connection) }?;
 /// }
 /// tidemark::collect();
 /// // A stale word on the stack may keep a few.

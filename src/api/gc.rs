@@ -57,11 +57,13 @@ impl<T: 'static> Gc<T> {
     /// [The promise](Gc#the-promise). If `T` has a destructor, it must be sound to run that on any thread.
     #[inline]
     pub unsafe fn new(value: T) -> Result<Self, OutOfMemory> {
-        let object = match needs_drop::<T>() {
-            // SAFETY: the caller's promise; the value is written before anything else happens.
-            true => unsafe { finalize::place_with_destructor() }?,
-            false => place(Kind::SCANNED, Layout::new::<T>())?.cast(),
-        };
+        let object = finalize::with_retry(finalize::place_for::<T>)?;
+        if needs_drop::<T>() {
+            // Whoever adds to the list of due destructors also empties it, so it cannot grow without bound.
+            finalize::drop_due();
+            // SAFETY: the value is written next, and the caller lets it be dropped on any thread.
+            unsafe { finalize::drop_when_unreachable(object.cast()) }?;
+        }
         // SAFETY: the place is new, and fit for a `T`.
         unsafe { object.write(value) };
         Ok(Self(object))
@@ -100,7 +102,8 @@ impl<T: 'static> Gc<[T]> {
     /// [The promise](Gc#the-promise).
     pub unsafe fn from_fn(len: usize, element: impl FnMut(usize) -> T) -> Result<Self, OutOfMemory> {
         const { assert!(!needs_drop::<T>(), "the elements of a collected slice are never dropped") };
-        let first = place(Kind::SCANNED, Layout::array::<T>(len).map_err(|_| OutOfMemory)?)?;
+        let layout = Layout::array::<T>(len).map_err(|_| OutOfMemory)?;
+        let first = finalize::with_retry(|| place(Kind::SCANNED, layout))?;
         // SAFETY: the place is new, and fit for that many elements.
         Ok(unsafe { Self::fill(first.cast(), len, element) })
     }
@@ -120,8 +123,10 @@ impl<T: 'static> Gc<[T]> {
     /// # Safety
     /// `first` must be an unused place for `len` elements.
     unsafe fn fill(first: NonNull<T>, len: usize, mut element: impl FnMut(usize) -> T) -> Self {
-        // SAFETY: the caller's promise.
-        (0..len).for_each(|index| unsafe { first.add(index).write(element(index)) });
+        for index in 0..len {
+            // SAFETY: the index lies within the caller's place.
+            unsafe { first.add(index).write(element(index)) };
+        }
         Self(NonNull::slice_from_raw_parts(first, len))
     }
 }
@@ -133,8 +138,10 @@ fn place_described<T: Described>(count: usize) -> Result<NonNull<T>, OutOfMemory
         &heap::layout::Layout::new(size_of::<T>(), T::POINTERS)
             .expect("a pointer is misaligned or outside the type")
     };
-    finalize::with_retry(|| described::allocate(layout, size_of::<T>().saturating_mul(count)))
-        .map(NonNull::cast)
+    finalize::with_retry(|| {
+        described::allocate(layout, size_of::<T>().saturating_mul(count)).ok_or(OutOfMemory)
+    })
+    .map(NonNull::cast)
 }
 
 impl<T: ?Sized + PointerFree> Gc<T> {
@@ -143,6 +150,10 @@ impl<T: ?Sized + PointerFree> Gc<T> {
     /// # Safety
     /// [The promise](Gc#the-promise).
     pub unsafe fn copy_of(value: &T) -> Result<Self, OutOfMemory> {
+        finalize::with_retry(|| Self::place_copy(value))
+    }
+
+    pub(super) fn place_copy(value: &T) -> Result<Self, OutOfMemory> {
         let copy = place(Kind::POINTER_FREE, Layout::for_value(value))?;
         let original = NonNull::from(value);
         // SAFETY: the place is new and fit for the value, and `PointerFree` allows copying its bytes.

@@ -1,9 +1,11 @@
 //! The Rust interface: typed pointers, and here the untyped allocation that they are built on.
 
 mod allocator;
+mod anchor;
 mod contents;
 mod finalize;
 mod gc;
+#[cfg(feature = "malloc")]
 mod profile;
 mod root;
 mod weak;
@@ -16,6 +18,7 @@ pub use allocator::Allocator;
 pub use contents::{Described, Plain, PointerFree};
 pub use finalize::run_finalizers;
 pub use gc::Gc;
+#[cfg(feature = "malloc")]
 pub use profile::{profile_heap, write_heap_snapshot};
 pub use root::{Root, add_roots, remove_roots};
 pub use weak::Weak;
@@ -69,12 +72,13 @@ pub fn allocate_exact(kind: Kind, size: usize) -> Result<NonNull<u8>, OutOfMemor
 /// Allocates for a typed value. A reference to an empty tail of it points just past it, so there is a pad byte.
 #[inline]
 fn place(kind: Kind, layout: Layout) -> Result<NonNull<u8>, OutOfMemory> {
-    finalize::with_retry(|| match layout.align() {
+    let object = match layout.align() {
         ..=GRANULE => native::allocate(kind, layout.size(), PAD),
         alignment => crate::alloc::with_finalizers(|| {
             native::allocate_with_alignment(kind, layout.size(), PAD, alignment)
         }),
-    })
+    };
+    object.ok_or(OutOfMemory)
 }
 
 /// Collects the whole heap, and runs the finalizers that are then due.

@@ -1,14 +1,12 @@
 //! Roots: the safe handle, and ranges of foreign memory.
 
-use super::{Gc, OutOfMemory, PointerFree, Weak, place};
-use crate::alloc::{self, native};
-use crate::heap::Kind;
-use core::alloc::Layout;
+use super::anchor::{Anchor, Owner};
+use super::{Gc, OutOfMemory, PointerFree, Weak, finalize};
+use crate::alloc::native;
 use core::fmt;
+use core::mem::needs_drop;
 use core::ops::{Deref, Range};
 use core::ptr::NonNull;
-use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::{AcqRel, Relaxed};
 
 /// A handle that keeps a collected `T` alive from anywhere, whichever the global allocator is. It needs no
 /// `unsafe`.
@@ -31,14 +29,9 @@ use core::sync::atomic::Ordering::{AcqRel, Relaxed};
 /// assert_eq!(*number, 1);
 /// ```
 ///
-/// Objects that hold roots of each other are never freed, as with `Arc`. Link them by [`Gc`] or [`Weak`].
-pub struct Root<T: ?Sized>(NonNull<Anchor<T>>);
-
-/// An uncollectable object, which the last handle frees.
-struct Anchor<T: ?Sized> {
-    handles: AtomicUsize,
-    object: Gc<T>,
-}
+/// As with `Arc`, the last handle drops the value, unless [`Root::gc`] has left that to the collector.
+/// Objects that hold roots of each other are never freed. Link them by [`Gc`] or [`Weak`].
+pub struct Root<T: ?Sized>(pub(super) NonNull<Anchor<T>>);
 
 // SAFETY: a handle gives only shared access, like `&T`, and the count is atomic.
 unsafe impl<T: ?Sized + Sync> Send for Root<T> {}
@@ -46,50 +39,62 @@ unsafe impl<T: ?Sized + Sync> Send for Root<T> {}
 unsafe impl<T: ?Sized + Sync> Sync for Root<T> {}
 
 impl<T: Send + 'static> Root<T> {
-    /// Moves `value` to a scanned object. If it has a destructor, that is the object's finalizer: see
-    /// [`run_finalizers`](crate::run_finalizers). It may run on another thread, so this does not compile:
+    /// Moves `value` to a scanned object. No other value's destructor runs meanwhile.
+    ///
+    /// The value may be dropped on another thread, so this does not compile:
     ///
     /// ```compile_fail,E0277
     /// tidemark::Root::new(std::rc::Rc::new(1));
     /// ```
     pub fn new(value: T) -> Result<Self, OutOfMemory> {
-        // SAFETY: the pointer is only in locals until the anchor has it, and `T` is `Send`.
-        Self::of(unsafe { Gc::new(value) }?)
+        let object = finalize::place_for::<T>()?;
+        let owner = if needs_drop::<T>() { Owner::AnchorWithDestructor } else { Owner::Anchor };
+        let anchor = Anchor::new(Gc(object), owner)?;
+        // SAFETY: the place is new and fit for a `T`, and no handle exists yet.
+        unsafe { object.write(value) };
+        Ok(Self(anchor))
     }
 }
 
 impl<T: ?Sized + PointerFree> Root<T> {
     /// Copies a string, a slice of numbers or the like to an object that is never scanned.
     pub fn copy_of(value: &T) -> Result<Self, OutOfMemory> {
-        // SAFETY: the pointer is only in locals until the anchor has it.
-        Self::of(unsafe { Gc::copy_of(value) }?)
+        Anchor::new(Gc::place_copy(value)?, Owner::Anchor).map(Self)
     }
 }
 
 impl<T: ?Sized> Root<T> {
+    /// A handle to an object that is the collector's.
     pub(super) fn of(object: Gc<T>) -> Result<Self, OutOfMemory> {
-        let anchor = place(Kind::UNCOLLECTABLE, Layout::new::<Anchor<T>>())?.cast();
-        // SAFETY: the place is new, and fit for an anchor.
-        unsafe { anchor.write(Anchor { handles: AtomicUsize::new(1), object }) };
-        Ok(Self(anchor))
+        Anchor::new(object, Owner::Collector).map(Self)
     }
 
-    /// A plain pointer to the object, which may outlive the handle.
+    /// A plain pointer to the object, which may outlive the handle. From now on it takes a collection to drop the
+    /// value. Like every way of getting a `Gc`, this may [run destructors](crate::run_finalizers).
     ///
     /// # Safety
     /// [The promise](Gc#the-promise).
     pub unsafe fn gc(this: &Self) -> Gc<T> {
-        this.anchor().object
+        finalize::drop_due();
+        // SAFETY: `this` is a handle.
+        unsafe { this.anchor().give_to_collector() };
+        this.object()
     }
 
     /// A reference that does not keep the object.
     pub fn downgrade(this: &Self) -> Result<Weak<T>, OutOfMemory> {
-        Weak::new(this.anchor().object)
+        Weak::observing(this)
     }
 
-    fn anchor(&self) -> &Anchor<T> {
+    pub(super) fn anchor(&self) -> &Anchor<T> {
         // SAFETY: the anchor lives as long as any handle.
         unsafe { self.0.as_ref() }
+    }
+
+    /// The object, for as long as the handle lives.
+    pub(super) fn object(&self) -> Gc<T> {
+        // SAFETY: `self` is a handle.
+        unsafe { self.anchor().object() }
     }
 }
 
@@ -97,24 +102,22 @@ impl<T: ?Sized> Deref for Root<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        &self.anchor().object
+        // SAFETY: the anchor keeps the object for as long as the handle is borrowed.
+        unsafe { self.object().0.as_ref() }
     }
 }
 
 impl<T: ?Sized> Clone for Root<T> {
     fn clone(&self) -> Self {
-        // The count has 64 bits, so even forgotten handles cannot wrap it.
-        self.anchor().handles.fetch_add(1, Relaxed);
+        self.anchor().add_handle();
         Self(self.0)
     }
 }
 
 impl<T: ?Sized> Drop for Root<T> {
     fn drop(&mut self) {
-        if self.anchor().handles.fetch_sub(1, AcqRel) == 1 {
-            // SAFETY: this was the last handle.
-            let _ = unsafe { alloc::free(self.0.as_ptr() as usize) };
-        }
+        // SAFETY: this handle ends here.
+        unsafe { Anchor::drop_handle(self.0) }
     }
 }
 

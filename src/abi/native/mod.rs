@@ -4,6 +4,7 @@ mod allocation;
 mod control;
 mod finalization;
 mod precise;
+#[cfg(feature = "malloc")]
 mod profile;
 mod roots;
 
