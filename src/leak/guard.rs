@@ -40,8 +40,10 @@ fn zones(block: &Block) -> [Range<usize>; 2] {
 /// Fills the red zones of a block that is the caller's.
 #[inline(always)]
 pub fn arm(block: &Block) {
-    // SAFETY: the zones lie in the block's slot.
-    zones(block).into_iter().for_each(|zone| _ = unsafe { slots::fill(zone, RED) });
+    for zone in zones(block) {
+        // SAFETY: the zone lies in the block's slot.
+        unsafe { slots::fill(zone, RED) };
+    }
 }
 
 /// Poisons a block that is the caller's, from `offset` on.
@@ -91,7 +93,7 @@ fn first_other(range: Range<usize>, byte: u8) -> Option<usize> {
             .step_by(16)
             .fold(differs(range.end - 16), |sum, at| sum | differs(at))
             == 0;
-    // SAFETY: as above.
+    // SAFETY: each byte lies in a slot, which is readable.
     if whole { None } else { range.into_iter().find(|&at| unsafe { peek::<u8>(at) } != byte) }
 }
 

@@ -115,7 +115,9 @@ fn place_of(object: Object) -> Option<*const AtomicUsize> {
 /// Starts loading the note of the slot that contains `address`.
 #[inline(always)]
 pub fn prefetch(address: usize) {
-    Object::slot_containing(address).and_then(place_of).inspect(|place| arch::prefetch(place.addr()));
+    if let Some(place) = Object::slot_containing(address).and_then(place_of) {
+        arch::prefetch(place.addr());
+    }
 }
 
 impl Block {
@@ -132,7 +134,7 @@ impl Block {
     #[inline(always)]
     pub fn of_new(object: Object) -> Option<Self> {
         let place =
-            place_of(object).or_else(|| furnish(object.start).ok().and_then(|()| place_of(object)))?;
+            place_of(object).or_else(|| allocate_notes(object.start).ok().and_then(|()| place_of(object)))?;
         Some(Self { object, place, note: Note { stack: StackId::UNKNOWN, slack: 0, front: 0, flags: 0 } })
     }
 
@@ -209,7 +211,7 @@ struct Pool {
 static POOL: LockCell<Pool> = LockCell::new(Pool { fresh: 0..0, spare: [0; CLASSES] });
 
 #[cold]
-fn furnish(start: usize) -> Result<(), OutOfMemory> {
+fn allocate_notes(start: usize) -> Result<(), OutOfMemory> {
     let (_errno, object) = (SavedErrno::save(), Object::at(start).ok_or(OutOfMemory)?);
     let (mut pool, class, word) = (POOL.lock(), object.bin().class(), &object.span().notes);
     if place_of(object).is_none() {

@@ -21,7 +21,7 @@ const BATCH_BYTES: usize = 32 << 10;
 
 /// A slot, and how much memory it holds while it waits.
 #[derive(Clone, Copy, Default)]
-struct Inmate {
+struct QuarantinedBlock {
     start: usize,
     bytes: usize,
 }
@@ -30,22 +30,22 @@ struct Inmate {
 pub struct Batch {
     len: usize,
     bytes: usize,
-    arrivals: [Inmate; BATCH],
-    /// Those that it took out last time. Their memory is cold, so each free prefetches one.
+    arrivals: [QuarantinedBlock; BATCH],
+    /// The blocks that the thread took out of the queue last time. Their memory is cold, so each free prefetches one.
     leaving: usize,
-    leavers: [Inmate; BATCH],
+    leavers: [QuarantinedBlock; BATCH],
 }
 
 struct Queue {
-    /// Those from `first` on are waiting.
-    inmates: Array<Inmate>,
+    /// The blocks from `first` on are waiting.
+    blocks: Array<QuarantinedBlock>,
     first: usize,
     bytes: usize,
     limit: usize,
 }
 
 static QUEUE: LockCell<Queue> =
-    LockCell::new(Queue { inmates: Array::new(), first: 0, bytes: 0, limit: UNGUARDED_LIMIT });
+    LockCell::new(Queue { blocks: Array::new(), first: 0, bytes: 0, limit: UNGUARDED_LIMIT });
 
 pub fn read_limit() {
     let limit = settings::read(c"TIDEMARK_QUARANTINE", "a size such as 65536, 512K or 64M", settings::size);
@@ -62,20 +62,24 @@ pub unsafe fn admit<const GUARDED: bool>(mut block: Block) {
         guard::poison_freed(&block);
         block.publish(block.note.with(State::Quarantined));
     }
-    let inmate = Inmate { start: block.object.start, bytes: block.object.size().min(2 * guard::MOST_POISON) };
+    let entry = QuarantinedBlock {
+        start: block.object.start,
+        bytes: block.object.size().min(2 * guard::MOST_POISON),
+    };
     let Some(mut local) = Local::borrow() else {
-        return exchange(&[inmate], &mut [inmate]).iter().for_each(release);
+        return release_all(exchange(&[entry], &mut [entry]));
     };
     let batch = &mut local.freed;
     let (index, next) = (batch.len % BATCH, batch.leavers[batch.len % BATCH]);
     if GUARDED {
         notes::prefetch(next.start);
-        [0, next.bytes.min(128) / 2, next.bytes.saturating_sub(1)]
-            .into_iter()
-            .for_each(|offset| arch::prefetch(next.start + offset));
+        for offset in [0, next.bytes.min(128) / 2, next.bytes.saturating_sub(1)] {
+            arch::prefetch(next.start + offset);
+        }
     }
-    batch.arrivals[index] = inmate;
-    (batch.len, batch.bytes) = (batch.len + 1, batch.bytes + inmate.bytes);
+    batch.arrivals[index] = entry;
+    batch.len += 1;
+    batch.bytes += entry.bytes;
     if batch.len >= BATCH || batch.bytes >= BATCH_BYTES {
         batch.hand_in();
     }
@@ -86,13 +90,16 @@ impl Batch {
     fn hand_in(&mut self) {
         let (len, leaving) = (core::mem::take(&mut self.len), core::mem::take(&mut self.leaving));
         self.bytes = 0;
-        self.leavers[..leaving].iter().for_each(release);
+        release_all(&self.leavers[..leaving]);
         self.leaving = exchange(&self.arrivals[..len], &mut self.leavers).len();
     }
 }
 
 /// Adds to the queue, and brings it back within its limit. Returns the last to leave, which the caller releases.
-fn exchange<'a>(mut arrivals: &[Inmate], leavers: &'a mut [Inmate]) -> &'a [Inmate] {
+fn exchange<'a>(
+    mut arrivals: &[QuarantinedBlock],
+    leavers: &'a mut [QuarantinedBlock],
+) -> &'a [QuarantinedBlock] {
     let _errno = SavedErrno::save();
     loop {
         let mut queue = QUEUE.lock();
@@ -103,13 +110,20 @@ fn exchange<'a>(mut arrivals: &[Inmate], leavers: &'a mut [Inmate]) -> &'a [Inma
             return &leavers[..count];
         }
         drop(queue);
-        leavers[..count].iter().for_each(release);
+        release_all(&leavers[..count]);
     }
 }
 
 #[inline(always)]
-fn release(inmate: &Inmate) {
-    let Some(mut block) = Object::slot_containing(inmate.start).and_then(Block::of) else { return };
+fn release_all(blocks: &[QuarantinedBlock]) {
+    for block in blocks {
+        release(block);
+    }
+}
+
+#[inline(always)]
+fn release(entry: &QuarantinedBlock) {
+    let Some(mut block) = Object::slot_containing(entry.start).and_then(Block::of) else { return };
     if block.note.is(State::Quarantined) {
         if let Some(error) = guard::inspect(&block) {
             guard::report(error);
@@ -122,24 +136,25 @@ fn release(inmate: &Inmate) {
 
 impl Queue {
     /// Without memory for the queue, the blocks stay in quarantine for good.
-    fn join(&mut self, arrivals: &[Inmate]) {
-        if self.first > self.inmates.len() / 2 {
-            let (first, len) = (core::mem::take(&mut self.first), self.inmates.len());
-            self.inmates.copy_within(first.., 0);
-            self.inmates.truncate(len - first);
+    fn join(&mut self, arrivals: &[QuarantinedBlock]) {
+        if self.first > self.blocks.len() / 2 {
+            let (first, len) = (core::mem::take(&mut self.first), self.blocks.len());
+            self.blocks.copy_within(first.., 0);
+            self.blocks.truncate(len - first);
         }
-        if self.inmates.extend_from_slice(arrivals).is_ok() {
-            self.bytes += arrivals.iter().map(|inmate| inmate.bytes).sum::<usize>();
+        if self.blocks.extend_from_slice(arrivals).is_ok() {
+            self.bytes += arrivals.iter().map(|entry| entry.bytes).sum::<usize>();
         }
     }
 
     /// Takes the oldest out until the rest are within the limit or `leavers` is full, and counts them.
-    fn leave(&mut self, leavers: &mut [Inmate]) -> usize {
+    fn leave(&mut self, leavers: &mut [QuarantinedBlock]) -> usize {
         let mut count = 0;
         while self.bytes > self.limit && count < leavers.len() {
-            leavers[count] = self.inmates[self.first];
+            leavers[count] = self.blocks[self.first];
             self.bytes -= leavers[count].bytes;
-            (self.first, count) = (self.first + 1, count + 1);
+            self.first += 1;
+            count += 1;
         }
         count
     }

@@ -262,13 +262,13 @@ fn resize<const GUARDED: bool>(mut block: Block, note: Note, size: usize) -> boo
     true
 }
 
-/// The bytes that the program may use, if the block has a note. They are just those that it asked for.
+/// The bytes that the program may use, if the block has a note. It is the size that was asked for.
 pub fn usable_size(object: Object) -> Option<usize> {
     slots::is_tracked(object)
         .then(|| Block::of(object).filter(|block| block.note.is_live()).map_or(0, |block| block.size()))
 }
 
-/// Excuses the block that contains `address`, and all that it leads to.
+/// Makes leak checks ignore the block that contains `address`, and all that it leads to.
 pub fn ignore_block(address: usize) {
     if let Some(mut block) =
         Object::containing(address).and_then(Block::of).filter(|block| block.note.is_live())
@@ -277,7 +277,7 @@ pub fn ignore_block(address: usize) {
     }
 }
 
-/// While the sum of this thread's changes is positive, its new blocks are excused.
+/// While the sum of this thread's changes is positive, its new blocks are ignored by leak checks.
 pub fn ignore_new_blocks(change: isize) {
     if let Some(mut local) = Local::borrow() {
         local.ignoring += change;

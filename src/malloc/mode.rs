@@ -10,7 +10,7 @@ pub enum Mode {
     Unstarted,
     /// A block lives until it is freed.
     Plain,
-    /// As `Plain`, and blocks are sampled for the heap profiler.
+    /// A block lives until it is freed, and blocks are sampled for the heap profiler.
     Profile,
     /// A block lives until it is freed or lost.
     Collect,
@@ -18,9 +18,9 @@ pub enum Mode {
     Offload,
     /// A block lives until it is lost.
     IgnoreFree,
-    /// As `Plain`, and lost blocks are reported.
+    /// A block lives until it is freed, and lost blocks are reported.
     Leaks,
-    /// As `Leaks`, and so are heap errors.
+    /// A block lives until it is freed, and lost blocks and heap errors are reported.
     Check,
 }
 

@@ -33,8 +33,10 @@ static HANDLERS: [AtomicUsize; SIGNALS] = [const { AtomicUsize::new(0) }; SIGNAL
 static RUNS_ONCE: [AtomicBool; SIGNALS] = [const { AtomicBool::new(false) }; SIGNALS];
 /// A bit for each signal whose default action is replaced, from the lowest for signal 1.
 static WATCHED: AtomicU64 = AtomicU64::new(0);
-/// A fatal signal that is waiting for its thread to leave the allocator, and the process that got it.
-static PUT_OFF: [AtomicI32; 2] = [const { AtomicI32::new(0) }; 2];
+/// A fatal signal that is waiting for its thread to leave the allocator.
+static DEFERRED_SIGNAL: AtomicI32 = AtomicI32::new(0);
+/// The process that got [`DEFERRED_SIGNAL`], or zero.
+static DEFERRED_IN: AtomicI32 = AtomicI32::new(0);
 
 fn address_of(handler: Handler) -> sighandler_t {
     handler as sighandler_t
@@ -254,10 +256,11 @@ unsafe extern "C-unwind" fn report_and_die(signal: c_int, info: *mut siginfo_t, 
 fn send_again_soon(signal: c_int) -> bool {
     // SAFETY: the structures are valid. These are the raw calls, since glibc's may allocate.
     unsafe {
-        PUT_OFF[0].store(signal, Relaxed);
-        PUT_OFF[1].store(libc::getpid(), Release);
+        DEFERRED_SIGNAL.store(signal, Relaxed);
+        DEFERRED_IN.store(libc::getpid(), Release);
         let (mut event, mut when, mut timer) = (zeroed::<libc::sigevent>(), zeroed::<libc::itimerspec>(), 0);
-        (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_SIGNAL, signal);
+        event.sigev_notify = libc::SIGEV_SIGNAL;
+        event.sigev_signo = signal;
         when.it_value.tv_nsec = 1_000_000;
         libc::syscall(libc::SYS_timer_create, libc::CLOCK_MONOTONIC, &event, &raw mut timer) == 0
             && libc::syscall(libc::SYS_timer_settime, timer, 0, &when, 0usize) == 0
@@ -268,8 +271,8 @@ fn send_again_soon(signal: c_int) -> bool {
 pub fn die_if_put_off() {
     // SAFETY: the set is initialised before it is used.
     unsafe {
-        if PUT_OFF[1].load(Acquire) == libc::getpid() {
-            let (signal, mut set) = (PUT_OFF[0].load(Relaxed), zeroed());
+        if DEFERRED_IN.load(Acquire) == libc::getpid() {
+            let (signal, mut set) = (DEFERRED_SIGNAL.load(Relaxed), zeroed());
             libc::sigaddset(&mut set, signal);
             libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, null_mut());
             libc::raise(signal);

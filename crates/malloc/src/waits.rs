@@ -30,7 +30,8 @@ pub fn repeat<T: PartialEq + From<i8>>(mut wait: impl FnMut(bool) -> T) -> T {
             return result;
         }
         set_errno(errno_before);
-        (before, again) = (after, true);
+        before = after;
+        again = true;
     }
 }
 

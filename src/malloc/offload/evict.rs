@@ -1,5 +1,6 @@
 //! Moving lost spans out of the heap, and keeping the lost blocks that stay from being swept.
 
+use super::layout::Layout;
 use super::ledger::{self, Extent, Place, Reachability, Unfreed};
 use super::select::{Census, Criteria, FULL_EXTENT, Mixture};
 use super::{DIRECTORY, IS_SUSPENDED, Offload, directories};
@@ -9,10 +10,9 @@ use crate::heap::unaligned::MisalignedFilter;
 use crate::heap::{Heap, Object};
 use crate::malloc::slots;
 use crate::roots::Source;
-use crate::sys::linux::procfs::{self, Backing};
 use crate::sys::memory::{self, OutOfMemory};
-use crate::sys::residence::{Residence, TouchedBy};
-use crate::sys::spill::{self, Contents, Spill};
+use crate::sys::residence::TouchedBy;
+use crate::sys::spill::{Contents, Spill};
 use crate::threads::World;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
@@ -32,40 +32,6 @@ const MAPPINGS_PER_STEP: usize = 1024;
 const MOST_MAPPINGS: usize = 32 << 10;
 /// What the buffers of direct I/O are aligned to, at least.
 const SECTOR: usize = 512;
-
-/// What the process's mappings allow.
-struct Terrain {
-    /// The start and end of each part of the heap that the program has protected or mapped over.
-    altered: Array<(usize, usize)>,
-    mappings: usize,
-    /// Whether a device may be writing to a block while every thread is stopped.
-    has_io_ring: bool,
-    residence: Residence,
-}
-
-impl Terrain {
-    fn survey() -> Option<Self> {
-        let mut terrain =
-            Self { altered: Array::new(), mappings: 0, has_io_ring: false, residence: Residence::open() };
-        let mut is_whole = true;
-        procfs::for_each_mapping(|mapping| {
-            terrain.mappings += 1;
-            terrain.has_io_ring |= mapping.backing == Backing::IoRing;
-            let is_plain = matches!(mapping.backing, Backing::Anonymous | Backing::PrivateFile)
-                && mapping.protection == libc::PROT_READ | libc::PROT_WRITE;
-            if !is_plain && SPACE.offset_of(mapping.start).is_some() {
-                is_whole &= terrain.altered.push((mapping.start, mapping.end)).is_ok();
-            }
-        })?;
-        Some(terrain).filter(|_| is_whole && procfs::has_counted_pins() == Some(false))
-    }
-
-    /// Whether a new mapping can stand in for `range` unnoticed.
-    fn can_replace(&self, range: Range<usize>) -> bool {
-        let next = self.altered.partition_point(|&(_, end)| end <= range.start);
-        self.altered.get(next).is_none_or(|&(start, _)| start >= range.end) && !spill::is_locked(range)
-    }
-}
 
 /// The first slot of the span that begins at `start`.
 fn first_slot(start: usize) -> Object {
@@ -97,7 +63,7 @@ fn take_census(heap: &Heap) -> Result<Array<Census>, OutOfMemory> {
     result.map(|()| spans)
 }
 
-/// Removes the spans that a thread may be in the middle of allocating from or freeing to, and those with a
+/// Removes the spans that a thread may be in the middle of allocating from or freeing to, and the spans with a
 /// guard region, which no list of mappings shows.
 fn remove_busy(world: &World, spans: &mut Array<Census>) -> Option<()> {
     let mut remove = |address: usize| {
@@ -150,8 +116,8 @@ impl Offload {
             return None;
         }
         let live: usize = spans.iter().map(|span| span.live).sum();
-        let mut terrain = Terrain::survey()?;
-        if terrain.has_io_ring {
+        let mut layout = Layout::survey(world)?;
+        if layout.has_io_ring {
             spans.retain(|span| {
                 let slot = first_slot(span.start);
                 !slot.is_large() && !slot.size().is_multiple_of(SECTOR)
@@ -161,12 +127,12 @@ impl Offload {
         let chosen = DIRECTORY.borrow_mut(world.locked());
         let directories = directories(&chosen);
         let mut spill = Spill::new(&directories);
-        self.move_extents(world, &mut spans, Mixture::OnlyLost, &mut terrain, &mut spill);
+        self.move_extents(world, &mut spans, Mixture::OnlyLost, &mut layout, &mut spill);
         if lost(&spans) > LEAST_SCATTERED.max(live) && remove_busy(world, &mut spans).is_some() {
-            self.move_extents(world, &mut spans, Mixture::MostlyLost, &mut terrain, &mut spill);
+            self.move_extents(world, &mut spans, Mixture::MostlyLost, &mut layout, &mut spill);
         }
-        if !terrain.has_io_ring {
-            self.move_out_again(&terrain, &mut spill)?;
+        if !layout.has_io_ring {
+            self.move_out_again(&layout, &mut spill)?;
         }
         Some(())
     }
@@ -177,23 +143,23 @@ impl Offload {
         world: &World,
         spans: &mut Array<Census>,
         mixture: Mixture,
-        terrain: &mut Terrain,
+        layout: &mut Layout,
         spill: &mut Spill,
     ) {
-        let shortest = FULL_EXTENT.min(SHORTEST_EXTENT * (1 + terrain.mappings / MAPPINGS_PER_STEP));
+        let shortest = FULL_EXTENT.min(SHORTEST_EXTENT * (1 + layout.mappings / MAPPINGS_PER_STEP));
         let criteria = Criteria { mixture, shortest, alignment: memory::system_page() };
         let mut heap = world.locked().heap();
         let mut last_end = 0;
         for (census, members) in criteria.extents(spans) {
             let Census { start, end, .. } = census;
-            if terrain.mappings >= MOST_MAPPINGS || self.ledger.reserve(end).is_err() {
+            if layout.mappings >= MOST_MAPPINGS || self.ledger.reserve(end).is_err() {
                 break;
             }
-            if !terrain.can_replace(start..end) || self.remember_live(&heap, members, start..end).is_err() {
+            if !layout.can_replace(start..end) || self.remember_live(&heap, members, start..end).is_err() {
                 continue;
             }
             // SAFETY: the mappings are plain, the world is stopped, and no device has these pages.
-            let place = match unsafe { spill.save(start..end, Contents::Anonymous(&terrain.residence)) } {
+            let place = match unsafe { spill.save(start..end, Contents::Anonymous(&layout.residence)) } {
                 Ok(()) => Place::File,
                 Err(_) if census.live == 0 => Place::Memory,
                 Err(_) => break,
@@ -214,16 +180,16 @@ impl Offload {
             self.rewrite_credit = MOST_REWRITTEN.min(self.rewrite_credit + 2 * census.len());
             // The kernel joins a mapping to the one before it.
             if start != last_end {
-                terrain.mappings += 2;
+                layout.mappings += 2;
             }
             last_end = end;
         }
         spans.retain(|span| Object::slot_containing(span.start).is_some());
     }
 
-    /// Moves extents that the program has brought back into memory out again: first those that it has let go of, and
+    /// Moves extents that the program has brought back into memory out again: first the unreached ones, and
     /// then the fuller ones. It writes at most twice what new extents have taken, however busy the program keeps them.
-    fn move_out_again(&mut self, terrain: &Terrain, spill: &mut Spill) -> Option<()> {
+    fn move_out_again(&mut self, layout: &Layout, spill: &mut Spill) -> Option<()> {
         let (mut touched, mut spanned) = (0, 0);
         for extent in self.ledger.extents.iter().filter(|extent| extent.touched > 0) {
             touched += extent.touched;
@@ -238,13 +204,13 @@ impl Offload {
                 let (range, is_reached) = (extent.range(), extent.reachability != Reachability::Unreached);
                 let is_fuller = extent.touched * spanned.div_ceil(touched) >= range.len();
                 let is_due = if is_reached { takes_reached && is_fuller } else { extent.touched > 0 };
-                if !is_due || range.len() > self.rewrite_credit || !terrain.can_replace(range.clone()) {
+                if !is_due || range.len() > self.rewrite_credit || !layout.can_replace(range.clone()) {
                     continue;
                 }
                 if is_reached {
                     let mut result = Ok(());
                     let remember = &mut |part| result = result.and(self.remember(part, range.clone()));
-                    terrain.residence.for_each_touched(range.clone(), TouchedBy::ThisProcess, remember);
+                    layout.residence.for_each_touched(range.clone(), TouchedBy::ThisProcess, remember);
                     result.ok()?;
                 }
                 // SAFETY: the mappings are plain, the world is stopped, and no device has these pages.

@@ -9,11 +9,13 @@
 //! | Module | Job |
 //! |---|---|
 //! | `select` | Which spans leave the heap |
+//! | `layout` | Where a file can stand in for memory |
 //! | `evict` | Moving them out, with the world stopped |
 //! | `revisit` | Tracing what the program has come back to, and dropping what it has not |
 //! | `ledger` | What has left |
 
 mod evict;
+mod layout;
 mod ledger;
 mod revisit;
 mod select;
