@@ -53,3 +53,9 @@ mod threads;
 mod unwind;
 
 pub use api::*;
+
+/// Starts the collector and takes its lock, for the unit tests of lower layers that need the process's heap.
+#[cfg(test)]
+fn start_for_test() -> (lock::Locked, &'static threads::Thread) {
+    collect::enter().expect("memory for the heap")
+}

@@ -17,7 +17,7 @@
     SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_sched_yield, SYS_sigaltstack, SYS_tgkill, SYS_write
 
 #define COLLECTOR_CALLS \
-    SYS_clone, SYS_fcntl, SYS_getdents64, SYS_kill, SYS_openat, SYS_pipe2, SYS_prlimit64, SYS_process_vm_readv, SYS_readlinkat, \
+    SYS_clone, SYS_fcntl, SYS_getdents64, SYS_kill, SYS_membarrier, SYS_openat, SYS_pipe2, SYS_prlimit64, SYS_process_vm_readv, SYS_readlinkat, \
     SYS_rt_tgsigqueueinfo, SYS_sched_getaffinity
 
 #define TRACKING_CALLS SYS_exit_group, SYS_ioctl, SYS_statx, SYS_userfaultfd, SYS_wait4

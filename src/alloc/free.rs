@@ -6,7 +6,7 @@ use crate::heap::Object;
 use crate::heap::space::{Page, SPACE};
 use crate::lock;
 use crate::sys::SavedErrno;
-use crate::threads::Thread;
+use crate::threads::Mutator;
 use core::sync::atomic::Ordering::Relaxed;
 
 /// Why a pointer could not be freed. Nothing was changed.
@@ -37,9 +37,9 @@ pub fn is_cacheable(page: &Page, address: usize) -> bool {
 pub unsafe fn free(address: usize) -> Result<(), BadFree> {
     let page = Object::page_at(address).ok_or(BadFree::Foreign)?;
     if is_cacheable(page, address)
-        && let Some(thread) = Thread::current()
+        && let Some(mutator) = Mutator::current()
         // SAFETY: the caller's promise.
-        && unsafe { thread.cache.push(page.bin(), page.shape.load(Relaxed), address) }
+        && unsafe { mutator.push(page.bin(), page.shape.load(Relaxed), address) }
     {
         return Ok(());
     }
@@ -63,8 +63,8 @@ pub(super) unsafe fn free_slowly(address: usize) -> Result<(), BadFree> {
     let is_cached = !object.is_large()
         && !locked.config().is_unbatched(object.kind())
         && !sampling::covers(object.kind());
-    let cache = thread.filter(|_| is_cached).map(|thread| &thread.cache);
-    if cache.is_some_and(|cache| cache.is_first(object.bin(), address)) {
+    let mutator = thread.filter(|_| is_cached).map(|thread| thread.mutator());
+    if mutator.is_some_and(|mutator| mutator.is_first(object.bin(), address)) {
         return Err(BadFree::Invalid);
     }
     if object.has_flag(Page::FINALIZABLE) {
@@ -81,12 +81,12 @@ pub(super) unsafe fn free_slowly(address: usize) -> Result<(), BadFree> {
     if let Some(profiler) = sampling::profiler(&locked) {
         profiler.freed(&locked, object);
     }
-    match cache {
-        Some(cache) => {
+    match mutator {
+        Some(mutator) => {
             // SAFETY: the program has given the object up, and the bin and the shape are its own.
-            let push = || unsafe { cache.push(object.bin(), object.shape(), address) };
+            let push = || unsafe { mutator.push(object.bin(), object.shape(), address) };
             if !push() {
-                cache.flush_half(object.bin(), &mut locked.heap());
+                mutator.flush_half(object.bin(), &mut locked.heap());
                 push();
             }
         }

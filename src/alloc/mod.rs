@@ -18,7 +18,7 @@ pub use transfer::move_contents;
 
 use crate::heap::class::Rounding;
 use crate::heap::{Class, Kind};
-use crate::threads::Thread;
+use crate::threads::Mutator;
 use core::ptr::NonNull;
 
 /// The byte added to a request, so that a pointer just past the object's end still lies in its slot.
@@ -35,5 +35,5 @@ pub fn allocate_cached(kind: Kind, size: usize, pad: usize) -> Option<NonNull<u8
 pub fn allocate_rounded(kind: Kind, size: usize, rounding: Rounding) -> Option<NonNull<u8>> {
     crate::sys::arch::align_function();
     let class = Class::rounding(size, rounding)?;
-    Thread::current()?.cache.pop_of(kind, class)
+    Mutator::current()?.pop_of(kind, class)
 }

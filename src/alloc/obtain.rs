@@ -43,6 +43,7 @@ fn take_or_collect<T>(
     mut take: impl FnMut(&Locked, &'static Thread, Ceiling) -> Result<T, Shortage>,
 ) -> Option<T> {
     let (locked, thread) = collect::enter().ok()?;
+    locked.threads().reclaim_idle_caches_when_due(&mut locked.heap());
     let first_try = match locked.allowance(bytes) {
         Some(ceiling) => take(&locked, thread, ceiling),
         None => Err(Shortage::Ceiling),

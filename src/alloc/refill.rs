@@ -8,45 +8,49 @@ use super::sampling::{self, Cut};
 use crate::collect;
 use crate::heap::{Bin, Ceiling, Class, Contents, GRANULE, Kind, Object, PAGE, RefillRequest};
 use crate::lock::Locked;
-use crate::threads::Thread;
-use crate::threads::cache::{self, Cache, Supply};
+use crate::threads::Mutator;
+use crate::threads::cache::{Claimed, Supply};
 use core::ptr::NonNull;
 
 /// Claims slots of `bin` for the calling thread and has `prepare` use them, unless its cache `is_served` already.
-/// Also returns whether the first of them is sampled.
+/// Returns whether the first of them is sampled.
 #[inline(always)]
 fn refill(
     bin: Bin,
     supply: Supply,
-    is_served: impl Fn(&Cache) -> bool,
-    prepare: impl Fn(&Cache),
-) -> Option<(&'static Cache, bool)> {
-    let mut is_sampled = false;
-    let (cache, unprepared) = match Thread::current() {
-        Some(thread) if thread.cache.claim_reserved(bin) => (&thread.cache, true),
-        _ => obtain(bin.class().size(), |locked, thread, ceiling| {
-            // A callback may have allocated meanwhile.
-            if is_served(&thread.cache) {
-                return Ok((&thread.cache, false));
-            }
-            let mut request = refill_request(locked, bin, ceiling);
-            let cut = Cut::plan(locked, &thread.cache, bin, supply, &mut request);
-            thread.cache.claim(&mut locked.heap(), bin, request)?;
-            is_sampled = cut.is_some_and(|cut| cut.commit(locked, &thread.cache));
-            if locked.is_nested() {
-                locked.mark_own_cache(thread);
-            }
-            let prepares_now = bin.kind().traits().has_tracing_function();
-            if prepares_now {
-                prepare(&thread.cache);
-            }
-            Ok((&thread.cache, !prepares_now))
-        })?,
-    };
-    if unprepared {
-        prepare(cache);
+    is_served: impl Fn(Mutator) -> bool,
+    prepare: impl Fn(Claimed),
+) -> Option<bool> {
+    if let Some(mutator) = Mutator::current()
+        && !is_served(mutator)
+        && let Some(claimed) = mutator.claim_reserved(bin)
+    {
+        prepare(claimed);
+        return Some(false);
     }
-    Some((cache, is_sampled))
+    let mut is_sampled = false;
+    let unprepared = obtain(bin.class().size(), |locked, thread, ceiling| {
+        // A callback may have allocated meanwhile.
+        if is_served(thread.mutator()) {
+            return Ok(None);
+        }
+        let mut request = refill_request(locked, bin, ceiling);
+        let cut = Cut::plan(locked, &thread.cache, bin, supply, &mut request);
+        let claimed = thread.mutator().claim(&mut locked.heap(), bin, request)?;
+        is_sampled = cut.is_some_and(|cut| cut.commit(locked, &thread.cache, claimed.claim()));
+        if locked.is_nested() {
+            locked.mark_own_cache(thread);
+        }
+        if bin.kind().traits().has_tracing_function() {
+            prepare(claimed);
+            return Ok(None);
+        }
+        Ok(Some(claimed))
+    })?;
+    if let Some(claimed) = unprepared {
+        prepare(claimed);
+    }
+    Some(is_sampled)
 }
 
 #[inline]
@@ -64,14 +68,14 @@ fn refill_request(locked: &Locked, bin: Bin, ceiling: Ceiling) -> RefillRequest 
     } else {
         locked.headroom() / (SHARE * PAGE) / locked.threads().threads().len().max(1)
     };
-    RefillRequest { slots: cache::batch(bin.class()), reserve: reserve.min(MOST_RESERVED), ceiling }
+    RefillRequest { slots: bin.class().slots_per_page(), reserve: reserve.min(MOST_RESERVED), ceiling }
 }
 
 fn allocate_large(kind: Kind, bytes: usize, alignment: usize, zeroed: bool) -> Option<NonNull<u8>> {
     let contents = if zeroed { Contents::Zeros } else { Contents::Any };
     let (start, unzeroed) = obtain(bytes, |locked, thread, ceiling| {
         let (start, unzeroed) = locked.heap().allocate_large(kind, bytes, alignment, contents, ceiling)?;
-        thread.cache.count_bypass();
+        thread.mutator().count_bypass();
         if locked.is_nested()
             && let Some(object) = Object::at(start)
         {
@@ -110,18 +114,20 @@ pub fn allocate_aligned(kind: Kind, bytes: usize, alignment: usize, zeroed: bool
         return allocate_large(kind, bytes, alignment.max(PAGE), zeroed || kind.traits().cleared);
     };
     let bin = Bin::new(kind, class);
-    let slot = match Thread::current().and_then(|thread| thread.cache.pop(bin)) {
-        Some(slot) => slot,
-        None => {
-            let (cache, is_sampled) =
-                refill(bin, Supply::List, |cache| !cache.is_first(bin, 0), Cache::prepare_list)?;
-            let slot = cache.pop(bin)?;
-            if is_sampled {
-                sampling::report(slot.as_ptr() as usize);
+    // Another thread may take the list back at any time, even right after a refill.
+    let mut is_sampled = false;
+    let slot = loop {
+        match Mutator::current().and_then(|mutator| mutator.pop(bin)) {
+            Some(slot) => break slot,
+            None => {
+                is_sampled =
+                    refill(bin, Supply::List, |mutator| mutator.has_slot(bin), Claimed::prepare_list)?
             }
-            slot
         }
     };
+    if is_sampled {
+        sampling::report(slot.as_ptr() as usize);
+    }
     if zeroed && !kind.traits().cleared {
         // SAFETY: the slot has just left the cache, so it is ours.
         unsafe { slot.write_bytes(0, class.size()) };
@@ -146,10 +152,10 @@ pub unsafe fn allocate_batch(kind: Kind, bytes: usize, destination: *mut usize) 
         return Some(());
     };
     // SAFETY: the caller promises a writable destination.
-    let prepare = |cache: &Cache| unsafe { cache.prepare_chain(destination) };
+    let prepare = |claimed: Claimed| unsafe { claimed.prepare_chain(destination) };
     for _ in 0..2 {
         collect::after_slow_path();
-        if let Some((_, is_sampled)) = refill(Bin::new(kind, class), Supply::Chain, |_| false, prepare) {
+        if let Some(is_sampled) = refill(Bin::new(kind, class), Supply::Chain, |_| false, prepare) {
             if is_sampled {
                 // SAFETY: the destination has just been written.
                 sampling::report(unsafe { destination.read() });

@@ -7,7 +7,7 @@ use crate::heap::class::{LARGEST_SMALL, Rounding};
 use crate::heap::space::Page;
 use crate::heap::{Ceiling, Class, GRANULE, Kind, Object, layout};
 use crate::sys::SavedErrno;
-use crate::threads::Thread;
+use crate::threads::Mutator;
 use core::ops::Range;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
@@ -67,13 +67,13 @@ pub fn fit_in_place(object: Object, bytes: usize, tail: Tail) -> bool {
 #[inline(always)]
 pub unsafe fn grow_cached(address: usize, size: usize, rounding: Rounding) -> Option<NonNull<u8>> {
     let page = Object::page_at(address).filter(|page| is_cacheable(page, address))?;
-    let (bin, shape, cache) = (page.bin(), page.shape.load(Relaxed), &Thread::current()?.cache);
+    let (bin, shape, mutator) = (page.bin(), page.shape.load(Relaxed), Mutator::current()?);
     let class = Class::rounding(size, rounding).filter(|class| class.index() > bin.class().index())?;
-    let new = (bin.kind() != Kind::DESCRIBED).then(|| cache.pop_of(bin.kind(), class))??;
+    let new = (bin.kind() != Kind::DESCRIBED).then(|| mutator.pop_of(bin.kind(), class))??;
     // SAFETY: the new slot is the larger, and the caller gives up the old one.
     unsafe {
         new.as_ptr().copy_from_nonoverlapping(address as *const u8, usize::from(shape & Page::SIZE));
-        if !cache.push(bin, shape, address) {
+        if !mutator.push(bin, shape, address) {
             let _ = free_slowly(address);
         }
     }

@@ -9,7 +9,7 @@
 //! sampled, its frees take the slow path and go straight to the heap. Every large object is sampled.
 
 use crate::heap::space::Page;
-use crate::heap::{Bin, Kind, Object, RefillRequest};
+use crate::heap::{Bin, Claim, Kind, Object, RefillRequest};
 use crate::lock::{LockCell, Locked};
 use crate::threads::cache::{Cache, Supply};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -155,9 +155,11 @@ impl Cut {
     }
 
     /// Accounts for the cache's pending claim. Returns whether the first of its slots is sampled.
-    pub fn commit(self, locked: &Locked, cache: &Cache) -> bool {
-        let (span, count) = cache.pending_claim();
-        Object::set_flag_at(span, Page::FINALIZABLE);
+    pub fn commit(self, locked: &Locked, cache: &Cache, claim: &Claim) -> bool {
+        let count = claim.count;
+        for start in claim.span_starts() {
+            Object::set_flag_at(start, Page::FINALIZABLE);
+        }
         let mut sampler = SAMPLER.borrow_mut(locked);
         cache.set_cut(self.bin, self.supply, count == self.slots);
         if count == self.slots {

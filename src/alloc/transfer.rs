@@ -34,7 +34,7 @@ pub unsafe fn move_contents(from: Object, to: NonNull<u8>, bytes: usize) {
 unsafe fn move_tail(from: Object, to: NonNull<u8>, bytes: usize) -> usize {
     let _errno = SavedErrno::save();
     let address = to.as_ptr() as usize;
-    let (source, target) = (from.first_page(), SPACE.pages_of(address..address).start);
+    let (source, target) = (from.span().first_page(), SPACE.pages_of(address..address).start);
     // A tracing function must see its object whole.
     if !address.is_multiple_of(PAGE) || from.kind().traits().has_tracing_function() {
         return bytes;

@@ -17,6 +17,7 @@ use super::{Survey, verify};
 use crate::lock::Locked;
 use crate::mark::Budget;
 use crate::sys::print;
+use crate::threads::cache::Reclaim;
 use crate::threads::{Context, Postponed, Thread, World};
 
 /// Why a collection is done.
@@ -148,11 +149,11 @@ impl Collection {
             return Ok(());
         }
         locked.announce(Event::Pause);
-        self.uncached = Thread::current().map_or(0, |thread| thread.cache.flush(&mut locked.heap()));
+        self.uncached = Thread::current().map_or(0, |thread| thread.mutator().flush(&mut locked.heap()));
 
         locked.announce(Event::Stopping);
         let result = locked.stop_world(context).and_then(|world| {
-            take_back_caches(&world);
+            take_back_caches(&world, if self.cause == Cause::Paced { Reclaim::Idle } else { Reclaim::All });
             locked.announce(Event::Stopped);
 
             locked.announce(Event::MarkStart);
@@ -264,11 +265,9 @@ impl Locked {
     }
 }
 
-/// Frees what ended threads held, and what living ones hold beyond their free lists.
-fn take_back_caches(world: &World) {
+/// Frees what ended threads held, the reserves of living ones, and the free lists of `which`.
+fn take_back_caches(world: &World, which: Reclaim) {
     let (mut threads, mut heap) = (world.locked().threads(), world.locked().heap());
     threads.retire_ended(&mut heap);
-    for thread in threads.threads() {
-        thread.cache.return_reserves(&mut heap);
-    }
+    threads.reclaim_stopped_caches(world, which, &mut heap);
 }

@@ -3,7 +3,7 @@
 use super::Survey;
 use super::pacing::constants::{LINK_WORK, SURVEY_ITEM_WORK, THREAD_WORK};
 use super::pacing::{CollectionKind, ratio};
-use crate::heap::Object;
+use crate::heap::SpanId;
 use crate::heap::kind::Tracing;
 use crate::heap::sets::Set;
 use crate::heap::space::SPACE;
@@ -62,8 +62,8 @@ impl Marking {
     /// Marks the free slots in threads' caches. That comes first, so that nothing scans their stale contents.
     pub fn mark_cached_slots(&self, world: &World) {
         let epoch = world.locked().heap().epoch;
-        for thread in world.locked().threads().threads() {
-            thread.cache.for_each_slot(|slot| slot.mark(epoch));
+        for cache in world.locked().threads().stopped_caches(world) {
+            cache.for_each_slot(|slot| slot.mark(epoch));
         }
     }
 
@@ -72,10 +72,10 @@ impl Marking {
         let locked = world.locked();
         let epoch = locked.heap().epoch;
         let mut from = 1;
-        while let Some(first) = next_rooted_span(locked, from) {
-            let kind = SPACE.page(first).bin().kind();
+        while let Some(span) = next_rooted_span(locked, from) {
+            let (first, kind) = (span.first_page(), span.bin().kind());
             if self.has_old_marks && matches!(kind.traits().tracing, Tracing::Arbitrary(_)) {
-                for object in Object::all_in(first).filter(|object| object.is_marked(epoch)) {
+                for object in span.objects().filter(|object| object.is_marked(epoch)) {
                     locked.markers().keep(object);
                 }
             }
@@ -84,7 +84,7 @@ impl Marking {
             // Only marked objects are traced again when written, and these spans' unmarked ones count too.
             let may_be_stale = locked.heap().keeps_referents(kind);
             if is_unvisited || is_young || may_be_stale {
-                mark_rooted_span(locked, first);
+                mark_rooted_span(locked, span);
             }
             from = first + 1;
         }
@@ -95,9 +95,9 @@ impl Marking {
     /// Marks the next rooted span that this collection has not visited. Returns false if there is none.
     pub fn mark_next_rooted_span(&mut self, locked: &Locked) -> bool {
         let next = self.rooted_from.and_then(|from| next_rooted_span(locked, from));
-        self.rooted_from = next.map(|first| first + 1);
-        if let Some(first) = next {
-            mark_rooted_span(locked, first);
+        self.rooted_from = next.map(|span| span.pages().end);
+        if let Some(span) = next {
+            mark_rooted_span(locked, span);
         }
         next.is_some()
     }
@@ -163,7 +163,7 @@ impl Locked {
     /// collection that called it may be past [`Marking::mark_cached_slots`].
     pub fn mark_own_cache(&self, thread: &Thread) {
         let epoch = self.heap().epoch;
-        thread.cache.for_each_slot(|slot| slot.mark(epoch));
+        thread.mutator().for_each_slot(|slot| slot.mark(epoch));
     }
 }
 
@@ -176,15 +176,15 @@ pub(super) fn rescan_dirty_pages(locked: &Locked, pages: Range<usize>, keep_watc
         .for_each_dirty(&mut locked.heap(), pages, keep_watching, |_, range| markers.rescan(range));
 }
 
-fn next_rooted_span(locked: &Locked, from: usize) -> Option<usize> {
-    locked.heap().pages.sets.first(from..SPACE.page_count(), |group| group[Set::Rooted])
+fn next_rooted_span(locked: &Locked, from: usize) -> Option<SpanId> {
+    locked.heap().next_span_in(Set::Rooted, from)
 }
 
-fn mark_rooted_span(locked: &Locked, first: usize) {
-    let bin = SPACE.page(first).bin();
+fn mark_rooted_span(locked: &Locked, span: SpanId) {
+    let bin = span.bin();
     let epoch = locked.heap().epoch;
     let keeps_referents = locked.heap().keeps_referents(bin.kind());
-    let unmarked = Object::all_in(first).filter(|object| !object.is_marked(epoch));
+    let unmarked = span.objects().filter(|object| !object.is_marked(epoch));
     let mut markers = locked.markers();
     markers.charge(Work::LOOKUP * bin.class().slots() / 2);
     if !bin.kind().traits().collected {

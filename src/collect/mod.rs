@@ -158,7 +158,7 @@ impl Locked {
         self.config().set_stress(every);
         self.pacer().stressed = 0;
         if let Some(thread) = Thread::current() {
-            thread.cache.flush(&mut self.heap());
+            thread.mutator().flush(&mut self.heap());
         }
     }
 

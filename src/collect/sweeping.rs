@@ -8,7 +8,7 @@ use super::stats::Pauses;
 use super::trigger::heap_size;
 use crate::heap::space::SPACE;
 use crate::heap::usage::USAGE;
-use crate::heap::{Disclaimer, Object, PAGE, Reuse, SweepScope};
+use crate::heap::{Disclaimer, PAGE, Reuse, SpanId, SweepScope};
 use crate::lock::Locked;
 use crate::settings::Generations;
 use crate::threads::{Thread, World};
@@ -118,19 +118,19 @@ pub(super) fn sweep(locked: &Locked, effort: Effort) -> bool {
         return false;
     }
     for _ in 0..effort.units(1) {
-        let Some((first, disclaimer)) = locked.heap().next_disclaimed_span() else { return true };
+        let Some((span, disclaimer)) = locked.heap().next_disclaimed_span() else { return true };
         if let Some(disclaimer) = disclaimer {
-            disclaim(locked, first, disclaimer);
+            disclaim(locked, span, disclaimer);
         }
-        locked.heap().sweep_disclaimed_span(first);
+        locked.heap().sweep_disclaimed_span(span);
     }
     false
 }
 
 /// Shows a span's dead objects to their disclaimer, which is the program's and may allocate or free.
-fn disclaim(locked: &Locked, first: usize, disclaimer: Disclaimer) {
+fn disclaim(locked: &Locked, span: SpanId, disclaimer: Disclaimer) {
     let epoch = locked.heap().epoch;
-    for object in Object::all_in(first) {
+    for object in span.objects() {
         // SAFETY: whoever set the disclaimer promised that it suits the kind's objects.
         if !object.is_marked(epoch) && unsafe { (disclaimer.reclaim)(object.start as *mut c_void) } != 0 {
             object.mark(epoch);

@@ -268,7 +268,7 @@ impl Locked {
             && !self.is_nested()
             && let Some(thread) = Thread::current()
         {
-            thread.cache.flush(&mut self.heap());
+            thread.mutator().flush(&mut self.heap());
         }
     }
 

@@ -6,16 +6,15 @@ use crate::array::Array;
 use crate::heap::granules::Granules;
 use crate::heap::kind::Tracing;
 use crate::heap::mark_bytes::MarkEpoch;
-use crate::heap::space::{Page, SPACE};
+use crate::heap::space::SPACE;
 use crate::heap::tracer::{Reach, Sink, Tracer};
 use crate::heap::unaligned;
 use crate::heap::window::read_racy;
-use crate::heap::{Object, PAGE};
+use crate::heap::{Object, PAGE, SpanId};
 use crate::mark::interior;
 use crate::sys::{self, WORD, print};
 use crate::threads::Thread;
 use core::ops::Range;
-use core::sync::atomic::Ordering::Relaxed;
 
 struct Verifier {
     epoch: MarkEpoch,
@@ -38,23 +37,20 @@ const DEEPEST_FRAMES: usize = 32 << 10;
 impl Verifier {
     /// Finds an object by division, where the marker multiplies.
     fn object_containing(&self, address: usize) -> Option<Object> {
-        let page = (address - SPACE.address(0)) / PAGE;
-        if SPACE.page(page).tag.load(Relaxed) & Page::IN_USE == 0 {
-            return None;
-        }
-        let first = SPACE.page(page).first();
-        let (start, size) = (SPACE.address(first), SPACE.span(first).bytes.load(Relaxed));
-        Object::at(address - (address - start) % size)
+        let span = SpanId::containing((address - SPACE.address(0)) / PAGE)?;
+        Object::at(address - (address - span.start()) % span.slot_size())
     }
 
     fn reach(&mut self, address: usize, reach: Reach) {
-        let Some(object) = self.object_containing(address) else { return self.dangling.insert(address) };
+        let Some(object) = self.object_containing(address) else {
+            self.dangling.insert(address);
+            return;
+        };
         let counts = reach == Reach::Interior
             || !interior::is_restricted()
             || interior::is_allowed(address - object.start);
         if counts && object.is_marked(self.epoch) {
-            if !self.reached.contains(object.start) {
-                self.reached.insert(object.start);
+            if self.reached.insert(object.start) {
                 self.pending
                     .push(object.start)
                     .unwrap_or_else(|error| print::fatal(format_args!("heap verifier: {error}")));
@@ -101,7 +97,7 @@ impl Sink for Verifier {
 pub fn check(survey: &Survey) {
     let (world, locked) = (survey.world(), survey.world().locked());
     let Some(dangling_before) = locked.heap().dangling.take() else { return };
-    locked.heap().pages.check();
+    locked.heap().check();
     let own = world.members().find(|(member, _)| member.id == sys::thread_id());
     let top = own.map_or(0, |(_, context)| context.stack_pointer);
     let mut verifier = Verifier {
@@ -117,18 +113,19 @@ pub fn check(survey: &Survey) {
     if let Some(thread) = Thread::current() {
         locked.mark_own_cache(thread);
     }
-    for thread in locked.threads().threads() {
-        thread.cache.for_each_slot(|slot| {
+    for cache in locked.threads().stopped_caches(world) {
+        cache.check();
+        cache.for_each_slot(|slot| {
             verifier.reach(slot.start, Reach::Interior);
             verifier.pending.clear();
             verifier.dangling.insert_range(slot.range());
         });
     }
-    locked.heap().for_each_span(|first| {
-        if !SPACE.page(first).bin().kind().traits().collected {
-            Object::all_in(first).for_each(|object| verifier.reach(object.start, Reach::Interior));
+    for span in locked.heap().spans().filter(|span| !span.bin().kind().traits().collected) {
+        for object in span.objects() {
+            verifier.reach(object.start, Reach::Interior);
         }
-    });
+    }
     let mut tracer = Tracer::new(&mut verifier);
     // The roots were found a moment ago, and the world has stood still since.
     let _ = survey.trace_roots(&mut tracer);

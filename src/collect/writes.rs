@@ -6,7 +6,7 @@
 use crate::heap::pages::REGION;
 use crate::heap::sets::{Group, Set};
 use crate::heap::space::SPACE;
-use crate::heap::{Heap, PAGE};
+use crate::heap::{Heap, PAGE, SpanId};
 use crate::sys::write_tracker::{self, Effort, Pins, Refusal, WriteTracker};
 use crate::sys::{memory, print};
 use core::ops::Range;
@@ -53,7 +53,7 @@ fn unwatched(group: &Group) -> u64 {
 }
 
 fn is_dense(page: usize) -> bool {
-    Heap::is_dense(SPACE.page(page).first())
+    SpanId::containing(page).is_some_and(SpanId::is_dense)
 }
 
 /// How many of our pages the kernel watches as one.

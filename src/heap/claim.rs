@@ -1,48 +1,89 @@
 //! Taking free slots for a thread.
 
-use super::mark_bytes::{self, Slots};
+use super::mark_bytes::Slots;
 use super::pages::{self, Fill, Request, Taken};
 use super::sets::Set;
 use super::space::SPACE;
 use super::usage::USAGE;
-use super::{Bin, Ceiling, Heap, PAGE, Shortage, mark_pool};
+use super::{Bin, Ceiling, Heap, PAGE, Shortage, SpanId, mark_pool};
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
+
+/// The most partly used spans that one claim takes from. Each has over an eighth free, so they fill a request.
+const MOST_PARTS: usize = 8;
 
 /// How much a thread wants.
 #[derive(Clone, Copy)]
 pub struct RefillRequest {
-    /// The most slots, and the most new spans beyond the one that those come from.
+    /// The most slots, not counting those of the reserve.
     pub slots: usize,
+    /// The most new spans to take beyond the one that the slots come from.
     pub reserve: usize,
     pub ceiling: Ceiling,
 }
 
-/// Slots of one span that have been taken for a thread, and that it has yet to prepare for its cache.
+/// The claimed slots of one partly used span.
+struct Part {
+    span_start: usize,
+    slots: Slots,
+}
+
+/// Slots that have been taken for a thread, and that it has yet to prepare for its cache. All zeros is valid.
 pub struct Claim {
-    pub span_start: usize,
-    /// Where the bin's next claim is likely to lie.
-    pub next_span: usize,
     pub bin: Bin,
     pub count: usize,
-    /// Whether they are the first slots of an empty span, and if so whether its memory is known to be zero.
-    pub consecutive: bool,
+    /// How far on from these slots the bin's next claim is likely to lie.
+    pub distance_to_next: isize,
+    /// Whether the slots' memory is known to be zero.
     pub zeroed: bool,
     /// A number that differs between threads.
     pub thread: usize,
-    /// Which they are, unless they are consecutive.
-    scattered: Slots,
+    /// The first slot's address if the slots begin a new span, and otherwise zero.
+    run_start: usize,
+    part_count: usize,
+    parts: [Part; MOST_PARTS],
 }
 
 impl Claim {
-    /// Visits the address of each slot in ascending order.
+    /// Makes this a claim of the first `count` slots of a new span.
     #[inline(always)]
-    pub fn for_each(&self, mut visit: impl FnMut(usize)) {
-        let (start, size) = (self.span_start, self.bin.class().size());
-        let visit = |slot| visit(start + slot * size);
-        if self.consecutive { (0..self.count).for_each(visit) } else { self.scattered.for_each(visit) }
+    pub fn set_run(&mut self, span_start: usize, bin: Bin, count: usize, zeroed: bool) {
+        self.run_start = span_start;
+        self.part_count = 0;
+        self.bin = bin;
+        self.count = count;
+        self.zeroed = zeroed;
+        self.distance_to_next = (bin.class().pages() * PAGE) as isize;
     }
 
+    /// The addresses of the slots, if they are the first of a new span.
+    #[inline(always)]
+    pub fn run(&self) -> Option<Range<usize>> {
+        (self.run_start != 0).then(|| self.run_start..self.run_start + self.count * self.bin.class().size())
+    }
+
+    /// The address of each span that the slots lie in.
+    pub fn span_starts(&self) -> impl Iterator<Item = usize> {
+        let parts = self.parts[..self.part_count].iter().map(|part| part.span_start);
+        parts.chain(self.run().map(|run| run.start))
+    }
+
+    /// Visits the address of each slot.
+    #[inline(always)]
+    pub fn for_each(&self, mut visit: impl FnMut(usize)) {
+        let size = self.bin.class().size();
+        if let Some(run) = self.run() {
+            for slot in 0..self.count {
+                visit(run.start + slot * size);
+            }
+        } else {
+            for part in &self.parts[..self.part_count] {
+                part.slots.for_each(|slot| visit(part.span_start + slot * size));
+            }
+        }
+    }
+
+    /// Whether the slots must be zeroed before the program gets them.
     #[inline(always)]
     pub fn needs_clearing(&self) -> bool {
         self.bin.kind().traits().cleared && !self.zeroed
@@ -50,47 +91,65 @@ impl Claim {
 }
 
 impl Heap {
-    /// Takes at least one free slot. Returns the pages of the reserve, whose slots are all taken too.
+    /// Takes at least one free slot. Returns the pages of the reserve: new spans whose slots are all taken too.
     pub fn claim(
         &mut self,
         bin: Bin,
         request: RefillRequest,
         claim: &mut Claim,
     ) -> Result<Range<usize>, Shortage> {
-        let class = bin.class();
-        let spans = if let Some(first) = self.span_with_room(bin) {
-            claim.count = claim.scattered.claim(self.mark_bytes_of(first), class.slots(), request.slots);
-            (claim.consecutive, claim.zeroed) = (false, false);
-            let span = SPACE.span(first);
-            claim.next_span = SPACE.address(span.next.load(Relaxed) as usize);
-            span.used.store(span.used.load(Relaxed) + claim.count as u32, Relaxed);
-            self.set_in_ring(first, (span.used.load(Relaxed) as usize) < class.slots());
-            first..first + 1
-        } else {
-            self.claim_new_spans(bin, request, claim)?
-        };
-        (claim.span_start, claim.bin) = (SPACE.address(spans.start), bin);
-        self.pages.sets.insert(Set::Young, spans.clone());
-        USAGE.take(bin.kind(), spans.len() * claim.count, spans.len() * claim.count * class.size());
-        Ok(spans.start + 1..spans.end)
+        self.claim_from_used_spans(bin, request.slots, claim);
+        let reserve = if claim.count > 0 { 0..0 } else { self.claim_new_spans(bin, request, claim)? };
+        let slots = claim.count * (1 + reserve.len());
+        USAGE.take(bin.kind(), slots, slots * bin.class().size());
+        Ok(reserve)
     }
 
-    fn span_with_room(&mut self, bin: Bin) -> Option<usize> {
-        loop {
-            let first = Some(self.rings[bin.index()] as usize).filter(|&first| first != 0)?;
-            if !self.pages.sets.contains(Set::Unswept, first) {
-                return Some(first);
+    /// Takes the free slots of spans in the bin's ring, up to `most`. There may be none.
+    fn claim_from_used_spans(&mut self, bin: Bin, most: usize, claim: &mut Claim) {
+        let slots = bin.class().slots();
+        claim.set_run(0, bin, 0, false);
+        for part in &mut claim.parts {
+            let Some(span) = self.span_with_room(bin) else { break };
+            // A span that two threads share would have them write to the same cache lines.
+            if claim.count > 0 && claim.count + slots - span.used() > most {
+                break;
             }
-            if self.has_disclaimer(bin.kind()) {
-                // Only a collection calls disclaimers. Its sweep offers the span again.
-                self.set_in_ring(first, false);
-            } else {
-                self.sweep_span(first);
+            let count = span.mark_bytes().claim(slots, most - claim.count, &mut part.slots);
+            assert!(count > 0, "{span:?} is in a ring but full");
+            part.span_start = span.start();
+            claim.part_count += 1;
+            claim.count += count;
+            let next = span.record().next.get().unwrap_or(span);
+            claim.distance_to_next = next.start().wrapping_sub(span.start()) as isize;
+            span.record().used.store((span.used() + count) as u32, Relaxed);
+            if span.used() == slots {
+                self.rings.remove(span);
+            }
+            self.pages.sets.insert(Set::Young, span.first_page()..span.first_page() + 1);
+            if claim.count == most {
+                break;
             }
         }
     }
 
-    /// Returns the first page of each.
+    /// The first span in the bin's ring, once that one has been swept.
+    fn span_with_room(&mut self, bin: Bin) -> Option<SpanId> {
+        loop {
+            let span = self.rings.front(bin)?;
+            if !self.pages.sets.contains(Set::Unswept, span.first_page()) {
+                return Some(span);
+            }
+            if self.has_disclaimer(bin.kind()) {
+                // Only a collection calls disclaimers. Its sweep offers the span again.
+                self.rings.remove(span);
+            } else {
+                self.sweep_span(span);
+            }
+        }
+    }
+
+    /// Claims the first slots of a new span. Returns the pages of the reserve.
     fn claim_new_spans(
         &mut self,
         bin: Bin,
@@ -99,7 +158,7 @@ impl Heap {
     ) -> Result<Range<usize>, Shortage> {
         let (class, scanned) = (bin.class(), bin.kind().traits().holds_pointers());
         let (length, count) = (class.pages(), request.slots.min(class.slots()));
-        let Taken { pages, unzeroed } = self.pages.take(&Request {
+        let Taken { mut pages, unzeroed } = self.pages.take(&Request {
             count: length,
             more: if length == 1 && count == class.slots() { request.reserve } else { 0 },
             alignment: PAGE,
@@ -108,28 +167,24 @@ impl Heap {
             fill: Fill::of_slots(class.size()),
             ceiling: request.ceiling,
         })?;
-        let mut end = pages.start;
-        while end < pages.end {
-            let own_chunk = mark_pool::chunks(class) == 1;
-            let Ok(marks) = (if own_chunk { Ok(SPACE.chunk_address(end)) } else { self.marks.take(class) })
-            else {
-                self.pages.give(end..pages.end);
+        for first in pages.clone().step_by(length) {
+            let has_own_chunk = mark_pool::chunks(class) == 1;
+            let marks = if has_own_chunk { Ok(SPACE.chunk_address(first)) } else { self.marks.take(class) };
+            let Ok(marks) = marks else {
+                self.pages.give(first..pages.end);
+                pages.end = first;
                 break;
             };
-            Self::open_span(end..end + length, bin, marks, class.size(), count);
-            self.mark_bytes_of(end).as_flattened_mut()[..count].fill(mark_bytes::NEW);
-            end += length;
+            let span = SpanId::open(first..first + length, bin, marks, class.size(), count);
+            if count < class.slots() {
+                self.rings.insert(span);
+            }
         }
-        let spans = pages.start..(end + 1).saturating_sub(length);
-        if spans.is_empty() {
+        if pages.is_empty() {
             return Err(Shortage::Exhausted);
         }
-        self.file_spans(spans.clone(), pages.start..end, bin.kind());
-        if count < class.slots() {
-            self.set_in_ring(spans.start, true);
-        }
-        (claim.count, claim.consecutive, claim.zeroed) = (count, true, unzeroed.is_empty());
-        claim.next_span = SPACE.address(pages.start + length);
-        Ok(spans)
+        self.file_spans(pages.start..pages.end + 1 - length, pages.clone(), bin.kind());
+        claim.set_run(SPACE.address(pages.start), bin, count, unzeroed.is_empty());
+        Ok(pages.start + length..pages.end)
     }
 }

@@ -38,13 +38,8 @@ const RECIPROCALS: [u32; CLASSES] = {
 /// What [`BY_GRANULES`] multiplies classes by. It is the size of a thread's list, which saves allocation a shift.
 pub const CLASS_STRIDE: usize = 32;
 
-/// A static that allocation reads. See `cache::placement`.
-#[repr(C, align(2048))]
-pub struct Hot<T>(pub T);
-
-const _: () = assert!(align_of::<Hot<u8>>() == CLASSES * CLASS_STRIDE);
-
-const BY_GRANULES: &Hot<[u16; LARGEST_SMALL / GRANULE + 1]> = &{
+/// The class for each number of granules, times [`CLASS_STRIDE`].
+const BY_GRANULES: &[u16; LARGEST_SMALL / GRANULE + 1] = &{
     let mut classes = [0; _];
     let (mut granules, mut class) = (0, 1);
     while granules <= LARGEST_SMALL / GRANULE {
@@ -54,7 +49,7 @@ const BY_GRANULES: &Hot<[u16; LARGEST_SMALL / GRANULE + 1]> = &{
         classes[granules] = (class * CLASS_STRIDE) as u16;
         granules += 1;
     }
-    Hot(classes)
+    classes
 };
 
 /// The pages and slots of each class's spans: the fewest pages that waste at most a sixteenth.
@@ -104,13 +99,13 @@ impl Class {
         Self::rounding(size, Rounding::new(pad))
     }
 
-    /// The same, with the pad in the form that takes the fewest instructions.
+    /// The smallest class that holds `size` bytes and the pad of `rounding`.
     #[inline(always)]
     pub fn rounding(size: usize, rounding: Rounding) -> Option<Self> {
         (size < LARGEST_SMALL).then(|| {
             // SAFETY: a rounding is at most a granule, and the table holds classes times the stride.
             unsafe {
-                let scaled = usize::from(*BY_GRANULES.0.get_unchecked((size + rounding.0) / GRANULE));
+                let scaled = usize::from(*BY_GRANULES.get_unchecked((size + rounding.0) / GRANULE));
                 core::hint::assert_unchecked(scaled % CLASS_STRIDE == 0 && scaled < CLASSES * CLASS_STRIDE);
                 Self((scaled / CLASS_STRIDE) as u8)
             }
@@ -127,9 +122,10 @@ impl Class {
             bytes
         };
         let smallest = Self::fitting(rounded, 0).filter(|_| alignment <= PAGE)?;
-        Some(smallest).filter(|_| alignment <= GRANULE).or_else(|| {
-            (smallest.0..CLASSES as u8).map(Self).find(|class| class.size() & (alignment - 1) == 0)
-        })
+        if alignment <= GRANULE {
+            return Some(smallest);
+        }
+        (smallest.0..CLASSES as u8).map(Self).find(|class| class.size() & (alignment - 1) == 0)
     }
 
     #[cfg(test)]
@@ -147,12 +143,19 @@ impl Class {
         SIZES[self.index()].into()
     }
 
+    /// The pages of a span.
     pub fn pages(self) -> usize {
         SPANS[self.index()].0.into()
     }
 
+    /// The slots of a span.
     pub fn slots(self) -> usize {
         SPANS[self.index()].1.into()
+    }
+
+    /// How many slots fill a page, or one if they are larger.
+    pub fn slots_per_page(self) -> usize {
+        ((PAGE * self.reciprocal() as usize) >> 32).max(1)
     }
 
     /// What to multiply an offset by to find its slot in the top half of the product.
@@ -178,8 +181,9 @@ mod tests {
 
     #[test]
     fn the_least_alignment_changes_no_class() {
-        (0..2 * LARGEST_SMALL)
-            .for_each(|size| assert_eq!(Class::aligned(size, GRANULE), Class::fitting(size, 0)));
+        for size in 0..2 * LARGEST_SMALL {
+            assert_eq!(Class::aligned(size, GRANULE), Class::fitting(size, 0));
+        }
     }
 
     #[test]

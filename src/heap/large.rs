@@ -4,7 +4,7 @@ use super::pages::{Fill, Request};
 use super::sets::Set;
 use super::space::{Page, SPACE};
 use super::usage::USAGE;
-use super::{Bin, Ceiling, Class, GRANULE, Heap, Kind, Object, PAGE, Shortage, mark_bytes};
+use super::{Bin, Ceiling, Class, GRANULE, Heap, Kind, Object, PAGE, Shortage, SpanId};
 use crate::sys::arch;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
@@ -65,17 +65,8 @@ impl Heap {
             Contents::Any => taken.unzeroed = first..first,
             Contents::Zeros => self.pages.replace_with_zeros(&mut taken),
         }
-        Self::open_span(
-            taken.pages.clone(),
-            Bin::new(kind, Class::LARGE),
-            SPACE.chunk_address(first),
-            bytes,
-            1,
-        );
+        SpanId::open(taken.pages.clone(), Bin::new(kind, Class::LARGE), SPACE.chunk_address(first), bytes, 1);
         self.file_spans(first..first + 1, taken.pages, kind);
-        self.mark_bytes_of(first)[0][0] = mark_bytes::NEW;
-
-        self.pages.sets.insert(Set::Young, first..first + 1);
         USAGE.take(kind, 1, bytes);
         let (start, unzeroed) = (SPACE.address(first), SPACE.addresses(taken.unzeroed));
         Ok((start, NeedsZeroing(unzeroed.start..unzeroed.end.min(start + bytes))))
@@ -85,8 +76,8 @@ impl Heap {
     /// Returns the added part that may not be zero.
     pub fn resize_large(&mut self, object: Object, bytes: usize, ceiling: Ceiling) -> Option<Range<usize>> {
         let bytes = bytes.checked_next_multiple_of(GRANULE)?;
-        let (first, old_bytes) = (object.first_page(), object.size());
-        let (old_end, end) = (Self::pages_of(first).end, first + bytes.div_ceil(PAGE));
+        let (first, old_bytes) = (object.span().first_page(), object.size());
+        let (old_end, end) = (object.span().pages().end, first + bytes.div_ceil(PAGE));
         let mut unzeroed_end = old_end;
         if end > old_end {
             let is_clear =
@@ -116,8 +107,8 @@ impl Heap {
             self.note_freed(SPACE.addresses(end..old_end));
             self.pages.give(end..old_end);
         }
-        object.span().pages.store((end - first) as u32, Relaxed);
-        object.span().bytes.store(bytes, Relaxed);
+        object.span().record().pages.store((end - first) as u32, Relaxed);
+        object.span().record().bytes.store(bytes, Relaxed);
         USAGE.take(object.kind(), 0, bytes.saturating_sub(old_bytes));
         USAGE.give(&USAGE.returned, object.kind(), 0, old_bytes.saturating_sub(bytes));
         Some(object.start + old_bytes.min(bytes)..SPACE.address(unzeroed_end).min(object.start + bytes))
@@ -125,7 +116,7 @@ impl Heap {
 
     /// Cuts a large object down to its first `count` pages, and releases the rest to the system.
     pub fn release_tail(&mut self, object: Object, count: usize) {
-        let pages = Self::pages_of(object.first_page());
+        let pages = object.span().pages();
         if self.resize_large(object, count * PAGE, Ceiling::Unlimited).is_some() {
             self.pages.release_among(pages.start + count..pages.end, 0);
         }

@@ -4,6 +4,7 @@
 //! object. Threads *claim* a span's free slots for their caches. Spans that have room wait in a ring for
 //! each bin, and an empty span's pages can serve any bin.
 
+mod check;
 mod claim;
 pub mod class;
 pub mod entry;
@@ -16,8 +17,10 @@ mod mark_pool;
 mod object;
 pub mod pages;
 mod release;
+mod rings;
 pub mod sets;
 pub mod space;
+mod span;
 mod sweep;
 pub mod tracer;
 pub mod unaligned;
@@ -31,30 +34,32 @@ pub use kind::{Bin, Kind};
 pub use large::Contents;
 pub use object::Object;
 pub use pages::{Ceiling, Shortage};
+pub use span::SpanId;
 pub use sweep::{Disclaimer, Reuse, SweepScope};
 
-use crate::array::Array;
 use crate::sys::memory::OutOfMemory;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
-use kind::{BINS, KINDS, Tracing};
-use mark_bytes::{CHUNK, MarkEpoch};
+use kind::{KINDS, Tracing};
+use mark_bytes::MarkEpoch;
 use mark_pool::MarkPool;
 use pages::Pages;
-use sets::Set;
+use rings::Rings;
+use sets::{Group, Set};
 use space::SPACE;
 use usage::USAGE;
 
 /// The alignment of every object, and the unit of their sizes.
 pub const GRANULE: usize = 16;
 pub const PAGE_SHIFT: u32 = 14;
+/// The unit of which spans are made, whatever the size of the system's pages.
 pub const PAGE: usize = 1 << PAGE_SHIFT;
 pub const HUGE_PAGE: usize = 2 << 20;
 
 /// The part of the heap that its lock guards.
 pub struct Heap {
     pub pages: Pages,
-    /// The mark byte of marked objects.
+    /// Which value of a mark byte means "marked" at present.
     pub epoch: MarkEpoch,
     /// Whether there has ever been an object that a function of the program's traces.
     pub has_tracing_functions: bool,
@@ -65,8 +70,7 @@ pub struct Heap {
     /// The most pages that have been resident since the side tables were last released.
     pages_in_tables: usize,
     marks: MarkPool,
-    /// For each bin, the first page of the first span in its ring, or zero.
-    rings: Array<u32>,
+    rings: Rings,
     disclaimers: [Option<Disclaimer>; KINDS],
     sweep: sweep::Progress,
 }
@@ -81,7 +85,7 @@ impl Heap {
             dangling: None,
             pages_in_tables: 0,
             marks: MarkPool::new(),
-            rings: Array::new(),
+            rings: Rings::new(),
             disclaimers: [None; KINDS],
             sweep: sweep::Progress::new(),
         }
@@ -89,25 +93,11 @@ impl Heap {
 
     /// Maps the first pages.
     pub fn start(&mut self) -> Result<(), OutOfMemory> {
-        self.rings.reserve(BINS)?;
-        self.pages.start()?;
-        let end = self.rings.end().wrapping_add(BINS);
-        // SAFETY: the room is reserved, and a new mapping is zeroed.
-        unsafe { self.rings.set_end(end) };
-        Ok(())
+        self.rings.start()?;
+        self.pages.start()
     }
 
-    /// Describes a new span, of which `used` slots are taken.
-    #[inline(always)]
-    fn open_span(pages: Range<usize>, bin: Bin, marks: usize, bytes: usize, used: usize) {
-        let (first, span) = (pages.start, SPACE.span(pages.start));
-        span.bytes.store(bytes, Relaxed);
-        span.pages.store(pages.len() as u32, Relaxed);
-        span.used.store(used as u32, Relaxed);
-        pages.for_each(|index| SPACE.page(index).describe(first, marks, bin));
-    }
-
-    /// Enters new spans in the sets: their `first` pages, and all their `pages`.
+    /// Enters new spans in the sets, given the `first` page of each and all their `pages`.
     #[inline]
     fn file_spans(&mut self, first: Range<usize>, pages: Range<usize>, kind: Kind) {
         let traits = kind.traits();
@@ -115,29 +105,12 @@ impl Heap {
         self.has_tracing_functions |= matches!(traits.tracing, Tracing::Pure(_) | Tracing::Arbitrary(_));
         if !traits.collected || matches!(traits.tracing, Tracing::Arbitrary(_)) || self.keeps_referents(kind)
         {
-            self.pages.sets.insert(Set::Rooted, first);
+            self.pages.sets.insert(Set::Rooted, first.clone());
         }
+        self.pages.sets.insert(Set::Young, first);
         if traits.holds_pointers() {
             self.pages.sets.insert(Set::Scanned, pages);
         }
-    }
-
-    /// The pages of the span that begins at `first`.
-    pub fn pages_of(first: usize) -> Range<usize> {
-        first..first + SPACE.span(first).pages.load(Relaxed) as usize
-    }
-
-    /// Whether a span is so full that nothing will be allocated from it for now.
-    pub fn is_dense(first: usize) -> bool {
-        SPACE.span(first).next.load(Relaxed) == 0
-    }
-
-    /// The mark bytes of the span that begins at `first`.
-    pub fn mark_bytes_of(&mut self, first: usize) -> &mut [[u8; CHUNK]] {
-        let page = SPACE.page(first);
-        let start = page.marks.load(Relaxed);
-        // SAFETY: the span owns that many chunks, and they are written only under the lock.
-        unsafe { core::slice::from_raw_parts_mut(start as *mut _, mark_pool::chunks(page.bin().class())) }
     }
 
     /// Frees an object that the program has given up.
@@ -149,18 +122,15 @@ impl Heap {
     /// Frees `count` consecutive slots of one span.
     #[inline(always)]
     pub fn free_run(&mut self, first: Object, count: usize) {
-        let (bytes, page) = (count * first.size(), SPACE.page(first.first_page()));
+        let (span, bytes) = (first.span(), count * first.size());
+        let used = span.used().checked_sub(count).expect("a slot is freed twice");
         self.note_freed(first.start..first.start + bytes);
-        match count {
-            1 => page.mark_byte(first.slot).store(mark_bytes::FREE, Relaxed),
-            _ => self.mark_bytes_of(first.first_page()).as_flattened_mut()[first.slot..][..count]
-                .fill(mark_bytes::FREE),
-        }
+        span.mark_bytes().fill(first.slot..first.slot + count, mark_bytes::FREE);
         USAGE.give(&USAGE.returned, first.kind(), count, bytes);
-        let span = first.span();
-        match span.used.load(Relaxed) - count as u32 {
-            used @ 1.. if span.next.load(Relaxed) != 0 => span.used.store(used, Relaxed),
-            used => self.set_used(first.first_page(), used as usize, Reuse::Worthwhile),
+        if used > 0 && !span.is_dense() {
+            span.record().used.store(used as u32, Relaxed);
+        } else {
+            self.set_used(span, used, Reuse::Worthwhile);
         }
     }
 
@@ -170,61 +140,48 @@ impl Heap {
         }
     }
 
-    /// Records how many slots of a span are in use, and files it accordingly.
-    fn set_used(&mut self, first: usize, used: usize, reuse: Reuse) {
-        let (page, span) = (SPACE.page(first), SPACE.span(first));
-        let class = page.bin().class();
-        span.used.store(used as u32, Relaxed);
-        let room = class.slots() - used;
+    /// Records how many slots of a span are in use, and files it accordingly. An empty span ends.
+    fn set_used(&mut self, span: SpanId, used: usize, reuse: Reuse) {
+        let class = span.bin().class();
         if used == 0 {
-            self.set_in_ring(first, false);
+            self.rings.remove(span);
             if mark_pool::chunks(class) > 1 {
-                self.marks.give(class, page.marks.load(Relaxed));
+                self.marks.give(class, span.mark_bytes().each().as_ptr() as usize);
             }
-            self.pages.give(Self::pages_of(first));
-            span.clear();
-        } else if room > class.slots() / 8 || (reuse == Reuse::EverySlot && room > 0) {
-            self.set_in_ring(first, true);
+            self.pages.give(span.pages());
+            return span.close();
+        }
+        span.record().used.store(used as u32, Relaxed);
+        let room = class.slots() - used;
+        if room > class.slots() / 8 || (reuse == Reuse::EverySlot && room > 0) {
+            self.rings.insert(span);
         }
     }
 
-    /// Adds a span at the back of its bin's ring, or removes it.
-    fn set_in_ring(&mut self, first: usize, wanted: bool) {
-        let (span, id) = (SPACE.span(first), first as u32);
-        let (next, previous) = (span.next.load(Relaxed), span.previous.load(Relaxed));
-        let front = &mut self.rings[SPACE.page(first).bin().index()];
-        let join = |before: u32, after: u32| {
-            SPACE.span(before as usize).next.store(after, Relaxed);
-            SPACE.span(after as usize).previous.store(before, Relaxed);
-        };
-        match (next != 0, wanted) {
-            (false, true) if *front == 0 => {
-                join(id, id);
-                *front = id;
+    /// The first span that begins at page `from` or later.
+    pub fn next_span(&self, mut from: usize) -> Option<SpanId> {
+        loop {
+            let in_use = |group: &Group| group[Set::Resident] & !group[Set::Free];
+            let span = SpanId::containing(self.pages.sets.first(from..SPACE.page_count(), in_use)?)?;
+            if span.first_page() >= from {
+                return Some(span);
             }
-            (false, true) => {
-                join(SPACE.span(*front as usize).previous.load(Relaxed), id);
-                join(id, *front);
-            }
-            (true, false) => {
-                join(previous, next);
-                span.next.store(0, Relaxed);
-                if *front == id {
-                    *front = if next == id { 0 } else { next };
-                }
-            }
-            _ => {}
+            from = span.pages().end;
         }
     }
 
-    /// The first page of the first span from page `from` on, which is 1 or the end of a span.
-    fn next_span(&self, from: usize) -> Option<usize> {
-        self.pages.sets.first(from..SPACE.page_count(), |group| !(group[Set::Free] | group[Set::Withdrawn]))
+    /// The first span from page `from` on that is in [`Set::Rooted`] or [`Set::Young`], which hold first pages.
+    pub fn next_span_in(&self, set: Set, from: usize) -> Option<SpanId> {
+        SpanId::containing(self.pages.sets.first(from..SPACE.page_count(), |group| group[set])?)
     }
 
-    /// Visits the first page of every span.
-    pub fn for_each_span(&self, visit: impl FnMut(usize)) {
-        core::iter::successors(self.next_span(1), |&first| self.next_span(Self::pages_of(first).end))
-            .for_each(visit);
+    /// Every span, in the order of their addresses.
+    pub fn spans(&self) -> impl Iterator<Item = SpanId> {
+        core::iter::successors(self.next_span(0), |span| self.next_span(span.pages().end))
+    }
+
+    /// Every slot that is not free, in the order of their addresses. That includes the slots in threads' caches.
+    pub fn objects(&self) -> impl Iterator<Item = Object> {
+        self.spans().flat_map(SpanId::objects)
     }
 }

@@ -4,9 +4,9 @@ use super::class::MOST_SLOTS;
 use super::entry::MarkStackEntry;
 use super::kind::{Bin, Kind};
 use super::mark_bytes::{self, MarkEpoch};
-use super::space::{Page, SPACE, Span};
+use super::space::{Page, SPACE};
 use super::tracer::Tracer;
-use super::{PAGE_SHIFT, class::Class};
+use super::{PAGE_SHIFT, SpanId, class::Class};
 use core::ops::Range;
 use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
@@ -22,13 +22,13 @@ pub struct Object {
 }
 
 impl Object {
-    /// Takes no lock. The answer is stable if the caller holds the lock or a pointer to the object.
+    /// The object that `address` lies in. It takes no lock, and the answer is stable if the caller holds the lock or a pointer to the object.
     #[inline]
     pub fn containing(address: usize) -> Option<Self> {
-        Self::slot_containing(address).filter(|object| object.mark_byte.load(Relaxed) != mark_bytes::FREE)
+        Self::slot_containing(address).filter(|object| !object.is_free())
     }
 
-    /// As [`Object::containing`], but the slot may be free, or the waste at the end of its span.
+    /// The slot that `address` lies in, which may be free, or the waste at the end of its span.
     #[inline]
     pub fn slot_containing(address: usize) -> Option<Self> {
         let offset = SPACE.offset_of(address)?;
@@ -43,7 +43,7 @@ impl Object {
         }
         let (shape, mark_byte) = (page.shape.load(Relaxed), page.mark_byte(slot));
         let start = address.wrapping_sub(in_span) + slot * usize::from(shape & Page::SIZE);
-        (page.tag.load(Relaxed) != 0).then_some(Self { start, slot, page, mark_byte })
+        page.is_in_use().then_some(Self { start, slot, page, mark_byte })
     }
 
     /// The object that begins exactly at `address`.
@@ -59,13 +59,16 @@ impl Object {
         SPACE.offset_of(address).map(|offset| unsafe { SPACE.table().page(offset >> PAGE_SHIFT) })
     }
 
-    /// The objects of the span that begins at page `first`.
-    pub fn all_in(first: usize) -> impl Iterator<Item = Self> {
-        let page = SPACE.page(first);
-        let slots = Self { start: SPACE.address(first), slot: 0, page, mark_byte: page.mark_byte(0) };
-        slots
-            .and_following(page.bin().class().slots())
-            .filter(|object| object.mark_byte.load(Relaxed) != mark_bytes::FREE)
+    /// The first slot of a span, which may be free.
+    #[inline]
+    pub fn first_slot_of(span: SpanId) -> Self {
+        let page = SPACE.page(span.first_page());
+        Self { start: span.start(), slot: 0, page, mark_byte: page.mark_byte(0) }
+    }
+
+    #[inline]
+    pub(super) fn is_free(self) -> bool {
+        self.mark_byte.load(Relaxed) == mark_bytes::FREE
     }
 
     /// This slot and those after it, `count` in all, which its span must have.
@@ -97,7 +100,7 @@ impl Object {
     #[inline]
     pub fn size(self) -> usize {
         match self.shape() & Page::SIZE {
-            0 => self.span().bytes.load(Relaxed),
+            0 => self.span().slot_size(),
             size => size.into(),
         }
     }
@@ -119,13 +122,8 @@ impl Object {
     }
 
     #[inline]
-    pub fn first_page(self) -> usize {
-        self.page.first()
-    }
-
-    #[inline]
-    pub fn span(self) -> &'static Span {
-        SPACE.span(self.first_page())
+    pub fn span(self) -> SpanId {
+        SpanId::of(self.page)
     }
 
     #[inline]
@@ -133,12 +131,13 @@ impl Object {
         self.mark_byte.load(Relaxed) == epoch.marked()
     }
 
-    /// Marks the object without tracing it. The caller holds the lock, as for all that follows.
+    /// Marks the object without tracing it. The caller holds the lock.
     #[inline]
     pub fn mark(self, epoch: MarkEpoch) {
         self.mark_byte.store(epoch.marked(), Relaxed);
     }
 
+    /// Makes the object count as new and unmarked. The caller holds the lock.
     #[inline]
     pub fn unmark(self) {
         self.mark_byte.store(mark_bytes::NEW, Relaxed);
@@ -158,19 +157,19 @@ impl Object {
         }
     }
 
-    /// The same for the span that contains `address`, if there is one.
+    /// Gives a flag to the span that contains `address`, if there is one.
     #[inline]
     pub fn set_flag_at(address: usize, flag: u16) {
         if let Some(page) = Self::page_at(address)
             && page.tag.load(Relaxed) & (Page::IN_USE | flag) == Page::IN_USE
         {
-            Self::flag_span(page.first(), flag);
+            Self::flag_span(SpanId::of(page), flag);
         }
     }
 
     #[cold]
-    fn flag_span(first: usize, flag: u16) {
-        for page in super::Heap::pages_of(first).map(|index| SPACE.page(index)) {
+    fn flag_span(span: SpanId, flag: u16) {
+        for page in span.pages().map(|index| SPACE.page(index)) {
             page.tag.store(page.tag.load(Relaxed) | flag, Relaxed);
         }
     }

@@ -8,13 +8,14 @@ use super::class::{Class, MOST_SLOTS};
 use super::entry::{MarkStackEntry, Target};
 use super::kind::{Bin, Tracing};
 use super::mark_bytes::{self, CHUNK};
+use super::span::Span;
 use super::window::Window;
 use super::{HUGE_PAGE, PAGE, PAGE_SHIFT};
 use crate::sys::memory::{self, OutOfMemory};
 use crate::sys::{paging, print};
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicUsize, fence};
 
 /// The largest heap.
 const MOST_BYTES: usize = 512 << 30;
@@ -54,7 +55,8 @@ pub struct Page {
     pub(crate) entry: AtomicUsize,
     /// The address of the span's mark bytes. A free page has one of its own, for the blacklist.
     pub(crate) marks: AtomicUsize,
-    /// See [`Class::reciprocal`].
+    /// See [`Class::reciprocal`]. It is stored last and cleared first, so a reader that loads it first, and
+    /// does not get zero, sees the rest of the span. Zero leads to slot 0, which any mark bytes have.
     pub(crate) reciprocal: AtomicUsize,
     /// The difference between the entries of neighbouring slots.
     pub(crate) stride: AtomicU32,
@@ -116,10 +118,13 @@ impl Page {
         };
         let flags = u16::from(traits.cleared) * Self::CLEARED;
         self.set(entry, marks, class, class.size() as u16 | flags, bin.0 | Self::IN_USE);
+        self.reciprocal.store(class.reciprocal() as usize, Release);
     }
 
     /// Makes this page free. Its mark byte is new, so that a false pointer to it leaves a mark.
     pub(super) fn vacate(&self, index: usize) {
+        self.reciprocal.store(0, Relaxed);
+        fence(Release);
         self.set(MarkStackEntry::leaf(index << PAGE_SHIFT), SPACE.chunk_address(index), Class::LARGE, 0, 0);
         self.mark_byte(0).store(mark_bytes::NEW, Relaxed);
     }
@@ -128,35 +133,9 @@ impl Page {
     fn set(&self, entry: MarkStackEntry, marks: usize, class: Class, shape: u16, tag: u16) {
         self.entry.store(entry.0, Relaxed);
         self.marks.store(marks, Relaxed);
-        self.reciprocal.store(class.reciprocal() as usize, Relaxed);
         self.stride.store(MarkStackEntry::stride(class.size()) as u32, Relaxed);
-
         self.shape.store(shape, Relaxed);
         self.tag.store(tag, Relaxed);
-    }
-}
-
-/// The rest of what is known about a span, kept at its first page. Written only under the heap's lock.
-#[repr(C)]
-pub struct Span {
-    /// The size of a slot, or of the large object.
-    pub(crate) bytes: AtomicUsize,
-    /// The leak checker's. It stays with the page when the span ends.
-    pub(crate) notes: AtomicUsize,
-    pub(super) pages: AtomicU32,
-    /// Slots that are not free.
-    pub(super) used: AtomicU32,
-    /// Neighbours in the ring of its bin's spans that have room; zero if it is not in the ring.
-    pub(super) next: AtomicU32,
-    pub(super) previous: AtomicU32,
-}
-
-impl Span {
-    /// Zeroes the record of a span that has ended, so that unused parts of the table can be released.
-    pub(super) fn clear(&self) {
-        self.bytes.store(0, Relaxed);
-        self.pages.store(0, Relaxed);
-        self.previous.store(0, Relaxed);
     }
 }
 
@@ -273,7 +252,7 @@ impl Space {
     }
 
     #[inline]
-    pub fn span(&self, first: usize) -> &'static Span {
+    pub(super) fn span(&self, first: usize) -> &'static Span {
         assert!(first < self.page_count());
         // SAFETY: the table covers every mapped page, for good.
         unsafe { &*(self.spans.load(Relaxed) as *const Span).add(first) }
@@ -326,16 +305,20 @@ impl Space {
         if let Some(failed) =
             parts.iter().position(|part| !part.is_empty() && map_small_pages(part.clone()).is_err())
         {
-            // SAFETY: these were mapped just now, and nothing knows of them.
-            parts[..failed].iter().for_each(|part| unsafe { memory::unmap(part.start, part.len()) });
+            for part in parts[..failed].iter().filter(|part| !part.is_empty()) {
+                // SAFETY: the part was mapped just now, and nothing knows of it.
+                unsafe { memory::unmap(part.start, part.len()) };
+            }
             return Err(OutOfMemory);
         }
         if self.is_executable() {
             memory::allow_execution(heap.clone());
         }
         use_huge_pages(self.pages.load(Relaxed), parts[1].clone());
-        // SAFETY: the table now covers these pages.
-        (old..count).for_each(|index| unsafe { self.table().page(index) }.vacate(index));
+        for index in old..count {
+            // SAFETY: the table now covers this page.
+            unsafe { self.table().page(index) }.vacate(index);
+        }
         self.len.store(count << PAGE_SHIFT, Release);
         Ok(())
     }

@@ -1,9 +1,10 @@
 //! Sweeping: freeing what marking did not reach. It reads mark bytes and never touches an object.
 
+use super::mark_bytes::{self, Swept};
 use super::sets::Set;
 use super::space::SPACE;
 use super::usage::USAGE;
-use super::{Heap, Kind, mark_bytes};
+use super::{Heap, Kind, SpanId};
 use core::ffi::c_void;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -59,14 +60,15 @@ impl Progress {
 }
 
 impl Heap {
+    /// Gives a kind a disclaimer, or takes it away.
     pub fn set_disclaimer(&mut self, kind: Kind, disclaimer: Option<Disclaimer>) {
         self.disclaimers[kind.index()] = disclaimer;
-        let mut from = 1;
-        while let Some(first) = self.next_span(from) {
-            if SPACE.page(first).bin().kind() == kind {
-                self.pages.sets.insert(Set::Rooted, first..first + 1);
+        let mut from = 0;
+        while let Some(span) = self.next_span(from) {
+            if span.bin().kind() == kind {
+                self.pages.sets.insert(Set::Rooted, span.first_page()..span.first_page() + 1);
             }
-            from = Self::pages_of(first).end;
+            from = span.pages().end;
         }
     }
 
@@ -101,7 +103,7 @@ impl Heap {
         self.sweep.died_young
     }
 
-    /// How many of the bytes that it kept may hold pointers, and lie in spans that will be allocated from.
+    /// How many of the bytes that the last sweep kept may hold pointers, and lie in spans that will be allocated from.
     pub fn sparse(&self) -> usize {
         self.sweep.sparse
     }
@@ -112,12 +114,10 @@ impl Heap {
         for _ in 0..most {
             let Some(page) = self.first_unswept(self.sweep.next) else { return true };
             self.sweep.next = page + 1;
-            if self.pages.sets.contains(Set::Free, page) {
-                self.sweep_free_page(page);
-            } else if self.has_disclaimer(SPACE.page(page).bin().kind()) {
-                self.sweep.next = Self::pages_of(page).end;
-            } else {
-                self.sweep_span(page);
+            match SpanId::containing(page) {
+                None => self.sweep_free_page(page),
+                Some(span) if self.has_disclaimer(span.bin().kind()) => self.sweep.next = span.pages().end,
+                Some(span) => self.sweep_span(span),
             }
         }
         false
@@ -128,19 +128,20 @@ impl Heap {
     }
 
     /// The next span that [`Heap::sweep`] has left, with its disclaimer unless that has since been removed.
-    pub fn next_disclaimed_span(&mut self) -> Option<(usize, Option<Disclaimer>)> {
-        let first = self.first_unswept(self.sweep.next_disclaimed)?;
-        self.sweep.next_disclaimed = first;
-        Some((first, self.disclaimers[SPACE.page(first).bin().kind().index()]))
+    pub fn next_disclaimed_span(&mut self) -> Option<(SpanId, Option<Disclaimer>)> {
+        let span = SpanId::containing(self.first_unswept(self.sweep.next_disclaimed)?)?;
+        self.sweep.next_disclaimed = span.first_page();
+        Some((span, self.disclaimers[span.bin().kind().index()]))
     }
 
     /// Sweeps a span whose disclaimer has seen its dead objects, unless that has freed the whole span.
-    pub fn sweep_disclaimed_span(&mut self, first: usize) {
-        if self.pages.sets.contains(Set::Unswept, first) {
-            self.sweep_span(first);
+    pub fn sweep_disclaimed_span(&mut self, span: SpanId) {
+        if self.pages.sets.contains(Set::Unswept, span.first_page()) {
+            self.sweep_span(span);
         }
     }
 
+    /// Blacklists a free page if marking has found a false pointer to it.
     fn sweep_free_page(&mut self, page: usize) {
         let mark_byte = SPACE.page(page).mark_byte(0);
         let cost = usize::from(self.pages.sets.contains(Set::Resident, page));
@@ -155,17 +156,17 @@ impl Heap {
         self.pages.sets.remove(Set::Unswept, page..page + 1);
     }
 
-    pub(super) fn sweep_span(&mut self, first: usize) {
-        let (kind, span, epoch) = (SPACE.page(first).bin().kind(), SPACE.span(first), self.epoch);
-        let used = span.used.load(Relaxed) as usize;
-        let [kept, new] = mark_bytes::sweep(self.mark_bytes_of(first), used, epoch);
-        self.sweep.died_young += new * span.bytes.load(Relaxed);
-        let freed = used - kept;
-        USAGE.give(&USAGE.reclaimed, kind, freed, freed * span.bytes.load(Relaxed));
-        self.pages.sets.remove(Set::Unswept, Self::pages_of(first));
-        self.set_used(first, kept, self.sweep.reuse);
-        if kept > 0 && !Self::is_dense(first) && kind.traits().holds_pointers() {
-            self.sweep.sparse += kept * span.bytes.load(Relaxed);
+    /// Frees the unmarked slots of a span.
+    pub(super) fn sweep_span(&mut self, span: SpanId) {
+        let (kind, size, used) = (span.bin().kind(), span.slot_size(), span.used());
+        let Swept { kept, died_young } = span.mark_bytes().sweep(used, self.epoch);
+        let freed = used.checked_sub(kept).expect("a free slot is marked");
+        self.sweep.died_young += died_young * size;
+        USAGE.give(&USAGE.reclaimed, kind, freed, freed * size);
+        self.pages.sets.remove(Set::Unswept, span.pages());
+        self.set_used(span, kept, self.sweep.reuse);
+        if kept > 0 && !span.is_dense() && kind.traits().holds_pointers() {
+            self.sweep.sparse += kept * size;
         }
     }
 }

@@ -69,13 +69,17 @@ impl Usage {
     pub(super) fn take(&self, kind: super::Kind, slots: usize, bytes: usize) {
         self.taken.add(bytes);
         self.slots[kind.index()].add(slots);
-        self.scanned.add(if kind.traits().holds_pointers() { bytes } else { 0 });
+        if kind.traits().holds_pointers() {
+            self.scanned.add(bytes);
+        }
     }
 
     /// Counts slots as no longer in use, under `cause`.
     pub(super) fn give(&self, cause: &Counter, kind: super::Kind, slots: usize, bytes: usize) {
         cause.add(bytes);
         self.slots[kind.index()].subtract(slots);
-        self.scanned.subtract(if kind.traits().holds_pointers() { bytes } else { 0 });
+        if kind.traits().holds_pointers() {
+            self.scanned.subtract(bytes);
+        }
     }
 }

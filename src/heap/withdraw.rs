@@ -7,43 +7,30 @@ use super::mark_bytes::{FREE, NEW};
 use super::sets::Set;
 use super::space::SPACE;
 use super::usage::USAGE;
-use super::{Heap, Kind, Reuse};
+use super::{Heap, Kind, Reuse, SpanId};
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
 impl Heap {
-    /// Counts the marked and the unmarked objects of the span that begins at `first`.
-    pub fn count_marks(&self, first: usize) -> (usize, usize) {
-        let marked_byte = self.epoch.marked();
-        let page = SPACE.page(first);
-        // SAFETY: the span has a mark byte for each slot, and they change only under the lock.
-        let bytes =
-            unsafe { core::slice::from_raw_parts(page.mark_byte(0).as_ptr(), page.bin().class().slots()) };
-        let marked = usize::from(bytes.iter().map(|&byte| u16::from(byte == marked_byte)).sum::<u16>());
-        (marked, SPACE.span(first).used.load(Relaxed) as usize - marked)
+    /// Counts the marked and the unmarked objects of a span.
+    pub fn count_marks(&self, span: SpanId) -> (usize, usize) {
+        let marked = span.mark_bytes().count(self.epoch.marked());
+        (marked, span.used() - marked)
     }
 
     /// Marks every object of the `wanted` kinds, so that the coming sweep frees none of them.
     pub fn mark_all(&mut self, wanted: impl Fn(Kind) -> bool) {
-        let (marked, mut from) = (self.epoch.marked(), 1);
-        while let Some(first) = self.next_span(from) {
-            if wanted(SPACE.page(first).bin().kind()) {
-                for byte in self.mark_bytes_of(first).as_flattened_mut() {
-                    *byte = if *byte == FREE { FREE } else { marked };
-                }
-            }
-            from = Self::pages_of(first).end;
+        for span in self.spans().filter(|span| wanted(span.bin().kind())) {
+            span.mark_bytes().mark_all(self.epoch);
         }
     }
 
-    /// Withdraws the pages of the span that begins at `first`. No thread may
-    /// have one of its slots in its cache, or be freeing one.
-    pub fn withdraw_span(&mut self, first: usize) {
-        let (pages, span) = (Self::pages_of(first), SPACE.span(first));
-        let used = span.used.load(Relaxed) as usize;
-        USAGE.give(&USAGE.reclaimed, SPACE.page(first).bin().kind(), used, used * span.bytes.load(Relaxed));
-        self.mark_bytes_of(first).as_flattened_mut().fill(FREE);
-        self.set_used(first, 0, Reuse::Worthwhile);
+    /// Withdraws the pages of a span. No thread may have one of its slots in its cache, or be freeing one.
+    pub fn withdraw_span(&mut self, span: SpanId) {
+        let (pages, used) = (span.pages(), span.used());
+        USAGE.give(&USAGE.reclaimed, span.bin().kind(), used, used * span.slot_size());
+        span.mark_bytes().fill(0..span.bin().class().slots(), FREE);
+        self.set_used(span, 0, Reuse::Worthwhile);
         self.pages.withdraw(pages);
     }
 

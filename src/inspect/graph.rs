@@ -83,22 +83,23 @@ impl Graph<'_> {
     /// A set of just the slots that wait in threads' caches, which look like objects and are none.
     pub fn unseen<N: GraphNode>(&self) -> Result<Seen, Failure> {
         let mut seen = Seen::new()?;
-        for thread in self.locked().threads().threads() {
-            thread.cache.for_each_slot(|slot| {
+        let threads = self.locked().threads();
+        for cache in threads.stopped_caches(self.survey.world()) {
+            cache.for_each_slot(|slot| {
                 if !N::knows_if_live(slot) {
                     seen.insert(slot);
                 }
             });
-            for block in thread.buffers.blocks() {
-                seen.insert(block);
-            }
+        }
+        for block in threads.threads().iter().flat_map(|thread| thread.buffers.blocks()) {
+            seen.insert(block);
         }
         Ok(seen)
     }
 
     /// Visits the slots that are not free, in the order of their addresses.
-    pub fn for_each_object(&self, mut visit: impl FnMut(Object)) {
-        self.locked().heap().for_each_span(|first| Object::all_in(first).for_each(&mut visit));
+    pub fn for_each_object(&self, visit: impl FnMut(Object)) {
+        self.locked().heap().objects().for_each(visit);
     }
 
     /// Visits each pointer in the roots: what it is in, its address if known, and its target.

@@ -1,43 +1,29 @@
 //! The objects that a search has met. The collector's mark bytes may be in use between collections.
 
 use super::{Failure, NO_MEMORY};
-use crate::array::Array;
-use crate::heap::space::SPACE;
-use crate::heap::{GRANULE, Object};
+use crate::heap::Object;
+use crate::heap::granules::Granules;
 
-/// A set of objects: one bit for each granule of the heap.
-pub struct Seen(Array<u64>);
+/// A set of objects.
+pub struct Seen(Granules);
 
 impl Seen {
     pub(super) fn new() -> Result<Self, Failure> {
-        let mut words = Array::new();
-        words.extend_to(SPACE.mapped().len() / GRANULE / 64, 0).map_err(|_| NO_MEMORY)?;
-        Ok(Self(words))
-    }
-
-    #[inline(always)]
-    fn place(object: Object) -> (usize, u64) {
-        let granule = (object.start - SPACE.address(0)) / GRANULE;
-        (granule / 64, 1 << (granule % 64))
+        Granules::covering_heap().map(Self).map_err(|_| NO_MEMORY)
     }
 
     /// Returns whether the object is new to the set.
     #[inline(always)]
     pub fn insert(&mut self, object: Object) -> bool {
-        let (index, bit) = Self::place(object);
-        let word = self.0[index];
-        self.0[index] = word | bit;
-        word & bit == 0
+        self.0.insert(object.start)
     }
 
     #[inline(always)]
     pub fn contains(&self, object: Object) -> bool {
-        let (index, bit) = Self::place(object);
-        self.0[index] & bit != 0
+        self.0.contains(object.start)
     }
 
     pub fn copy(&self) -> Result<Self, Failure> {
-        let mut words = Array::new();
-        words.extend_from_slice(&self.0).map_err(|_| NO_MEMORY).map(|()| Self(words))
+        self.0.copy().map(Self).map_err(|_| NO_MEMORY)
     }
 }

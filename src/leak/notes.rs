@@ -106,7 +106,7 @@ pub struct Block {
 
 #[inline(always)]
 fn place_of(object: Object) -> Option<*const AtomicUsize> {
-    let word = object.span().notes.load(Acquire);
+    let word = object.span().record().notes.load(Acquire);
     let array = (word - word % CLASSES) as *const AtomicUsize;
     (word != 0 && word % CLASSES == object.bin().class().index())
         .then(|| array.wrapping_add(object.slot * STRIDE.load(Relaxed)))
@@ -213,7 +213,7 @@ static POOL: LockCell<Pool> = LockCell::new(Pool { fresh: 0..0, spare: [0; CLASS
 #[cold]
 fn allocate_notes(start: usize) -> Result<(), OutOfMemory> {
     let (_errno, object) = (SavedErrno::save(), Object::at(start).ok_or(OutOfMemory)?);
-    let (mut pool, class, word) = (POOL.lock(), object.bin().class(), &object.span().notes);
+    let (mut pool, class, word) = (POOL.lock(), object.bin().class(), &object.span().record().notes);
     if place_of(object).is_none() {
         let old = word.swap(pool.take(class)? + class.index(), AcqRel);
         let (array, class) = (old - old % CLASSES, old % CLASSES);

@@ -23,6 +23,7 @@ use crate::heap::usage::USAGE;
 use crate::heap::{PAGE, unaligned};
 use crate::sys::SavedErrno;
 use crate::sys::memory::OutOfMemory;
+use crate::threads::cache::Reclaim;
 use core::ptr::NonNull;
 
 /// A block, or `None` with `errno` set.
@@ -64,7 +65,7 @@ pub fn trim(spare: usize) {
     let _errno = SavedErrno::save();
     if let Ok((locked, thread)) = collect::enter() {
         thread.flush(&mut locked.heap());
-        locked.threads().flush_large_caches(&mut locked.heap());
+        locked.threads().reclaim_caches(&mut locked.heap(), Reclaim::All);
         locked.heap().release_down_to(USAGE.span_pages.get() + spare / PAGE);
     }
 }

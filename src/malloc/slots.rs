@@ -6,7 +6,7 @@ use crate::heap::space::Page;
 use crate::heap::usage::{Counter, USAGE};
 use crate::heap::{Bin, Class, GRANULE, Kind, Object};
 use crate::sys::{SavedErrno, memory};
-use crate::threads::{LargeCache, Thread};
+use crate::threads::{LargeCache, Mutator, Thread};
 use crate::{alloc, lock};
 use core::ops::Range;
 use core::ptr::NonNull;
@@ -93,7 +93,7 @@ pub fn tracked_kinds() -> u64 {
 /// A slot from the thread's cache.
 #[inline(always)]
 pub fn take_cached(purpose: Use, class: Class) -> Option<NonNull<u8>> {
-    Thread::current()?.cache.pop(Bin::new(kind(purpose, false), class))
+    Mutator::current()?.pop(Bin::new(kind(purpose, false), class))
 }
 
 /// A slot from the thread's [`LargeCache`] that holds `bytes` without much waste. It has its old contents.
@@ -104,7 +104,7 @@ pub fn take_cached_large(purpose: Use, bytes: usize) -> Option<NonNull<u8>> {
     };
     let thread = Thread::current()?;
     let block = thread.buffers.take(suits)?;
-    thread.cache.count_bypass();
+    thread.mutator().count_bypass();
     NonNull::new(block as *mut u8)
 }
 
@@ -124,8 +124,8 @@ pub fn take_slowly(purpose: Use, bytes: usize, alignment: usize, zeroed: bool) -
 /// Drops the cached slots that would serve a request if an overflow has damaged the link to the first.
 #[inline(always)]
 pub fn distrust_cache(bytes: usize, alignment: usize) {
-    if let (Some(thread), Some(class)) = (Thread::current(), Class::aligned(bytes, alignment)) {
-        thread.cache.first_or_drop(Bin::new(kind(Use::Tracked, false), class));
+    if let (Some(mutator), Some(class)) = (Mutator::current(), Class::aligned(bytes, alignment)) {
+        mutator.drop_if_damaged(Bin::new(kind(Use::Tracked, false), class));
     }
 }
 
@@ -193,8 +193,8 @@ unsafe fn give_small(page: &Page, address: usize) {
     let is_cleared = page.shape.load(Relaxed) & Page::CLEARED != 0;
     // SAFETY: the caller's promise. The slot's state is seldom in the cache, and the tag tells as much.
     unsafe {
-        let push = |thread: &Thread| !is_cleared && thread.cache.push(page.bin(), 0, address);
-        if set_freed_tag(address, address) && !Thread::current().is_some_and(push) {
+        let push = |mutator: Mutator| !is_cleared && mutator.push(page.bin(), 0, address);
+        if set_freed_tag(address, address) && !Mutator::current().is_some_and(push) {
             release_slowly(address);
         }
     }
@@ -249,8 +249,8 @@ unsafe fn set_freed_tag(slot: usize, salt: usize) -> bool {
 pub unsafe fn release(object: Object) {
     // SAFETY: the caller's promise.
     unsafe {
-        let cache = Thread::current().filter(|_| !object.is_large()).map(|thread| &thread.cache);
-        if !cache.is_some_and(|cache| cache.push(object.bin(), 0, object.start)) {
+        let mutator = Mutator::current().filter(|_| !object.is_large());
+        if !mutator.is_some_and(|mutator| mutator.push(object.bin(), 0, object.start)) {
             release_slowly(object.start);
         }
     }

@@ -8,10 +8,9 @@ use crate::heap::mark_bytes::{CHUNK, MarkEpoch};
 use crate::heap::sets::set_bits;
 use crate::heap::space::SPACE;
 use crate::heap::window::read_sixteen;
-use crate::heap::{Class, GRANULE, Heap, unaligned};
+use crate::heap::{Class, GRANULE, SpanId, unaligned};
 use crate::sys::arch;
 use core::ops::Range;
-use core::sync::atomic::Ordering::Relaxed;
 
 /// One pass over ascending addresses.
 pub struct Rescan {
@@ -28,18 +27,18 @@ impl Rescan {
     pub fn queue(&mut self, marker: &mut Marker, range: Range<usize>) {
         let mut from = range.start;
         while from < range.end {
-            let first = SPACE.page(SPACE.pages_of(from..from).start).first();
-            let span = SPACE.addresses(Heap::pages_of(first));
-            self.queue_in_span(marker, first, from..range.end.min(span.end));
-            from = span.end;
+            let span =
+                SpanId::containing(SPACE.pages_of(from..from).start).expect("scanned pages are in use");
+            self.queue_in_span(marker, span, from..range.end.min(span.addresses().end));
+            from = span.addresses().end;
         }
     }
 
-    fn queue_in_span(&mut self, marker: &mut Marker, first: usize, range: Range<usize>) {
-        let page = SPACE.page(first);
-        let span_start = SPACE.address(first);
+    fn queue_in_span(&mut self, marker: &mut Marker, span: SpanId, range: Range<usize>) {
+        let page = SPACE.page(span.first_page());
+        let span_start = span.start();
         let class = page.bin().class();
-        let size = SPACE.span(first).bytes.load(Relaxed);
+        let size = span.slot_size();
         let end = (range.end - span_start).div_ceil(size).min(class.slots());
         let slots = (range.start - span_start) / size..end;
         marker.report.work += Work::LOOKUP * 2 + Work::from_bytes(slots.len());

@@ -7,6 +7,7 @@
 //! | [`modules`] | The data of the program and its libraries, and keeping them loaded |
 //! | [`write_tracker`] | Which pages were written. A port may refuse, and every collection is then a full one |
 //! | [`futex`] | Sleeping on a word, and waking the sleepers |
+//! | [`paging`], [`barrier`] | Huge pages, moving pages, and a memory barrier on all threads. A port may refuse each |
 //! | [`limits`] | The processors and the memory that the process may use |
 //! | [`address_space`], [`residence`] | The process's mappings, and which of their pages are in use |
 //! | [`arch`] | Registers, thread-locals and vector instructions |
@@ -26,9 +27,9 @@ pub mod valgrind;
 
 #[cfg(target_os = "linux")]
 pub use linux::{
-    SavedErrno, address_space, errno, futex, limits, memory, modules, now, own_mappings, paging, process_id,
-    protection_keys, random_bits, report_out_of_memory, residence, sandbox, set_errno, spill, thread_id,
-    threads, variable, write_tracker, yield_now,
+    SavedErrno, address_space, barrier, errno, futex, limits, memory, modules, now, own_mappings, paging,
+    process_id, protection_keys, random_bits, report_out_of_memory, residence, sandbox, set_errno, spill,
+    thread_id, threads, variable, write_tracker, yield_now,
 };
 
 /// The size of a pointer, and the alignment at which one is recognised.

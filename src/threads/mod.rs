@@ -14,6 +14,7 @@ mod postponed;
 mod rendezvous;
 mod world;
 
+pub use cache::Mutator;
 pub use context::Context;
 pub use handler::accept_requests;
 pub use large_cache::LargeCache;
@@ -26,7 +27,7 @@ use crate::heap::Heap;
 use crate::sys::memory::{self, OutOfMemory};
 use crate::sys::threads::{self, Handle};
 use crate::sys::{self, arch};
-use cache::{Cache, CacheStats, placement};
+use cache::{Cache, CacheStats, IdleWatch};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicUsize};
 
@@ -81,9 +82,6 @@ impl ClientWords {
     }
 }
 
-// SAFETY: the only field that is not atomic is the cache's claim, which the heap's lock guards.
-unsafe impl Sync for Thread {}
-
 impl Thread {
     /// The calling thread's record, if it has joined.
     #[inline(always)]
@@ -109,9 +107,9 @@ impl Thread {
         }
     }
 
-    /// Gives back all the free memory that it holds. It must be the caller, or have ended.
+    /// Gives back all the free memory that it holds. It must be the caller.
     pub fn flush(&self, heap: &mut Heap) {
-        self.cache.flush(heap);
+        self.mutator().flush(heap);
         self.buffers.flush(heap);
     }
 
@@ -151,12 +149,13 @@ pub struct Registry {
     past: CacheStats,
     /// How many threads make it worth looking for ended ones.
     crowd: usize,
+    idle_watch: IdleWatch,
 }
 
 impl Registry {
     pub const fn new() -> Self {
         let past = CacheStats { allocations: 0, freed_bytes: 0, cached_bytes: 0, unused_bytes: 0 };
-        Self { threads: Array::new(), retired: Array::new(), past, crowd: 8 }
+        Self { threads: Array::new(), retired: Array::new(), past, crowd: 8, idle_watch: IdleWatch::new() }
     }
 
     /// Gives the calling thread a record.
@@ -187,12 +186,11 @@ impl Registry {
         world::make_room(self.threads.len() + 16)?;
         let thread = match self.retired.pop() {
             Some(thread) => thread,
-            // SAFETY: the mapping is zeroed, large enough and never removed, and the offset keeps the alignment.
-            None => unsafe {
-                memory::map(size_of::<Thread>() + placement::PERIOD)?.add(placement::offset()).cast().as_ref()
-            },
+            // SAFETY: the mapping is zeroed, large enough and never removed.
+            None => unsafe { memory::map(size_of::<Thread>())?.cast().as_ref() },
         };
-        thread.cache.set_number(self.threads.len());
+        // SAFETY: the record is new or retired.
+        unsafe { thread.cache.set_number(self.threads.len()) };
         self.threads.push(thread)?;
         Ok(thread)
     }
@@ -233,9 +231,9 @@ impl Registry {
             if thread.is(Thread::current()) || !has_ended(thread) {
                 return true;
             }
-            thread.flush(heap);
-            self.past = self.past + thread.cache.stats();
-            thread.cache.reset();
+            thread.buffers.flush(heap);
+            // SAFETY: the thread has ended, or has given up its record.
+            self.past = self.past + unsafe { thread.cache.retire(heap) };
             thread.forget_owner();
             let _ = self.retired.push(thread);
             false

@@ -5,7 +5,7 @@ use super::variables::{Variable, variables};
 use super::{control, messages, statistics};
 use crate::abi::or_null;
 use crate::alloc::{self, BadFree, PAD};
-use crate::heap::class::{Hot, Rounding};
+use crate::heap::class::Rounding;
 use crate::heap::space::SPACE;
 use crate::heap::{Class, GRANULE, Kind, Object};
 use crate::lock;
@@ -41,14 +41,14 @@ extern "C" fn GC_get_all_interior_pointers() -> c_int {
 }
 
 /// The fast path's copy of [`pad`], which every slow path brings up to date.
-static ROUNDING: Hot<Variable<Rounding>> = Hot(Variable::new(Rounding::new(PAD)));
+static ROUNDING: Variable<Rounding> = Variable::new(Rounding::new(PAD));
 
 /// A pointer just past an object keeps it only if interior pointers do.
 #[inline(always)]
 fn pad() -> usize {
     let pad = PAD * usize::from(GC_all_interior_pointers.is_on());
-    if ROUNDING.0.get().pad() != pad {
-        ROUNDING.0.set(Rounding::new(pad));
+    if ROUNDING.get().pad() != pad {
+        ROUNDING.set(Rounding::new(pad));
     }
     pad
 }
@@ -57,7 +57,7 @@ fn pad() -> usize {
 /// must hold nothing that needs dropping.
 #[inline(always)]
 pub fn allocate(kind: Kind, size: usize) -> *mut c_void {
-    match alloc::allocate_rounded(kind, size, ROUNDING.0.get()) {
+    match alloc::allocate_rounded(kind, size, ROUNDING.get()) {
         Some(object) => object.as_ptr().cast(),
         None => allocate_slowly(size, kind, None),
     }
@@ -281,7 +281,7 @@ pub unsafe fn resize(address: usize, size: usize) -> *mut c_void {
 unsafe extern "C-unwind" fn GC_realloc(address: usize, size: usize) -> *mut c_void {
     // SAFETY: the caller gives up the old address.
     unsafe {
-        alloc::grow_cached(address, size, ROUNDING.0.get())
+        alloc::grow_cached(address, size, ROUNDING.get())
             .map_or_else(|| resize(address, size), |new| new.as_ptr().cast())
     }
 }

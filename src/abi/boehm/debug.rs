@@ -145,15 +145,13 @@ impl Checked {
 /// Checks every guard. The world is stopped, and what is unmarked is about to be freed.
 pub fn inspect_heap(heap: &Heap) {
     if IN_USE.get() {
-        heap.for_each_span(|first| {
-            for checked in Object::all_in(first).filter_map(Checked::of) {
-                checked.inspect();
-                // A disclaim procedure may still keep the object.
-                if !checked.0.is_marked(heap.epoch) && !heap.has_disclaimer(checked.0.kind()) {
-                    checked.unseal();
-                }
+        for checked in heap.objects().filter_map(Checked::of) {
+            checked.inspect();
+            // A disclaim procedure may still keep the object.
+            if !checked.0.is_marked(heap.epoch) && !heap.has_disclaimer(checked.0.kind()) {
+                checked.unseal();
             }
-        });
+        }
     }
 }
 

@@ -6,8 +6,7 @@ use super::start;
 use super::statistics::{GC_gc_no, free_bytes, heap_size};
 use crate::collect::LinkKind;
 use crate::collect::stats::HISTORY;
-use crate::heap::space::SPACE;
-use crate::heap::{Bin, Class, GRANULE, Heap, Object};
+use crate::heap::{Bin, Class, GRANULE, Heap};
 use core::ffi::{CStr, c_char, c_int};
 use core::fmt::Display;
 
@@ -39,16 +38,16 @@ fn dump(name: Option<&CStr>) {
 }
 
 fn dump_spans(heap: &Heap) {
-    heap.for_each_span(|first| {
-        let (bin, range) = (SPACE.page(first).bin(), SPACE.addresses(Heap::pages_of(first)));
+    for span in heap.spans() {
+        let (bin, range) = (span.bin(), span.addresses());
         Output.line(format_args!(
             "span {range:x?}: kind {}, {} of {} slots of {} bytes in use",
             bin.kind().index(),
-            Object::all_in(first).count(),
+            span.used(),
             bin.class().slots(),
-            Object::all_in(first).next().map_or(0, Object::size),
+            span.slot_size(),
         ));
-    });
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -86,7 +85,7 @@ extern "C" fn GC_print_free_list(kind: c_int, granules: usize) {
     let (_locked, thread) = start::enter();
     let bin =
         Class::fitting(granules.saturating_mul(GRANULE), 0).map(|class| Bin::new(kind_numbered(kind), class));
-    thread.cache.for_each_slot(|slot| {
+    thread.mutator().for_each_slot(|slot| {
         if Some(slot.bin()) == bin {
             Output.line(format_args!("free object at {:#x}", slot.start));
         }

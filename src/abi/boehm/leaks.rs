@@ -73,14 +73,12 @@ pub fn find(locked: &Locked) {
     known.review(|address, ()| {
         Object::at(address).filter(is_lost).map_or(Verdict::Remove, |_| Verdict::Leave)
     });
-    heap.for_each_span(|first| {
-        for object in Object::all_in(first).filter(is_lost) {
-            if known.insert(object.start, ()) != Ok(Some(())) {
-                note(Finding::Leak, object);
-            }
-            object.mark(heap.epoch);
+    for object in heap.objects().filter(is_lost) {
+        if known.insert(object.start, ()) != Ok(Some(())) {
+            note(Finding::Leak, object);
         }
-    });
+        object.mark(heap.epoch);
+    }
 }
 
 impl fmt::Display for Note {

@@ -3,13 +3,11 @@
 use super::start;
 use super::variables::variables;
 use crate::heap::Object;
-use crate::heap::space::{Page, SPACE};
 use crate::heap::tracer::{Reach, Tracer};
 use crate::lock;
 use core::ffi::{c_int, c_void};
 use core::ops::Range;
 use core::ptr::null_mut;
-use core::sync::atomic::Ordering::Relaxed;
 
 // Only the collecting thread runs the program's code, so one of each is enough.
 variables! {
@@ -109,11 +107,9 @@ unsafe extern "C-unwind" fn GC_enumerate_reachable_objects_inner(
     let locked = start::lock();
     let epoch = locked.heap().epoch;
     // The function may allocate, so the heap is not borrowed while it runs.
-    for page in 1..SPACE.page_count() {
-        if SPACE.page(page).tag.load(Relaxed) & Page::IN_USE == 0 || SPACE.page(page).first() != page {
-            continue;
-        }
-        for object in Object::all_in(page) {
+    let next_span = |from: usize| locked.heap().next_span(from);
+    for span in core::iter::successors(next_span(0), |span| next_span(span.first_page() + 1)) {
+        for object in span.objects() {
             if object.is_marked(epoch) || !object.kind().traits().collected {
                 // SAFETY: the caller gave the function for this data.
                 unsafe { visit(object.start, object.size(), data) };

@@ -40,27 +40,27 @@ fn first_slot(start: usize) -> Object {
 
 /// Counts the blocks of every span that may leave the heap. Nothing is changed.
 fn take_census(heap: &Heap) -> Result<Array<Census>, OutOfMemory> {
-    let (mut spans, mut result) = (Array::new(), Ok(()));
-    heap.for_each_span(|first| {
-        let pages = Heap::pages_of(first);
+    let mut spans = Array::new();
+    for span in heap.spans() {
+        let pages = span.pages();
         let Range { start, end } = SPACE.addresses(pages.clone());
         let slot = first_slot(start);
         if slots::is_collected(slot.kind())
             && !slot.has_flag(Page::FINALIZABLE | Page::LINKED)
             && slot.size() <= ledger::LARGEST_SLOT
         {
-            let (marked, unmarked) = heap.count_marks(first);
-            result = result.and(spans.push(Census {
+            let (marked, unmarked) = heap.count_marks(span);
+            spans.push(Census {
                 start,
                 end,
                 live: marked * slot.size(),
                 lost: unmarked * slot.size(),
-                follows_extent: heap.is_withdrawn(first - 1),
+                follows_extent: heap.is_withdrawn(pages.start - 1),
                 precedes_extent: heap.is_withdrawn(pages.end),
-            }));
+            })?;
         }
-    });
-    result.map(|()| spans)
+    }
+    Ok(spans)
 }
 
 /// Removes the spans that a thread may be in the middle of allocating from or freeing to, and the spans with a
@@ -73,8 +73,8 @@ fn remove_busy(world: &World, spans: &mut Array<Census>) -> Option<()> {
         }
     };
     let locked = world.locked();
-    for thread in locked.threads().threads() {
-        thread.cache.for_each_slot(|slot| remove(slot.start));
+    for cache in locked.threads().stopped_caches(world) {
+        cache.for_each_slot(|slot| remove(slot.start));
     }
     let mut remove_named = |source, range| {
         if matches!(source, Source::Registers(_) | Source::Stack(_) | Source::Protected) {
@@ -168,10 +168,10 @@ impl Offload {
             for span in members {
                 let slot = first_slot(span.start);
                 self.ledger.describe(span.start..span.end, slot.size());
-                for block in Object::all_in(slot.first_page()) {
+                for block in slot.span().objects() {
                     unfreed.add(block.range());
                 }
-                heap.withdraw_span(slot.first_page());
+                heap.withdraw_span(slot.span());
             }
             let reachability = if census.live == 0 { Reachability::Unreached } else { Reachability::Reached };
             let extent =
@@ -230,7 +230,7 @@ impl Offload {
         extent: Range<usize>,
     ) -> Result<(), OutOfMemory> {
         for span in spans.iter().filter(|span| span.live > 0) {
-            for block in Object::all_in(first_slot(span.start).first_page()) {
+            for block in first_slot(span.start).span().objects() {
                 if block.is_marked(heap.epoch) {
                     self.remember(block.range(), extent.clone())?;
                 }

@@ -2,7 +2,6 @@
 
 use super::ledger::{Extent, Place, Reachability};
 use super::{HAS_DROPPED, Offload};
-use crate::heap::Object;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::{Reach, Tracer};
 use crate::malloc::slots;
@@ -27,11 +26,11 @@ impl Offload {
         visit(memory::range_of(&*self.remembered));
         if slots::shares_heap() {
             // A collected object is freed for good, so even a block that seems lost must keep it.
-            world.locked().heap().for_each_span(|first| {
-                for block in Object::all_in(first).filter(|block| slots::is_collected(block.kind())) {
+            for span in world.locked().heap().spans().filter(|span| slots::is_collected(span.bin().kind())) {
+                for block in span.objects() {
                     visit(block.range());
                 }
-            });
+            }
         }
         if self.ledger.extents.is_empty() {
             return bytes;

@@ -47,11 +47,6 @@ pub fn set_thread_word(word: usize) {
     unsafe { *thread_word_address() = word }
 }
 
-/// Where [`thread_word`] reads the word's offset from, or zero if that is not known.
-pub fn thread_word_entry() -> usize {
-    0
-}
-
 /// Stores the preserved registers and returns the stack pointer.
 #[inline(always)]
 pub fn save_registers(registers: &mut SavedRegisters) -> usize {

@@ -67,24 +67,6 @@ pub fn thread_word_address() -> *mut usize {
     address
 }
 
-/// Where [`thread_word`] reads the word's offset from, or zero if the linker has made that a constant.
-pub fn thread_word_entry() -> usize {
-    const LOAD_RAX_FROM_RIP: [u8; 3] = [0x48, 0x8b, 0x05];
-    let end: usize;
-    // SAFETY: the first instruction only reads the offset. It has seven bytes in either form, which are readable.
-    unsafe {
-        asm!(
-            "mov rax, qword ptr [rip + tidemark_thread@GOTTPOFF]", "2:", "lea rax, [rip + 2b]",
-            out("rax") end, options(pure, nomem, nostack, preserves_flags),
-        );
-        let [prefix, opcode, operands, distance @ ..] = *((end - 7) as *const [u8; 7]);
-        match [prefix, opcode, operands] {
-            LOAD_RAX_FROM_RIP => end.wrapping_add_signed(i32::from_le_bytes(distance) as isize),
-            _ => 0,
-        }
-    }
-}
-
 /// Stores the preserved registers and returns the stack pointer.
 #[inline(always)]
 pub fn save_registers(registers: &mut SavedRegisters) -> usize {

@@ -1,6 +1,7 @@
 //! The back end for Linux.
 
 pub mod address_space;
+pub mod barrier;
 #[cfg_attr(target_env = "gnu", path = "glibc/mod.rs")]
 mod c_library;
 mod copier;

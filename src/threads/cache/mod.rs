@@ -1,181 +1,114 @@
-//! A thread's free slots: for each bin a list, and a reserve of new spans.
+//! A thread's free slots: for each bin a free list, and a reserve of new spans.
 //!
-//! Only the owner changes its lists, without a lock, and it can be stopped at any instruction. So a slot is
-//! always in a list, a reserve, the pending claim, or one of the owner's registers, and a collection marks
-//! all but the last without scanning them. To the heap, cached slots are in use.
+//! The owner changes its lists without a lock, and it can be stopped at any instruction. So a slot is always in
+//! a list, a reserve, the pending claim, or one of the owner's registers, and a collection marks all but the
+//! last without scanning them. To the heap, cached slots are in use.
+//!
+//! | To use a cache | You need |
+//! |---|---|
+//! | As its owner | A [`Mutator`], which cannot leave its thread |
+//! | From another thread | A [`StoppedCache`], which borrows the stopped world |
+//! | To take back what is idle | The lock: see `reclaim` |
 
 mod cuts;
 mod list;
-pub mod placement;
+mod mutator;
+mod reclaim;
 mod stats;
 mod supply;
+#[cfg(test)]
+mod tests;
 
 pub use cuts::Supply;
-pub use list::{batch, distrust_zeros};
+pub use list::distrust_zeros;
+pub use mutator::Mutator;
+pub use reclaim::{IdleWatch, Reclaim};
 pub use stats::CacheStats;
+pub use supply::Claimed;
 
+use super::{Registry, World};
 use crate::heap::class::{CLASS_STRIDE, CLASSES};
 use crate::heap::kind::{BINS, KINDS};
 use crate::heap::sets::set_bits;
-use crate::heap::space::Page;
 use crate::heap::usage::Counter;
-use crate::heap::{Bin, Claim, Class, Heap, Kind, Object};
-use crate::sys::arch;
+use crate::heap::{Bin, Claim, Heap, Object, SpanId};
 use core::cell::UnsafeCell;
-use core::ptr::NonNull;
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicU64, compiler_fence};
-use list::{FREED, List, capacity};
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU64};
+use list::{List, Stretch};
 
 /// All zeros is an empty cache.
 #[repr(C)]
 pub struct Cache {
     lists: [List; BINS],
-    /// A bit for each kind that has open lists, and for each of those.
-    kinds: AtomicU64,
-    classes: [AtomicU64; KINDS],
-    /// Objects that entered the cache from the heap or bypassed it, less those that went back unused.
-    supplied: Counter,
-    /// Bytes that went back to the heap.
-    unused: Counter,
+    /// Set while another thread looks at the lists without stopping the owner, who then takes the slow path.
+    gate: AtomicBool,
     /// Whether the claim is pending, and whether the owner is taking it from a reserve.
     claiming: AtomicBool,
     at_reserve: AtomicBool,
+    /// Objects that entered the cache from the heap, less those that went back unused. The lock guards it.
+    supplied: Counter,
+    /// How many claims the owner has prepared.
+    refills: Counter,
+    /// Objects that the owner allocated without its lists.
+    bypassed: Counter,
+    /// Bytes that went back to the heap. The lock guards it.
+    unused: Counter,
+    /// A digest of the owner's counts at the last look for idle threads. The lock guards it.
+    last_activity: Counter,
+    /// A bit for each kind that has open lists, and for each of those lists.
+    kinds: AtomicU64,
+    classes: [AtomicU64; KINDS],
     claim: UnsafeCell<Claim>,
     cuts: cuts::Cuts,
 }
 
+// SAFETY: only the claim is not atomic. Its owner writes it while it is not pending, and other threads read it
+// only while it is pending and the owner is stopped or gone.
+unsafe impl Sync for Cache {}
+
 const _: () = assert!(KINDS <= 64 && CLASSES <= 64 && size_of::<List>() == CLASS_STRIDE);
 
 impl Cache {
-    /// With its address in one register, a processor can forward a store to the next call's load at once.
-    #[inline(always)]
-    fn list(&self, bin: Bin) -> &List {
-        // SAFETY: the address is unchanged.
-        unsafe { &*(arch::opaque(core::ptr::from_ref(&self.lists[bin.index()]) as usize) as *const List) }
+    /// The lists that are open, with their bins.
+    fn open_lists(&self) -> impl Iterator<Item = (Bin, &List)> {
+        let bins_of =
+            |kind: usize| set_bits(self.classes[kind].load(Relaxed)).map(move |class| kind * CLASSES + class);
+        set_bits(self.kinds.load(Relaxed))
+            .flat_map(bins_of)
+            .map(|index| (Bin::from_index(index), &self.lists[index]))
     }
 
-    /// Takes a slot. Only the owner may call this, or any method that changes a list.
-    #[inline(always)]
-    pub fn pop(&self, bin: Bin) -> Option<NonNull<u8>> {
-        self.list(bin).pop(false)
-    }
-
-    /// The same in two additions, of which only one waits for the class.
-    #[inline(always)]
-    pub fn pop_of(&self, kind: Kind, class: Class) -> Option<NonNull<u8>> {
-        let of_kind =
-            arch::opaque(core::ptr::from_ref(&self.lists[Bin::new(kind, Class::LARGE).index()]) as usize);
-        // SAFETY: a kind has a list for each class.
-        unsafe { &*(arch::opaque(of_kind + class.index() * CLASS_STRIDE) as *const List) }
-            .pop(kind.is_plain())
-    }
-
-    /// Takes back a slot whose page has this `shape`, unless its list is full.
-    ///
-    /// # Safety
-    /// The program must have given up the slot, which must be of this bin.
-    #[inline(always)]
-    pub unsafe fn push(&self, bin: Bin, shape: u16, slot: usize) -> bool {
-        let list = self.list(bin);
-        let head = list.head.load(Relaxed);
-        if list.room() == 0 || head == slot {
-            return false;
-        }
-        // SAFETY: the caller's promise.
-        unsafe {
-            if shape & Page::CLEARED != 0 {
-                list::clear(slot, usize::from(shape & Page::SIZE));
-            }
-            (slot as *mut usize).write(list::link(slot, list.step(), head));
-        }
-        compiler_fence(SeqCst);
-        list.head.store(slot, Relaxed);
-        list.count.add(FREED - 1);
-        // Slots that go round and round would keep prefetching the same lines, which may be another thread's.
-        list.ahead.set(0);
-        true
-    }
-
-    /// Whether `slot` is the one that was freed last. Zero is the first of an empty list.
-    pub fn is_first(&self, bin: Bin, slot: usize) -> bool {
-        self.lists[bin.index()].head.load(Relaxed) == slot
-    }
-
-    /// The first slot of a list. If the program has written over the link to it, the list is forgotten.
-    #[inline(always)]
-    pub fn first_or_drop(&self, bin: Bin) -> Option<Object> {
-        let slot =
-            Object::at(self.lists[bin.index()].head.load(Relaxed)).filter(|object| object.bin() == bin);
-        if slot.is_none() && !self.is_first(bin, 0) {
-            self.forget(bin);
-        }
-        slot
-    }
-
-    /// Empties an open list without freeing its slots.
-    fn forget(&self, bin: Bin) {
-        let list = &self.lists[bin.index()];
-        list.head.store(0, Relaxed);
-        list.count.add(capacity(bin.class()).wrapping_sub(list.room()));
-    }
-
-    /// Gives a list its room, at its first use. The caller holds the lock.
-    #[inline]
-    fn open(&self, bin: Bin) {
-        let (list, kind) = (&self.lists[bin.index()], bin.kind().index());
-        if self.classes[kind].load(Relaxed) >> bin.class().index() & 1 == 0 {
-            list.step.set(list::step(bin) as u16);
-            list.count.set(capacity(bin.class()));
-            for (bits, index) in [(&self.kinds, kind), (&self.classes[kind], bin.class().index())] {
-                bits.store(bits.load(Relaxed) | 1 << index, Relaxed);
-            }
-        }
-    }
-
-    /// Gives a new cache a number that the last few others did not get.
-    pub fn set_number(&self, number: usize) {
-        // SAFETY: the caller is the owner, and holds the lock.
-        unsafe { (*self.claim.get()).thread = number };
-    }
-
-    /// Counts an object that was allocated without the lists.
-    pub fn count_bypass(&self) {
-        self.supplied.add(1);
-    }
-
-    /// The bins whose lists are open.
-    fn bins(&self) -> impl Iterator<Item = Bin> {
-        set_bits(self.kinds.load(Relaxed)).flat_map(|kind| {
-            set_bits(self.classes[kind].load(Relaxed))
-                .map(move |class| Bin::from_index(kind * CLASSES + class))
-        })
+    /// The claim, if it is pending. The owner must be the caller, stopped or gone.
+    fn pending_claim(&self) -> Option<&Claim> {
+        // SAFETY: the owner does not write a pending claim.
+        self.claiming.load(Acquire).then(|| unsafe { &*self.claim.get() })
     }
 
     /// Visits every cached slot. The owner must be the caller, or stopped.
-    pub fn for_each_slot(&self, mut visit: impl FnMut(Object)) {
-        for bin in self.bins() {
-            let list = &self.lists[bin.index()];
-            list.stretches(bin).for_each(|(first, count, _)| first.and_following(count).for_each(&mut visit));
-            list.reserve().flat_map(Object::all_in).for_each(&mut visit);
+    fn for_each_slot(&self, mut visit: impl FnMut(Object)) {
+        for (bin, list) in self.open_lists() {
+            for Stretch { first, count, .. } in list.stretches(bin) {
+                first.and_following(count).for_each(&mut visit);
+            }
+            for span in list.reserve().filter_map(SpanId::containing) {
+                span.objects().for_each(&mut visit);
+            }
         }
-        if self.claiming.load(Relaxed) {
-            // SAFETY: the owner does not write a pending claim.
-            unsafe { &*self.claim.get() }.for_each(|slot| Object::at(slot).into_iter().for_each(&mut visit));
+        if let Some(claim) = self.pending_claim() {
+            claim.for_each(|address| {
+                if let Some(slot) = Object::at(address) {
+                    visit(slot);
+                }
+            });
         }
     }
 
-    /// Gives slots of a bin back to their spans until its list is at most half full.
-    pub fn flush_half(&self, bin: Bin, heap: &mut Heap) {
-        self.open(bin);
-        self.give_back(bin, capacity(bin.class()) / 2, heap);
-    }
-
-    /// Gives slots back until the list has this much room.
+    /// Gives slots of a list back until it has this much room. The owner must be the caller, or gone.
     fn give_back(&self, bin: Bin, room: usize, heap: &mut Heap) {
         self.set_cut(bin, Supply::List, false);
         let list = &self.lists[bin.index()];
-        for (first, count, next) in list.stretches(bin) {
+        for Stretch { first, count, next } in list.stretches(bin) {
             if list.room() >= room {
                 return;
             }
@@ -183,7 +116,7 @@ impl Cache {
             list.count.add(count);
             self.return_slots(first, count, heap);
         }
-        self.forget(bin);
+        list.forget(bin.class());
     }
 
     fn return_slots(&self, first: Object, count: usize, heap: &mut Heap) {
@@ -192,34 +125,106 @@ impl Cache {
         heap.free_run(first, count);
     }
 
-    /// Gives every slot back, and returns the bytes that the lists held. The owner must be the caller, or have ended.
-    pub fn flush(&self, heap: &mut Heap) -> usize {
-        self.at_reserve.store(false, Relaxed);
+    /// Gives the reserves back, unless the owner is in the middle of using one.
+    /// The owner must be the caller, stopped, behind a closed gate, or gone.
+    fn return_reserves(&self, heap: &mut Heap) {
+        if self.at_reserve.load(Acquire) {
+            return;
+        }
+        for (bin, list) in self.open_lists() {
+            for span in list.reserve().filter_map(SpanId::containing) {
+                self.return_slots(Object::first_slot_of(span), bin.class().slots(), heap);
+            }
+            list.set_reserve(0..0);
+            list.recent_spans.store(list.recent_spans.load(Relaxed) / 4 * 3, Relaxed);
+        }
+    }
+
+    /// Gives the reserves and the lists back, and returns the bytes that the lists held.
+    /// The owner must be the caller, or gone.
+    fn flush(&self, heap: &mut Heap) -> usize {
         self.return_reserves(heap);
         let before = self.unused.get();
-        if self.claiming.load(Relaxed) {
-            // The owner vanished in a fork, perhaps with the claim already in its list.
-            self.claiming.store(false, Relaxed);
-            // SAFETY: there is no owner left to write it.
-            let claim = unsafe { &*self.claim.get() };
-            self.forget(claim.bin);
-            claim.for_each(|slot| Object::at(slot).into_iter().for_each(|slot| heap.free(slot)));
+        for (bin, list) in self.open_lists() {
+            if list.head.load(Relaxed) != 0 {
+                self.give_back(bin, usize::MAX, heap);
+            }
         }
-        self.bins()
-            .filter(|&bin| !self.is_first(bin, 0))
-            .for_each(|bin| self.give_back(bin, usize::MAX, heap));
         self.unused.get() - before
     }
 
-    /// Makes a flushed cache as good as new.
-    pub fn reset(&self) {
-        for list in self.bins().map(|bin| &self.lists[bin.index()]) {
-            list.count.set(0);
-            list.recent_spans.store(0, Relaxed);
+    /// Gives every slot back, and makes the cache as good as new. Returns what has passed through it.
+    ///
+    /// # Safety
+    /// The owner must never use the cache again.
+    pub unsafe fn retire(&self, heap: &mut Heap) -> CacheStats {
+        self.at_reserve.store(false, Relaxed);
+        self.return_reserves(heap);
+        if let Some(claim) = self.pending_claim() {
+            // The owner vanished in a fork, perhaps with the claim already in its list.
+            self.lists[claim.bin.index()].forget(claim.bin.class());
+            claim.for_each(|address| {
+                if let Some(slot) = Object::at(address) {
+                    heap.free(slot);
+                }
+            });
+            self.claiming.store(false, Relaxed);
         }
-        set_bits(self.kinds.load(Relaxed)).for_each(|kind| self.classes[kind].store(0, Relaxed));
-        self.kinds.store(0, Relaxed);
-        self.supplied.set(0);
-        self.unused.set(0);
+        self.flush(heap);
+        let stats = self.stats();
+        for (_, list) in self.open_lists() {
+            list.close();
+        }
+        for kind in set_bits(self.kinds.swap(0, Relaxed)) {
+            self.classes[kind].store(0, Relaxed);
+        }
+        for counter in [&self.supplied, &self.bypassed, &self.unused, &self.last_activity] {
+            counter.set(0);
+        }
+        stats
+    }
+
+    /// Gives a cache a number that the last few others did not get.
+    ///
+    /// # Safety
+    /// The cache must have no owner yet.
+    pub unsafe fn set_number(&self, number: usize) {
+        // SAFETY: without an owner, nothing else uses the claim.
+        unsafe { (*self.claim.get()).thread = number };
+    }
+}
+
+/// The cache of a thread that stands still, perhaps in the middle of an allocation.
+#[derive(Clone, Copy)]
+pub struct StoppedCache<'a>(&'a Cache);
+
+impl Registry {
+    /// The caches of all threads, which the stopped world holds still.
+    pub fn stopped_caches<'a>(&'a self, _: &'a World) -> impl Iterator<Item = StoppedCache<'a>> {
+        self.threads().iter().map(|thread| StoppedCache(&thread.cache))
+    }
+}
+
+impl StoppedCache<'_> {
+    /// Visits every cached slot.
+    pub fn for_each_slot(self, visit: impl FnMut(Object)) {
+        self.0.for_each_slot(visit);
+    }
+
+    /// Panics unless each list has the length that its count says, and each reserve is whole spans of its bin.
+    pub fn check(self) {
+        let unfinished = self.0.pending_claim().map(|claim| claim.bin);
+        for (bin, list) in self.0.open_lists() {
+            let (head, counted) = (list.head.load(Relaxed), list.len(bin.class()));
+            let is_sound = list.walk(head, bin).is_some_and(|length| length.abs_diff(counted) <= 1);
+            assert!(
+                is_sound || unfinished == Some(bin),
+                "the free list at {head:#x} is damaged: was an object freed twice, or written after its free?"
+            );
+            for page in list.reserve() {
+                let is_whole = |span: SpanId| span.bin() == bin && span.used() == bin.class().slots();
+                assert!(SpanId::containing(page).is_some_and(is_whole), "page {page} of a reserve");
+            }
+        }
     }
 }

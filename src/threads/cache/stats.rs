@@ -1,7 +1,8 @@
 //! Counting what passes through caches, at no cost to the fast paths.
 
 use super::Cache;
-use super::list::{FREED, capacity};
+use super::list::{FREED, List};
+use crate::heap::Bin;
 
 /// Totals for one cache or several.
 #[derive(Clone, Copy, Default)]
@@ -16,23 +17,34 @@ pub struct CacheStats {
     pub unused_bytes: usize,
 }
 
+/// How many slots a list and its reserve hold.
+fn held(bin: Bin, list: &List) -> usize {
+    list.len(bin.class()).max(0) as usize + list.reserve().len() * bin.class().slots()
+}
+
 impl Cache {
-    /// What has passed through the cache, and what is in it.
+    /// What has passed through the cache, and what is in it. While the owner runs, the figures are estimates.
     pub fn stats(&self) -> CacheStats {
         let mut stats = CacheStats {
-            allocations: self.supplied.get(),
+            allocations: self.supplied.get().wrapping_add(self.bypassed.get()),
             unused_bytes: self.unused.get(),
-            ..CacheStats::default()
+            cached_bytes: self.cached_bytes(|_| true),
+            freed_bytes: 0,
         };
-        for bin in self.bins() {
-            let (list, class) = (&self.lists[bin.index()], bin.class());
-            let held = capacity(class).saturating_sub(list.room()) + list.reserve().len() * class.slots();
+        for (bin, list) in self.open_lists() {
             let freed = list.count.get() / FREED;
-            stats.allocations = stats.allocations.wrapping_add(freed).wrapping_sub(held);
-            stats.freed_bytes += freed * class.size();
-            stats.cached_bytes += held * class.size();
+            stats.allocations = stats.allocations.wrapping_add(freed).wrapping_sub(held(bin, list));
+            stats.freed_bytes += freed * bin.class().size();
         }
         stats
+    }
+
+    /// The bytes that wait in the `wanted` bins.
+    pub(super) fn cached_bytes(&self, wanted: impl Fn(Bin) -> bool) -> usize {
+        self.open_lists()
+            .filter(|&(bin, _)| wanted(bin))
+            .map(|(bin, list)| held(bin, list) * bin.class().size())
+            .sum()
     }
 }
 
