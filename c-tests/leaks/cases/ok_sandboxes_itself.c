@@ -1,5 +1,5 @@
 /* Installs a filter that allows only the calls that the manual lists as essential, and goes on allocating. */
-// modes: plain collect
+// modes: plain offload collect
 // native: an emulator has no seccomp
 #include "common.h"
 
