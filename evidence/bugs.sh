@@ -26,8 +26,8 @@ bug slice-drops-its-batch src/mark/marker.rs '⟦ready.entries().iter().for_each
 # Write tracking
 bug dirty-pages-ignored src/collect/writes.rs '⟦visit(heap, part)⟧;' '()'
 bug last-dirty-page-lost src/collect/writes.rs 'tracker.for_each_written(⟦asked⟧,' 'asked.start..asked.end - system_page'
-bug dirty-pages-past-64-lost src/sys/pagemap.rs 'start = ⟦request.walk_end⟧;' 'range.end as u64'
-bug fork-unnoticed src/sys/write_tracker/mod.rs '⟦self.birthmark.is_present()⟧' 'true'
+bug dirty-pages-past-64-lost src/sys/linux/pagemap.rs 'start = ⟦request.walk_end⟧;' 'range.end as u64'
+bug fork-unnoticed src/sys/linux/write_tracker/mod.rs '⟦self.birthmark.is_present()⟧' 'true'
 bug mark-procedures-not-rerun src/collect/cycle.rs 'self.mark_rooted(⟦has_old_marks⟧)' 'false'
 
 # Races
