@@ -4,54 +4,25 @@ use super::GraphNode;
 use crate::heap::kind::Tracing;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::{Reach, Sink, Tracer};
+use crate::heap::unaligned::MisalignedFilter;
 use crate::heap::window::Window;
 use crate::mark::interior;
 use crate::sys::WORD;
 use crate::sys::memory::peek;
 use core::ops::Range;
 
-/// A word with a one in each byte.
-const ONES: usize = usize::MAX / 0xff;
-
 /// The rules for what counts as a pointer. It is valid while the world stays stopped.
 #[derive(Clone, Copy)]
 pub struct Scanner {
     window: Window,
     /// Set if pointers may be unaligned, as in the packed structures of a program that expects `malloc`.
-    signature: Option<Signature>,
-}
-
-/// A byte that every address in the heap has. Only a word that contains it can be part of an unaligned pointer.
-#[derive(Clone, Copy)]
-struct Signature {
-    /// Which byte of an address it is, counted from the least significant.
-    position: usize,
-    /// Its value in each byte of a word.
-    pattern: usize,
-}
-
-impl Signature {
-    /// The highest byte that is not zero, or if the heap's ends differ in that, the zero above it.
-    fn of(window: Window) -> Self {
-        let last = window.base + window.len.saturating_sub(1);
-        let highest = (last | 1).ilog2() as usize / 8;
-        let position = if (window.base ^ last) >> (8 * highest) == 0 { highest } else { highest + 1 };
-        Self { position, pattern: (last >> (8 * position) & 0xff) * ONES }
-    }
-
-    /// The top bit of each byte of `word` that matches, but for the byte in which an aligned pointer has it.
-    #[inline(always)]
-    fn matches(self, word: usize) -> usize {
-        const LOW_BITS: usize = ONES * 0x7f;
-        let difference = word ^ self.pattern | 1 << (8 * self.position);
-        !(((difference & LOW_BITS) + LOW_BITS) | difference | LOW_BITS)
-    }
+    misaligned: Option<MisalignedFilter>,
 }
 
 impl Scanner {
     pub(super) fn new(finds_unaligned: bool) -> Self {
         let window = SPACE.window();
-        Self { window, signature: finds_unaligned.then(|| Signature::of(window)) }
+        Self { window, misaligned: finds_unaligned.then(|| MisalignedFilter::new(window)) }
     }
 
     /// Visits the address, if known, and the target of each pointer in a node.
@@ -75,29 +46,20 @@ impl Scanner {
         reach: Reach,
         visit: &mut (impl FnMut(Option<usize>, N) + ?Sized),
     ) {
-        // An unaligned pointer may have its signature in a last word that lies only partly in the range.
-        for at in (range.start.next_multiple_of(WORD)..range.end).step_by(WORD) {
-            // SAFETY: the word is aligned and begins in the range, so it lies in one readable page.
-            let word = unsafe { peek(at) };
-            if let Some(node) = self.target(self.window.offset(word), reach)
-                && at + WORD <= range.end
-            {
+        for at in (range.start.next_multiple_of(WORD)..range.end & !(WORD - 1)).step_by(WORD) {
+            // SAFETY: the word is aligned, and lies in the readable range.
+            if let Some(node) = self.target(self.window.offset(unsafe { peek(at) }), reach) {
                 visit(Some(at), node);
             }
-            let Some(signature) = self.signature else { continue };
-            let mut matches = signature.matches(word);
-            while matches != 0 {
-                let start = at + matches.trailing_zeros() as usize / 8 - signature.position;
-                matches &= matches - 1;
-                if start < range.start || start + WORD > range.end {
-                    continue;
+        }
+        if let Some(filter) = self.misaligned {
+            let visit_misaligned = |at, offset| {
+                if let Some(node) = self.target(offset, reach) {
+                    visit(Some(at), node);
                 }
-                // SAFETY: these bytes lie in the range. Tags are not allowed for, as too much would match.
-                let word = usize::from_le_bytes(unsafe { peek(start) });
-                if let Some(node) = self.target(word.wrapping_sub(self.window.base), reach) {
-                    visit(Some(start), node);
-                }
-            }
+            };
+            // SAFETY: the caller vouches for the range.
+            unsafe { filter.for_each(range, visit_misaligned) };
         }
     }
 

@@ -1,1 +1,76 @@
+//! Snapshots that are made by hand, and then damaged.
 
+use std::io::sink;
+
+use crate::protocol::{self, Strength};
+use crate::{Options, Profile, html, pprof, read, text};
+
+/// A variable holds a list of two objects, of which the stack has a copy. A doubtful word holds a third.
+fn snapshot() -> Vec<u8> {
+    const NOWHERE: [u64; 2] = [0, 0];
+    let name = |letter| [1, u64::from(letter)];
+    let source = |strength: Strength, letter| {
+        [&[protocol::SOURCE, strength as u64][..], &name(letter), &[0, 0]].concat()
+    };
+    // A distance of n granules upwards is written 2n, and an edge has one more.
+    let root = |doubtful, distance| [&[protocol::ROOT][..], &NOWHERE, &[doubtful, distance]].concat();
+    let numbers = [
+        &[protocol::VERSION, protocol::PROCESS, 7, 0, 0, 100, 1, 112, 50][..],
+        &[protocol::STACK, 100, 112, 112, 1, 0, 99],
+        &[protocol::MOMENT, 100, 112, 120, 127, 1, 10],
+        &[protocol::SAMPLE, 4, 0, 100, 32],
+        &source(Strength::Transient, b's'),
+        &root(0, 4),
+        &source(Strength::Variable, b'v'),
+        &root(0, 1),
+        &root(1, 6),
+        &[protocol::OBJECT, 2, 16, 3, 0],
+        &[protocol::OBJECT, 2, 32, 0],
+        &[protocol::OBJECT, 4, 64, 4, 0],
+        &[protocol::END, 5],
+    ];
+    protocol::MAGIC.iter().copied().chain(numbers.concat().into_iter().map(|number| number as u8)).collect()
+}
+
+fn open(bytes: &[u8]) -> anyhow::Result<Profile> {
+    read(bytes, &mut Options { debug_directories: Vec::new(), progress: &mut |_| {} })
+}
+
+#[test]
+fn an_object_is_credited_to_the_strongest_root_that_reaches_it() {
+    let profile = open(&snapshot()).unwrap();
+    let holders: Vec<_> =
+        profile.holders.iter().map(|it| (it.title(), it.live.bytes, it.retained_bytes)).collect();
+    assert_eq!(holders, [("a doubtful word in v".into(), 64, 64), ("v".into(), 48, 48)]);
+    let path: Vec<_> = profile.stacks[0].held[0].path.iter().map(|step| step.size).collect();
+    assert_eq!(path, [16, 32]);
+}
+
+#[test]
+fn damage_gives_an_error_or_a_profile_that_can_be_written() {
+    let (snapshot, mut json) = (snapshot(), Vec::new());
+    open(&snapshot).unwrap().write_json(&mut json).unwrap();
+    let mut random = fastrand::Rng::with_seed(2);
+    let mut readable = 0;
+    for whole in [&snapshot, &json] {
+        for len in 0..whole.len() - 1 {
+            assert!(open(&whole[..len]).is_err(), "{len}");
+        }
+        for _ in 0..3000 {
+            let mut bytes = whole.clone();
+            let (at, byte) = (random.usize(..bytes.len()), random.u8(..));
+            let filler = [byte, byte % 16, b'0' + byte % 10, b'-'][random.usize(..4)];
+            let count = if random.bool() { 1 } else { random.usize(..20) };
+            bytes.splice(at..=at, vec![filler; count]);
+            let Ok(profile) = open(&bytes) else { continue };
+            let growth = open(&bytes).unwrap().growth_since(open(whole).unwrap());
+            for profile in growth.iter().chain([&profile]) {
+                text::write(&mut sink(), profile, 4).unwrap();
+                html::write(&mut sink(), profile).unwrap();
+                pprof::write(&mut sink(), profile).unwrap();
+            }
+            readable += 1;
+        }
+    }
+    assert!(readable > 100);
+}
