@@ -21,7 +21,8 @@ pub struct Sample {
 }
 
 pub struct Ledger {
-    pub samples: Table<Sample>,
+    /// The keys are inverted addresses. The table remembers one in the ledger, which is static data and so a root.
+    samples: Table<Sample>,
     pub stacks: Stacks,
     pub timeline: Timeline,
     /// The mark epoch in which the table's settled entries were found alive.
@@ -46,7 +47,7 @@ impl Ledger {
         let bytes = object.size() * objects / ONE_OBJECT as usize;
         let added = self.stacks.intern(frames).and_then(|stack| {
             let sample = Sample { stack, objects: objects as u32, bytes };
-            if let Some(replaced) = self.samples.insert(object.start, sample)? {
+            if let Some(replaced) = self.samples.insert(!object.start, sample)? {
                 self.stacks.subtract(replaced.stack, replaced.bytes);
             }
             self.stacks.add(stack, objects, bytes);
@@ -58,7 +59,7 @@ impl Ledger {
 
     /// Follows a large object to its new size. It stays with the stack that allocated it.
     pub fn resize(&mut self, object: Object) {
-        let Some(sample) = self.samples.touch(object.start) else { return };
+        let Some(sample) = self.samples.touch(!object.start) else { return };
         let before = core::mem::replace(&mut sample.bytes, object.size());
         match object.size().checked_sub(before) {
             Some(growth) => self.stacks.add(sample.stack, 0, growth),
@@ -68,7 +69,7 @@ impl Ledger {
     }
 
     pub fn remove(&mut self, start: usize) {
-        let Some(sample) = self.samples.remove(start) else { return };
+        let Some(sample) = self.samples.remove(!start) else { return };
         if sample.bytes >= NOTABLE {
             self.timeline.measure();
         }
@@ -81,14 +82,19 @@ impl Ledger {
         if self.epoch.replace(epoch) != Some(epoch) {
             self.samples.unsettle();
         }
-        self.samples.review(|start, sample| {
+        self.samples.review(|key, sample| {
             let survives = |object: Object| object.is_marked(epoch) || !object.kind().traits().collected;
-            if Object::at(start).is_some_and(survives) {
+            if Object::at(!key).is_some_and(survives) {
                 return Verdict::Settle;
             }
             self.stacks.subtract(sample.stack, sample.bytes);
             Verdict::Remove
         });
+    }
+
+    /// Each sample, after its object's address.
+    pub fn samples(&self) -> impl Iterator<Item = (usize, Sample)> {
+        self.samples.iter().map(|(key, sample)| (!key, sample))
     }
 
     pub fn note_moment(&mut self) -> Step {

@@ -84,7 +84,7 @@ fn write_ledger(out: &mut Encoder, occasion: &str) {
     }
     write_totals(out, &ledger);
     let mut last = 0;
-    for (address, sample) in ledger.samples.iter() {
+    for (address, sample) in ledger.samples() {
         out.number(protocol::SAMPLE);
         out.number(distance(last, address));
         out.number(sample.stack.into());

@@ -69,6 +69,8 @@ pub enum Command {
         #[command(flatten)]
         program: Program,
     },
+    /// Run a program, and report what is alive in its heap, what holds it, and what grew
+    Heap(crate::profiling::HeapOptions),
     /// Print the completions for a shell
     Completions {
         /// The shell
@@ -139,7 +141,7 @@ pub struct ReportOptions {
     pub quiet: bool,
 }
 
-fn size(text: &str) -> Result<u64, parse_size::Error> {
+pub fn size(text: &str) -> Result<u64, parse_size::Error> {
     parse_size::Config::new().with_binary().parse_size(text)
 }
 

@@ -6,6 +6,7 @@
 mod args;
 mod checking;
 mod libraries;
+mod profiling;
 mod program;
 mod valgrind_style;
 
@@ -47,6 +48,7 @@ fn run(command: Command) -> Result<u8> {
             program.command.envs(quarantine.map(|bytes| ("TIDEMARK_QUARANTINE", bytes.to_string())));
             checking::whole_run(program, &options)
         }
+        Command::Heap(options) => profiling::heap(&options),
         Command::Report => checking::linked(),
         Command::Completions { shell } => {
             let script = tidemark_manual::completions(Cli::command(), shell);

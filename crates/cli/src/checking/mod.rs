@@ -8,14 +8,14 @@
 //! - [`on_demand`]: from one running process, when signalled;
 //! - [`linked`]: from a process that started `tidemark report` itself, having nobody else to tell.
 
-mod child;
+pub mod child;
 mod desk;
-mod inbox;
+pub mod inbox;
 mod linked;
-mod on_demand;
-mod output;
+pub mod on_demand;
+pub mod output;
 mod processes;
-mod progress;
+pub mod progress;
 mod roster;
 mod settings;
 mod whole_run;

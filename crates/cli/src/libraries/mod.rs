@@ -34,7 +34,10 @@ pub fn preload(command: &mut Command, library: &str) -> Result<()> {
 
 fn prepend(command: &mut Command, variable: &str, entry: &OsStr) {
     let mut list = OsString::from(entry);
-    if let Some(rest) = env::var_os(variable).filter(|rest| !rest.is_empty()) {
+    let pending = command.get_envs().find(|&(name, _)| name == variable).and_then(|(_, value)| value);
+    if let Some(rest) =
+        pending.map(OsStr::to_owned).or_else(|| env::var_os(variable)).filter(|rest| !rest.is_empty())
+    {
         list.extend([OsStr::new(":"), &rest]);
     }
     command.env(variable, list);

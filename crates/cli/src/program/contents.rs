@@ -1,10 +1,12 @@
 //! What a program's symbols say about its heap.
 
+use std::ffi::OsStr;
 use std::fs::File;
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
-use object::read::elf::ElfFile64;
+use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Endianness, Object, ObjectSection, ObjectSymbol};
 
 /// The entry points and runtime libraries of the sanitizers that replace `malloc`.
@@ -38,6 +40,19 @@ fn with_elf<R>(path: &Path, read: impl FnOnce(&ElfFile64<Endianness>) -> Option<
     // SAFETY: the file is a program that is being run, and the kernel lets nobody write to one that runs.
     let bytes = unsafe { Mmap::map(&file) }.ok()?;
     read(&ElfFile64::parse(&*bytes).ok()?)
+}
+
+/// Whether the program has Tidemark linked into it.
+pub fn has_collector(path: &Path) -> bool {
+    with_elf(path, |elf| Some(elf.section_by_name(".tidemark").is_some())).unwrap_or(false)
+}
+
+/// The loader that the program names.
+pub fn loader(path: &Path) -> Option<PathBuf> {
+    with_elf(path, |elf| {
+        let mut headers = elf.elf_program_headers().iter();
+        Some(OsStr::from_bytes(headers.find_map(|it| it.interpreter(elf.endian(), elf.data()).ok()?)?).into())
+    })
 }
 
 /// Whether the program is built with a sanitizer that has its own `malloc`.

@@ -63,7 +63,7 @@ pub fn check(name: &OsStr) -> Result<(), Unrunnable> {
 }
 
 /// The binary that runs when `path` is executed, and how to refer to it. It fails if that does not exist.
-pub(super) fn follow_interpreters(mut path: PathBuf) -> Result<(String, PathBuf), String> {
+pub fn follow_interpreters(mut path: PathBuf) -> Result<(String, PathBuf), String> {
     let mut subject = "it".to_owned();
     for _ in 0..SCRIPT_DEPTH {
         let Some(interpreter) = interpreter(&path) else { break };

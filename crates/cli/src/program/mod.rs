@@ -14,7 +14,8 @@ use std::{io, ptr};
 use anyhow::{Error, Result};
 use nix::sys::signal::{SigHandler, Signal, signal};
 
-pub use self::inspect::{Unrunnable, is_executable, resolve};
+pub use self::contents::{has_collector, loader};
+pub use self::inspect::{Unrunnable, follow_interpreters, is_executable, resolve};
 pub use self::survey::{Survey, Traits};
 use crate::libraries;
 

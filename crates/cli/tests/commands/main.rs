@@ -1,6 +1,7 @@
 //! The commands, run as a user runs them. They start the system's programs, so they are for native builds.
 
 mod completeness;
+mod heap;
 mod integration;
 mod launching;
 mod names;

@@ -1,0 +1,46 @@
+/* Allocates like objects from several functions in a fixed rhythm, with frees in between: what would bias a
+   sampler that counts refills. It uses libgc with -DCOLLECTED, and otherwise malloc. */
+#include <stdlib.h>
+
+#ifdef COLLECTED
+#include <gc.h>
+#define malloc GC_malloc
+#define free GC_free
+#endif
+
+#define NOINLINE __attribute__((noipa))
+enum { ROUNDS = 1 << 16 };
+
+void *kept[ROUNDS], *volatile latest;
+
+NOINLINE void temporary(void) { free(latest = malloc(100)); }
+NOINLINE void lasting(int round) { kept[round] = malloc(100); }
+NOINLINE void small(void) { free(latest = malloc(40)); }
+NOINLINE void big(void) { free(latest = malloc(5000)); }
+
+#ifdef COLLECTED
+static void *chain;
+
+/* As Guile and Nix do, it takes objects from a chain of its own. */
+static inline __attribute__((always_inline)) void take(void) {
+    if (!chain) chain = GC_malloc_many(100);
+    latest = chain;
+    chain = GC_NEXT(chain);
+    GC_NEXT(latest) = NULL;
+}
+NOINLINE void even(void) { take(); }
+NOINLINE void odd(void) { take(); }
+#endif
+
+int main(void) {
+    for (int round = 0; round < ROUNDS; round++) {
+        temporary(), lasting(round), small(), small();
+        if (round % 32 == 0) big();
+#ifdef COLLECTED
+        even(), odd();
+        /* Each collection flushes the thread's lists. */
+        if (round < ROUNDS / 4 && round % 64 == 0) GC_gcollect();
+#endif
+    }
+    return 0;
+}
