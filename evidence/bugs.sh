@@ -3,10 +3,10 @@
 
 # Roots
 bug thread-locals-skipped src/roots/mod.rs '⟦visit(fixed.clone())⟧;' '()'
-bug high-keys-skipped src/roots/mod.rs '⟦descriptor.for_each_key_block(&mut *visit)⟧;' '()'
+bug high-keys-skipped src/roots/mod.rs '⟦handle.for_each_key_block(&mut *visit)⟧;' '()'
 bug registers-skipped src/roots/stacks.rs '⟦context.registers.clone()⟧' '0..0'
-bug local-fiber-unnoticed src/roots/stacks.rs '!⟦holds_a_context(pointer..own.end)⟧' 'false'
-bug strangers-not-stopped src/threads/world.rs '⟦world.stop_strangers()⟧?;' 'Some(())'
+bug local-fiber-unnoticed src/roots/stacks.rs '!⟦self.holds_a_fiber(pointer - context.red_zone..own.end, &mut scan.prober)⟧' 'false'
+bug strangers-not-stopped src/threads/world.rs '⟦world.workspace.stop_unregistered()⟧?;' 'Ok::<(), Postponed>(())'
 bug young-uncollectables-missed src/collect/cycle.rs '⟦self.heap.pages.sets.contains(Set::Young, first)⟧' 'false'
 
 # Allocation and sweeping

@@ -100,7 +100,7 @@ impl<T: Copy> Array<T> {
         let bytes = (capacity.max(self.len).max(1) * size_of::<T>()).next_multiple_of(memory::system_page());
         let old = self.capacity * size_of::<T>();
         if bytes < old
-            // SAFETY: as in `grow`; only unused elements are cut off.
+            // SAFETY: the mapping is ours, `&mut self` rules out references into it, and only unused elements are cut off.
             && let Ok(start) = unsafe { memory::remap(self.start.cast(), old, bytes) }
         {
             (self.start, self.capacity) = (start.cast(), bytes / size_of::<T>());
@@ -120,7 +120,7 @@ impl<T: Copy> Array<T> {
     /// They must be initialised and within the reserved room.
     #[inline]
     pub unsafe fn set_end(&mut self, end: *mut T) {
-        // SAFETY: the caller's promise.
+        // SAFETY: `end` lies within the same mapping, at or after its start.
         self.len = unsafe { end.offset_from_unsigned(self.start.as_ptr()) };
     }
 }
@@ -138,7 +138,7 @@ impl<T: Copy> Deref for Array<T> {
 impl<T: Copy> DerefMut for Array<T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
-        // SAFETY: as in `deref`.
+        // SAFETY: the first `len` elements are initialised, and `&mut self` makes the borrow exclusive.
         unsafe { core::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
     }
 }

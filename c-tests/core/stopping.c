@@ -77,6 +77,29 @@ static void a_stop_uses_the_signal_stack_and_little_of_it(void) {
     CHECK(filled_with(tiny_stack - MARGIN, PAINT, MARGIN - 128));
 }
 
+static void allocate_and_collect(void) {
+    void *volatile held = new_probed(probes);
+    churn(16 * MIB, 56);
+    gc_collect();
+    USE(held);
+    CHECK(stats().collections > 1 && is_whole(probes));
+}
+
+static void a_small_fiber_may_collect(void) {
+    enum { SMALL = 4 << 10 };
+    static ucontext_t back, fiber;
+    start_thread(hold, &probes[1]), await(&ready);
+    /* The loader needs more stack than this to bind a function. */
+    allocate_and_collect();
+    unsigned char local[MARGIN + SMALL], *places[] = {unscanned(sizeof local), local};
+    for (size_t i = 0; i < COUNT(places); i++) {
+        memset(places[i], PAINT, sizeof local);
+        make_fiber(&fiber, allocate_and_collect, places[i] + MARGIN, SMALL, &back);
+        CHECK(swapcontext(&back, &fiber) == 0);
+        CHECK(filled_with(places[i], PAINT, MARGIN) && is_whole(&probes[1]));
+    }
+}
+
 static void the_queue_of_signals_may_be_full(void) {
     NATIVE_ONLY("QEMU has its own queue of signals");
     start_holders();
@@ -180,7 +203,8 @@ static void the_main_thread_may_exit_where_proc_is_out_of_reach(void) {
     pthread_exit(0);
 }
 
-TESTS(TEST(a_stop_uses_the_signal_stack_and_little_of_it), TEST(the_queue_of_signals_may_be_full),
+TESTS(TEST(a_stop_uses_the_signal_stack_and_little_of_it), TEST(a_small_fiber_may_collect),
+      TEST(the_queue_of_signals_may_be_full),
       TEST(a_later_filter_may_kill_for_the_usual_call), TEST(an_inherited_filter_may_refuse_the_usual_call),
       TEST(a_thread_may_wait_for_a_stopped_one_with_signals_blocked), TEST(pinned_threads_may_be_starting),
       TEST(the_main_thread_may_exit_where_proc_is_out_of_reach))

@@ -3,10 +3,11 @@
 //! The loader's lock comes before the collector's.
 
 use super::fork;
-use crate::lock::{self, Locked};
+use crate::lock::{self, LockCell, Locked};
 use crate::sys::memory::OutOfMemory;
 use crate::sys::protection_keys::AllKeys;
-use crate::sys::{QuietFloats, SavedErrno, modules, threads, valgrind};
+use crate::sys::threads::{self, Stack};
+use crate::sys::{QuietFloats, SavedErrno, modules, valgrind};
 use crate::threads::{Context, Scope, Thread};
 
 /// Takes the lock, after starting the collector and registering the calling thread if that is still to do.
@@ -39,10 +40,15 @@ pub fn with_context<R>(body: impl FnOnce(&Locked, &Context) -> R) -> Result<R, O
     let locks_loader =
         locked.config().scope() == Scope::Joined && !locked.is_nested() && !threads::is_alone();
     drop(locked);
+    let mut room = Room::Unknown;
     let result = Context::capture(|context| {
         let mut body = Some(body);
         let mut result = None;
-        let mut run = |locked: &Locked| result = body.take().map(|body| body(locked, context));
+        let mut run = |locked: &Locked| {
+            room = run_with_room(locked, context, &mut || {
+                result = body.take().map(|body| body(locked, context))
+            });
+        };
         if !locks_loader {
             run(&lock::lock());
         } else if !modules::try_while_locked(&mut || run(&lock::lock())) {
@@ -53,12 +59,50 @@ pub fn with_context<R>(body: impl FnOnce(&Locked, &Context) -> R) -> Result<R, O
         }
         result.expect("the body runs once")
     });
-    clear_dead_stack();
+    if room == Room::Ample {
+        clear_dead_stack();
+    }
     Ok(result)
+}
+
+/// How much stack a thread has left.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Room {
+    Ample,
+    Unknown,
+}
+
+/// Runs `body` on a stack of the collector's, unless the caller's has ample room. The program's callbacks may
+/// expect to be on their thread's stack, so they are left there where possible.
+fn run_with_room(locked: &Locked, context: &Context, body: &mut dyn FnMut()) -> Room {
+    const AMPLE: usize = 128 << 10;
+    static STACK: LockCell<Option<Stack>> = LockCell::new(None);
+    // A callback is on the stack that was chosen for its caller.
+    if locked.is_nested() {
+        body();
+        return Room::Unknown;
+    }
+    if locked.roots().has_room_below(context, AMPLE) {
+        body();
+        return Room::Ample;
+    }
+    // The next signal would overwrite the frames on a signal stack that seems unused, and Valgrind takes a move to
+    // a nearby stack for a huge frame.
+    let may_move = !context.signal_stack.contains(&context.stack_pointer) && !valgrind::is_running();
+    let mut stack = STACK.borrow_mut(locked);
+    if may_move && stack.is_none() {
+        *stack = Stack::new().ok();
+    }
+    match *stack {
+        // SAFETY: the stack is borrowed for as long as it is in use.
+        Some(stack) if may_move => unsafe { stack.run(body) },
+        _ => body(),
+    }
+    Room::Unknown
 }
 
 /// Wipes the frames that a collection has left, whose addresses would keep garbage alive next time.
 #[inline(never)]
 fn clear_dead_stack() {
-    core::hint::black_box(&mut [0u8; 6 << 10]);
+    core::hint::black_box(&mut [0u8; 16 << 10]);
 }

@@ -31,18 +31,6 @@ impl Scan<'_, '_> {
     fn frames(&mut self, pointer: usize, top: usize) {
         self.range(pointer.saturating_sub(self.context.red_zone)..top);
     }
-
-    /// Whether some word in `range` has this value.
-    fn finds(&mut self, value: usize, range: Range<usize>) -> bool {
-        let mut is_found = false;
-        self.prober.for_each_readable(range, |part| {
-            let start = part.start.next_multiple_of(WORD);
-            let len = part.end.saturating_sub(start) / WORD;
-            // SAFETY: the part is readable, and its thread stands still. A slice is searched by vectors.
-            is_found |= unsafe { core::slice::from_raw_parts(start as *const usize, len) }.contains(&value);
-        });
-        is_found
-    }
 }
 
 /// Visits a readable range, and the frames on the sanitizer's fake stack that it points to.
@@ -86,8 +74,7 @@ impl Roots {
             scan.frames(pointer, fiber.end);
         } else if own.contains(&pointer) {
             // If a fiber's stack is a local array among these frames, live frames may lie below.
-            let mark = *self.fiber_entry_mark.get_or_insert_with(threads::fiber_entry_mark);
-            if !scan.finds(mark, pointer.saturating_sub(context.red_zone)..own.end) {
+            if !self.holds_a_fiber(pointer - context.red_zone..own.end, &mut scan.prober) {
                 scan.frames(pointer, own.end);
                 return Some(());
             }
@@ -126,6 +113,33 @@ impl Roots {
             }
         }
         Some(())
+    }
+
+    /// Whether the calling thread is known to have `bytes` of stack below its `context`. Nothing is known of a
+    /// fiber's stack or a signal stack.
+    pub fn has_room_below(&mut self, context: &Context, bytes: usize) -> bool {
+        let pointer = context.stack_pointer;
+        // SAFETY: a running thread's handle is valid.
+        let created = unsafe { context.handle.stack() };
+        let own = created.clone().unwrap_or_else(|| self.main_stack_reaching(pointer));
+        own.contains(&pointer)
+            && created.is_none_or(|own| pointer - own.start >= bytes)
+            && !context.signal_stack.contains(&pointer)
+            && self.fibers.containing(pointer).is_none()
+            && !self.holds_a_fiber(pointer..own.end.min(pointer + bytes), &mut Prober::default())
+    }
+
+    /// Whether a fiber's stack, as a local array, has its top among these frames of a thread that stands still.
+    fn holds_a_fiber(&mut self, frames: Range<usize>, prober: &mut Prober) -> bool {
+        let mark = *self.fiber_entry_mark.get_or_insert_with(threads::fiber_entry_mark);
+        let mut is_found = false;
+        prober.for_each_readable(frames, |part| {
+            let start = part.start.next_multiple_of(WORD);
+            let len = part.end.saturating_sub(start) / WORD;
+            // SAFETY: the part is readable, and its thread stands still. A slice is searched by vectors.
+            is_found |= unsafe { core::slice::from_raw_parts(start as *const usize, len) }.contains(&mark);
+        });
+        is_found
     }
 
     /// Where the block of memory ends that an unknown stack lies in.

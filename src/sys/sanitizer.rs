@@ -36,7 +36,7 @@ impl FakeStack {
     pub fn frame_containing(self, word: usize) -> Option<Range<usize>> {
         type Find = extern "C" fn(usize, usize, &mut usize, &mut usize) -> usize;
         let function = weak_symbol!("__asan_addr_is_in_fake_stack");
-        // SAFETY: as in `current`.
+        // SAFETY: the sanitizer's interface gives the function this type.
         let function = unsafe { core::mem::transmute::<usize, Option<Find>>(function) }?;
         let mut frame = 0..0;
         (function(self.0, word, &mut frame.start, &mut frame.end) != 0).then_some(frame)

@@ -46,7 +46,7 @@ pub fn define(range: Range<usize>) {
 /// The range must be readable.
 #[cold]
 pub unsafe fn for_each_defined_copy(range: Range<usize>, visit: &mut dyn FnMut(Range<usize>)) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller vouches that the range is readable.
     let mut words = unsafe { memory::words(range) }.peekable();
     while words.peek().is_some() {
         let copy: [usize; 64] = core::array::from_fn(|_| words.next().unwrap_or(0));

@@ -92,7 +92,7 @@ fn park(interrupted: &Interrupted) {
     PARKING.park(&ticket);
     UNRESPONSIVE.clear(id);
     if let Some(thread) = thread {
-        thread.await_resumption();
+        thread.activity.await_resumption();
     }
     // The context stays in use while the thread is suspended.
     core::hint::black_box(&ticket);

@@ -4,6 +4,7 @@
 //! instruction. Its record passes to a thread that the C library gives its stack, or is retired once the kernel no
 //! longer knows it.
 
+mod activity;
 pub mod cache;
 mod context;
 mod handler;
@@ -14,6 +15,7 @@ mod postponed;
 mod rendezvous;
 mod world;
 
+pub use activity::{Activity, BlockedAt, Suspended};
 pub use cache::Mutator;
 pub use context::Context;
 pub use handler::accept_requests;
@@ -29,7 +31,7 @@ use crate::sys::threads::{self, Handle};
 use crate::sys::{self, arch};
 use cache::{Cache, CacheStats, IdleWatch};
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 
 /// Stands for the id of a process's first thread, which is the process's own. So it is still right in the
 /// child when that thread forks.
@@ -49,12 +51,9 @@ pub struct Thread {
     handle: AtomicUsize,
     /// The top of the stack that the program says it runs on; zero if it has not said.
     pub declared_stack_top: AtomicUsize,
-    /// Its context, while it has promised not to touch the heap. Changed only under the lock.
-    pub blocked: AtomicPtr<Context>,
+    pub activity: Activity,
     /// The address of what the leak checker keeps for it, which passes to the record's next thread.
     pub checks: AtomicUsize,
-    /// While this is not zero, it does not go on after a stop. A futex.
-    pub suspended: AtomicU32,
     /// Whether it is running finalizers.
     pub finalizing: AtomicBool,
     pub clients: ClientWords,
@@ -95,18 +94,6 @@ impl Thread {
         Handle::from_raw(self.handle.load(Relaxed))
     }
 
-    /// The thread's context, while it has promised not to touch the heap.
-    fn blocked_at(&self) -> Option<*const Context> {
-        Some(self.blocked.load(Relaxed).cast_const()).filter(|context| !context.is_null())
-    }
-
-    /// Waits for as long as it is suspended. Only the thread itself calls this.
-    pub fn await_resumption(&self) {
-        while let state @ 1.. = self.suspended.load(core::sync::atomic::Ordering::Acquire) {
-            sys::futex::wait(&self.suspended, state, None);
-        }
-    }
-
     /// Gives back all the free memory that it holds. It must be the caller.
     pub fn flush(&self, heap: &mut Heap) {
         self.mutator().flush(heap);
@@ -128,8 +115,7 @@ impl Thread {
 
     /// Forgets what a thread that has ended said of itself.
     fn forget_owner(&self) {
-        self.blocked.store(core::ptr::null_mut(), Relaxed);
-        self.suspended.store(0, Relaxed);
+        self.activity.reset();
         self.finalizing.store(false, Relaxed);
         self.declared_stack_top.store(0, Relaxed);
         self.clients.clear();

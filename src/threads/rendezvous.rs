@@ -117,9 +117,10 @@ impl Roster {
         let (process, signaller) = (sys::process_id(), Signaller::new());
         self.recall_earlier_stops(process)?;
         let (mut last_arrival, mut nap, mut stall) = (sys::now(), SHORTEST_NAP, FIRST_STALL);
+        let mut latest = core::ptr::null();
         loop {
             let arrivals = PARKING.arrivals();
-            self.admit_arrivals();
+            self.admit_arrivals(&mut latest);
             if !self.members.iter().any(Member::is_awaited)
                 && !self.change(|status| status == Status::Released, Status::Unsignalled)
             {
@@ -143,6 +144,7 @@ impl Roster {
             if quiet > stall {
                 stall *= 2;
                 self.release_parked(nap);
+                latest = core::ptr::null();
             }
         }
     }
@@ -161,8 +163,13 @@ impl Roster {
         Ok(())
     }
 
-    fn admit_arrivals(&mut self) {
-        for parked in PARKING.parked() {
+    /// Notes the threads that have parked after `latest`, and moves that on.
+    fn admit_arrivals(&mut self, latest: &mut *const Parked) {
+        let (seen, mut arrivals) = (*latest, PARKING.parked().peekable());
+        if let Some(&first) = arrivals.peek() {
+            *latest = first;
+        }
+        for parked in arrivals.take_while(|&parked| !core::ptr::eq(parked, seen)) {
             let first = self.members.partition_point(|member| member.id < parked.id);
             for member in self.members[first..].iter_mut().take_while(|member| member.id == parked.id) {
                 if member.is_awaited() || member.status == Status::Released {

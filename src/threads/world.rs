@@ -88,8 +88,8 @@ impl Registry {
                 thread.note_end();
             }
             let Some(id) = thread.id() else { continue };
-            let blocked = thread.blocked_at().filter(|_| scope < Scope::EvenBlocked);
-            let status = blocked.map_or(Status::Unsignalled, Status::Still);
+            let blocked = thread.activity.still_at(scope);
+            let status = blocked.map_or(Status::Unsignalled, |context| Status::Still(context.as_ptr()));
             members.push(Member { id, thread: Some(thread), handle: Some(thread.handle()), status })?;
         }
 

@@ -13,7 +13,6 @@ use crate::sys::threads::Handle;
 use crate::threads::{Thread, World};
 use core::ffi::c_int;
 use core::ops::Range;
-use core::sync::atomic::Ordering::Relaxed;
 
 type Hook = unsafe extern "C" fn();
 
@@ -56,7 +55,7 @@ fn announce_threads(locked: &Locked, event: c_int) {
     let own = Thread::current().map(Thread::handle);
     for index in 0.. {
         let Some(thread) = locked.threads().threads().get(index).copied() else { return };
-        if Some(thread.handle()) != own && thread.blocked.load(Relaxed).is_null() {
+        if Some(thread.handle()) != own && !thread.activity.is_blocked() {
             // SAFETY: the program gave the callback for this stage.
             unsafe { callback(event, thread.handle()) };
         }

@@ -1,7 +1,4 @@
 //! Stopping threads because the program asks.
-//!
-//! A suspended thread counts as blocked, so collections scan it without a signal. It is held where an
-//! ordinary stop parked it, or at the end of the blocking call that it was in.
 
 use super::threads::Transition;
 use super::{control, messages, start};
@@ -15,13 +12,7 @@ use crate::sys::print;
 use crate::sys::threads::Handle;
 use crate::threads::{Context, Scope, Thread, World};
 use core::ffi::c_int;
-use core::ptr::null_mut;
-use core::sync::atomic::Ordering::{Relaxed, Release};
 use core::time::Duration;
-
-/// Values of [`Thread::suspended`]: whether it was the suspension that made the thread blocked.
-const PARKED: u32 = 1;
-const BLOCKED_ANYWAY: u32 = 2;
 
 /// The suspended threads. One that has ended and is not yet joined can be among them.
 static SUSPENDED: LockCell<Array<Handle>> = LockCell::new(Array::new());
@@ -43,9 +34,9 @@ fn note_suspended(handle: Handle) {
 
 fn suspend_self(thread: &Thread) {
     Context::capture(|context| {
-        let _blocked = Transition::to(context);
-        let _locked = lock::lock();
-        thread.suspended.store(BLOCKED_ANYWAY, Relaxed);
+        let _blocked = Transition::to_blocked(context);
+        let locked = lock::lock();
+        thread.activity.suspend_after_call(&locked);
         note_suspended(thread.handle());
     });
 }
@@ -59,8 +50,7 @@ fn suspend_other(locked: &Locked, context: &Context, handle: Handle) {
         member.thread.filter(|thread| thread.handle() == handle).map(|thread| (thread, context))
     });
     if let Some((thread, context)) = member {
-        let was_active = thread.blocked.swap(core::ptr::from_ref(context).cast_mut(), Relaxed).is_null();
-        thread.suspended.store(if was_active { PARKED } else { BLOCKED_ANYWAY }, Relaxed);
+        thread.activity.suspend(&world, context);
     }
     // SAFETY: the program may name only a thread that has not been joined.
     if member.is_some() || unsafe { handle.has_exited() } {
@@ -87,11 +77,7 @@ pub fn resume(handle: Handle) {
     }
     suspended.retain(|&mut other| other != handle);
     for thread in locked.threads().threads().iter().filter(|thread| thread.handle() == handle) {
-        if thread.suspended.load(Relaxed) == PARKED {
-            thread.blocked.store(null_mut(), Relaxed);
-        }
-        thread.suspended.store(0, Release);
-        futex::wake(&thread.suspended, 1);
+        thread.activity.resume(&locked);
     }
 }
 

@@ -8,9 +8,9 @@ use super::{Callback, DUPLICATE, SUCCESS, control, start, suspension};
 use crate::lock;
 use crate::sys::SavedErrno;
 use crate::sys::threads::{self, Handle};
-use crate::threads::{Context, Thread};
+use crate::threads::{BlockedAt, Context, Suspended, Thread};
 use core::ffi::{c_int, c_void};
-use core::ptr::null_mut;
+use core::marker::PhantomData;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -154,39 +154,46 @@ extern "C" fn tidemark_header_included() {
     crate::alloc::native::start();
 }
 
-/// Makes the calling thread blocked at a context, or active with null. Dropping it undoes that.
-pub struct Transition {
-    earlier: *mut Context,
+/// Makes the calling thread blocked or active, until dropped. Each change waits while the thread is suspended.
+pub struct Transition<'a> {
+    earlier: BlockedAt,
+    context: PhantomData<&'a Context>,
 }
 
-impl Transition {
-    pub fn to(context: *const Context) -> Self {
-        Self { earlier: Self::switch(context.cast_mut()) }
+impl<'a> Transition<'a> {
+    /// `context` is the calling thread's.
+    pub fn to_blocked(context: &'a Context) -> Self {
+        Self { earlier: Self::change(Some(context.into())), context: PhantomData }
     }
 
-    fn switch(context: *mut Context) -> *mut Context {
+    fn to_active() -> Self {
+        Self { earlier: Self::change(None), context: PhantomData }
+    }
+
+    fn change(new: BlockedAt) -> BlockedAt {
         let _errno = SavedErrno::save();
         loop {
             let (locked, thread) = start::enter();
-            if thread.suspended.load(Relaxed) == 0 {
-                return thread.blocked.swap(context, Relaxed);
+            // SAFETY: transitions nest, and each borrows its context until it has brought back the earlier one.
+            match unsafe { thread.activity.change(&locked, new) } {
+                Ok(earlier) => return earlier,
+                Err(Suspended) => drop(locked),
             }
-            drop(locked);
-            thread.await_resumption();
+            thread.activity.await_resumption();
         }
     }
 }
 
-impl Drop for Transition {
+impl Drop for Transition<'_> {
     fn drop(&mut self) {
-        Self::switch(self.earlier);
+        Self::change(self.earlier);
     }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn GC_do_blocking(function: Callback, data: *mut c_void) -> *mut c_void {
     Context::capture(|context| {
-        let _blocked = Transition::to(context);
+        let _blocked = Transition::to_blocked(context);
         // SAFETY: the caller gave the function for this data.
         unsafe { function(data) }
     })
@@ -194,7 +201,7 @@ unsafe extern "C-unwind" fn GC_do_blocking(function: Callback, data: *mut c_void
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn GC_call_with_gc_active(function: Callback, data: *mut c_void) -> *mut c_void {
-    let _active = (!current().blocked.load(Relaxed).is_null()).then(|| Transition::to(null_mut()));
+    let _active = current().activity.is_blocked().then(Transition::to_active);
     // SAFETY: the caller gave the function for this data.
     unsafe { function(data) }
 }

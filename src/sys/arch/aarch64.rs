@@ -43,7 +43,7 @@ pub fn thread_word() -> usize {
 
 /// Writes this thread's word.
 pub fn set_thread_word(word: usize) {
-    // SAFETY: as in `thread_word`.
+    // SAFETY: the loader gives every thread the variable.
     unsafe { *thread_word_address() = word }
 }
 
@@ -99,12 +99,16 @@ pub unsafe fn syscall(number: usize, arguments: [usize; 6]) -> isize {
     result
 }
 
-/// Calls `function(argument)` on the stack that ends at `top`. A debugger can follow the frames back.
+/// Calls `function(argument)` on the stack that ends at `top`. Unwinders can follow the frames back.
 ///
 /// # Safety
 /// The stack must be unused, and `top` aligned to 16 bytes.
 #[unsafe(naked)]
-pub unsafe extern "C" fn call_on_stack(argument: usize, function: unsafe extern "C" fn(usize), top: usize) {
+pub unsafe extern "C-unwind" fn call_on_stack(
+    argument: usize,
+    function: unsafe extern "C-unwind" fn(usize),
+    top: usize,
+) {
     naked_asm!(
         ".cfi_startproc",
         "stp x29, x30, [sp, -16]!",
@@ -170,7 +174,7 @@ pub fn prefetch(address: usize) {
     unsafe { asm!("prfm pldl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags)) }
 }
 
-/// The same for a line that is needed much later, so that it displaces nothing from the first-level cache.
+/// Starts loading a cache line that is needed much later, without displacing any from the first-level cache.
 #[inline(always)]
 pub fn prefetch_for_later(address: usize) {
     // SAFETY: a prefetch never faults.
@@ -182,7 +186,7 @@ pub fn prefetch_for_later(address: usize) {
 /// # Safety
 /// They must be the caller's.
 pub unsafe fn clear_uncached(range: core::ops::Range<usize>) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the granules are the caller's to write.
     unsafe { (range.start as *mut u8).write_bytes(0, range.len()) }
 }
 

@@ -39,7 +39,7 @@ pub fn thread_word() -> usize {
 
 /// Writes this thread's word.
 pub fn set_thread_word(word: usize) {
-    // SAFETY: as in `thread_word`.
+    // SAFETY: the loader gives every thread the variable at this offset.
     unsafe {
         asm!(
             "mov {0}, qword ptr [rip + tidemark_thread@GOTTPOFF]",
@@ -55,7 +55,7 @@ pub fn set_thread_word(word: usize) {
 #[inline(always)]
 pub fn thread_word_address() -> *mut usize {
     let address;
-    // SAFETY: as in `thread_word`.
+    // SAFETY: the loader gives every thread the variable at this offset.
     unsafe {
         asm!(
             "mov {0}, qword ptr [rip + tidemark_thread@GOTTPOFF]",
@@ -94,7 +94,7 @@ pub fn interrupted_stack_pointer(context: &libc::ucontext_t) -> usize {
 /// # Safety
 /// The context's stack must be readable.
 pub unsafe fn return_address(context: &libc::ucontext_t) -> usize {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller vouches for the stack, on which a call leaves its return address.
     unsafe { crate::sys::memory::peek(interrupted_stack_pointer(context)) }
 }
 
@@ -119,12 +119,16 @@ pub unsafe fn syscall(number: usize, arguments: [usize; 6]) -> isize {
     result
 }
 
-/// Calls `function(argument)` on the stack that ends at `top`. A debugger can follow the frames back.
+/// Calls `function(argument)` on the stack that ends at `top`. Unwinders can follow the frames back.
 ///
 /// # Safety
 /// The stack must be unused, and `top` aligned to 16 bytes.
 #[unsafe(naked)]
-pub unsafe extern "C" fn call_on_stack(argument: usize, function: unsafe extern "C" fn(usize), top: usize) {
+pub unsafe extern "C-unwind" fn call_on_stack(
+    argument: usize,
+    function: unsafe extern "C-unwind" fn(usize),
+    top: usize,
+) {
     naked_asm!(
         ".cfi_startproc",
         "push rbp",
@@ -186,7 +190,7 @@ pub fn prefetch(address: usize) {
     unsafe { _mm_prefetch::<_MM_HINT_T0>(address as *const i8) }
 }
 
-/// The same for a line that is needed much later, so that it displaces nothing from the first-level cache.
+/// Starts loading a cache line that is needed much later, without displacing any from the first-level cache.
 #[inline(always)]
 pub fn prefetch_for_later(address: usize) {
     // SAFETY: a prefetch never faults.
@@ -198,9 +202,11 @@ pub fn prefetch_for_later(address: usize) {
 /// # Safety
 /// They must be the caller's.
 pub unsafe fn clear_uncached(range: core::ops::Range<usize>) {
-    // SAFETY: the caller's promise; SSE2 is always there, and the fence orders the stores before any later ones.
+    // SAFETY: the granules are the caller's, SSE2 is always there, and the fence orders the stores before any later ones.
     unsafe {
-        range.step_by(16).for_each(|at| _mm_stream_si128(at as *mut __m128i, _mm_setzero_si128()));
+        for at in range.step_by(16) {
+            _mm_stream_si128(at as *mut __m128i, _mm_setzero_si128());
+        }
         _mm_sfence();
     }
 }

@@ -30,12 +30,12 @@ impl Stack {
         self.top
     }
 
-    /// Runs `body` on this stack. It must not unwind.
+    /// Runs `body` on this stack.
     ///
     /// # Safety
     /// Nothing else may be using the stack.
     pub unsafe fn run(self, mut body: &mut dyn FnMut()) {
-        unsafe extern "C" fn call(body: usize) {
+        unsafe extern "C-unwind" fn call(body: usize) {
             // SAFETY: `run` passes the address of its argument, and waits.
             unsafe { (*(body as *mut &mut dyn FnMut()))() }
         }

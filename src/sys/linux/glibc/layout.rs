@@ -191,10 +191,8 @@ impl Layout {
             "the first block of keys",
         )?;
         // Other threads would be changing the lists.
-        require(
-            !super::is_single_threaded() || self.thread_lists.contains(&word(self.link)),
-            "the list of threads",
-        )?;
+        let is_alone = super::thread_lists::is_alone_on(self.thread_lists);
+        require(!is_alone || self.thread_lists.contains(&word(self.link)), "the list of threads")?;
         // SAFETY: the loader's state begins with a pointer.
         let first_map = || unsafe { peek::<usize>(self.loader_state.start) };
         let program = link_map::first_namespace().next().map_or(0, |map| core::ptr::from_ref(map) as usize);

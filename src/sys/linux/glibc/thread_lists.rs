@@ -15,7 +15,10 @@ pub struct Changed;
 /// Whether there has never been a second thread. The copy of glibc in another namespace can start threads
 /// without [`super::is_single_threaded`] knowing.
 pub fn is_alone() -> bool {
-    let [used, _] = layout::get().thread_lists;
+    is_alone_on(layout::get().thread_lists)
+}
+
+pub(super) fn is_alone_on([used, _]: [usize; 2]) -> bool {
     super::is_single_threaded() && first(used) == used
 }
 
