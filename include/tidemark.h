@@ -260,15 +260,15 @@ void gc_get_stats(struct gc_stats *stats, size_t size);
 /**
  * Sets or replaces an object's finalizer; NULL for `finalize` removes it. `data` is kept alive.
  *
- * It runs before the finalizers of the objects that this one points to. So it never runs for an object on a
- * cycle, unless the cycle is just a pointer to itself.
+ * It runs before the finalizers of the objects that this one points to. Those on one cycle run in any
+ * order, after the finalizers of the objects that point to the cycle.
  *
  * May wait for the lock. Returns 0, or -1 with ENOMEM, or with EINVAL if `object` is not the start of one.
  */
 int gc_set_finalizer(void *object, gc_finalizer finalize, void *data);
 
 /**
- * Like gc_set_finalizer, but it runs in no particular order, and so also for objects on cycles.
+ * Like gc_set_finalizer, but it runs in no particular order, so a chain needs only one collection.
  */
 int gc_set_finalizer_unordered(void *object, gc_finalizer finalize, void *data);
 

@@ -32,9 +32,38 @@ static void ordered_finalizers_run_once_and_referrers_first(void) {
     CHECK(stats().live_bytes == 0);
 }
 
-static void of_ordered_cycles_only_a_pointer_to_self_is_finalized(void) {
-    make_chain("ab", 0, gc_set_finalizer), make_chain("s", 0, gc_set_finalizer), root = 0;
-    ORDER_IS("s"), ORDER_IS("s");
+APART void hang_below_the_cycle(void) {
+    node *cycle = ((node *)root)->next, **both = gc_malloc(2 * sizeof *both);
+    make_chain("yz", -1, gc_set_finalizer);
+    both[0] = cycle->next, both[1] = root;
+    cycle->next = (node *)both;
+}
+
+static void an_ordered_cycle_is_finalized_after_its_referrers_and_before_its_referents(void) {
+    make_chain("s", 0, gc_set_finalizer), root = 0;
+    ORDER_IS("s");
+    make_chain("axxx", 1, gc_set_finalizer), hang_below_the_cycle(), root = 0;
+    ORDER_IS("sa"), ORDER_IS("saxxx"), ORDER_IS("saxxxy"), ORDER_IS("saxxxyz"), ORDER_IS("saxxxyz");
+    CHECK(stats().live_bytes == 0);
+}
+
+static long ring_members;
+static void count_member(void *, void *) { ring_members++; }
+
+APART void make_ring(int length) {
+    node *first = gc_malloc(sizeof *first), *last = first;
+    for (int i = 0; i < length; i++) {
+        CHECK(!gc_set_finalizer(last, count_member, 0));
+        last = last->next = i + 1 < length ? gc_malloc(sizeof *last) : first;
+    }
+}
+
+static void ordered_cycles_of_any_length_do_not_pile_up(void) {
+    make_ring(300000);
+    COLLECT();
+    CHECK(ring_members == 300000);
+    for (int i = 0; i < 500000; i++) make_ring(2);
+    CHECK(ring_members > 800000);
 }
 
 static void unordered_finalizers_run_on_cycles(void) {
@@ -194,7 +223,9 @@ static void an_object_lives_until_its_finalizer_returns(void) {
     CHECK(hidden);
 }
 
-TESTS(TEST(an_object_lives_until_its_finalizer_returns), TEST(ordered_finalizers_run_once_and_referrers_first), TEST(of_ordered_cycles_only_a_pointer_to_self_is_finalized),
+TESTS(TEST(an_object_lives_until_its_finalizer_returns), TEST(ordered_finalizers_run_once_and_referrers_first), 
+      TEST(an_ordered_cycle_is_finalized_after_its_referrers_and_before_its_referents),
+      TEST(ordered_cycles_of_any_length_do_not_pile_up),
       TEST(unordered_finalizers_run_on_cycles), TEST(a_finalizer_may_revive_its_object_but_not_weak_references),
       TEST(data_lives_until_a_deferred_finalizer_has_run), TEST(finalizers_can_be_removed_replaced_cancelled_and_moved),
       TEST(freeing_an_object_cancels_a_finalizer_that_is_already_due), TEST(allocation_alone_runs_finalizers),

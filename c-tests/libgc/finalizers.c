@@ -43,10 +43,13 @@ static void ordered_finalizers_take_one_collection_for_each_link(void) {
     second_follows_a_collection_later(GC_register_finalizer, GC_register_finalizer_no_order);
 }
 
+static int warnings;
+static void count_warning(char *format, GC_word) { warnings += strstr(format, "Finalization cycle") != 0; }
+
 static void ordered_cycles_are_never_finalized(void) {
-    GC_set_warn_proc(GC_ignore_warn_proc);
+    GC_set_warn_proc(count_warning);
     drop_pairs(SELF, GC_register_finalizer, 0);
-    MUST(first_ran == 0);
+    MUST(first_ran == 0 && warnings == 1);
     drop_pairs(CYCLE, GC_register_finalizer_ignore_self, GC_register_finalizer_ignore_self);
     hz_collect();
     MUST(first_ran == 0 && second_ran == 0);

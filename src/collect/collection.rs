@@ -8,6 +8,7 @@
 //! traced. A minor collection does the same, but starts from the sticky marks of the collection before.
 
 use super::embedder::Event;
+use super::finalizers::Scrutiny;
 use super::marking::Marking;
 use super::pacing::{CollectionKind, Outcome};
 use super::slices::Slices;
@@ -73,13 +74,19 @@ impl Locked {
         if let Some(collection) = unfinished {
             collection.finish(self, context).map_err(NotCollected::Postponed)?;
         }
-        let collection = Collection::begin(self, CollectionKind::Full, cause);
-        collection.finish(self, context).map_err(NotCollected::Postponed)
+        let full = || Collection::begin(self, CollectionKind::Full, cause).finish(self, context);
+        full().map_err(NotCollected::Postponed)?;
+        // It takes one collection to come upon a cycle of finalizers, and another to break it.
+        if self.finalizers().findings().left_cycles_to_break {
+            full().map_err(NotCollected::Postponed)?;
+        }
+        Ok(())
     }
 
     /// Does a whole full collection, and gives every free page back to the system.
     pub fn collect_and_release(&self, context: &Context) -> Result<(), NotCollected> {
         let result = self.collect(context, Cause::Explicit);
+        self.shrink_tables();
         self.heap().release_down_to(0);
         result
     }
@@ -103,6 +110,12 @@ impl Locked {
             // A collection that is postponed lets the heap grow, and is tried again.
             let _ = collection.finish(self, context);
         }
+    }
+
+    fn shrink_tables(&self) {
+        self.finalizers().shrink();
+        self.weak_links().short.shrink();
+        self.weak_links().long.shrink();
     }
 
     /// Whether a collection has begun and not ended.
@@ -191,7 +204,8 @@ impl Collection {
             return Ok(());
         }
         verify::check(&survey);
-        let marked = marking.process_weak_references(world);
+        let scrutiny = if self.cause == Cause::Explicit { Scrutiny::Always } else { Scrutiny::WhenSuspected };
+        let marked = marking.process_weak_references(world, scrutiny);
         self.phase = Phase::Sweeping(Sweeping::begin(world, marked, self.cause, self.uncached));
         Ok(())
     }
@@ -224,6 +238,9 @@ impl Collection {
         if let Phase::Releasing(outcome) = self.phase
             && sweeping::release(locked, self.cause, effort)
         {
+            if self.cause == Cause::Quiet {
+                locked.shrink_tables();
+            }
             locked.markers().end();
             locked.record_collection(&outcome);
             self.phase = Phase::Ended(outcome);

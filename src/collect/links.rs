@@ -34,6 +34,10 @@ impl Links {
         self.0.iter()
     }
 
+    pub(super) fn shrink(&mut self) {
+        self.0.shrink();
+    }
+
     /// Has the collection in progress look at every link again.
     pub(super) fn unsettle(&mut self) {
         self.0.unsettle();
@@ -45,7 +49,8 @@ impl Links {
     /// The link must stay writable until it is cleared or removed, or its object in the heap dies.
     #[inline(always)]
     pub unsafe fn insert(&mut self, link: usize, target: usize) -> Result<bool, OutOfMemory> {
-        [link, target].into_iter().for_each(|address| Object::set_flag_at(address, Page::LINKED));
+        Object::set_flag_at(link, Page::LINKED);
+        Object::set_flag_at(target, Page::LINKED);
         Ok(self.0.insert(link, target)?.is_some())
     }
 
@@ -58,7 +63,9 @@ impl Links {
     /// Stops watching the links in memory that is about to be reused.
     pub fn remove_within(&mut self, range: Range<usize>) {
         if self.0.len() > 0 {
-            range.step_by(WORD).for_each(|link| _ = self.remove(link));
+            for link in range.step_by(WORD) {
+                self.remove(link);
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! The steps of marking, which pauses and slices share.
 
 use super::Survey;
+use super::finalizers::Scrutiny;
 use super::pacing::constants::{LINK_WORK, SURVEY_ITEM_WORK, THREAD_WORK};
 use super::pacing::{CollectionKind, ratio};
 use crate::heap::SpanId;
@@ -126,7 +127,7 @@ impl Marking {
     }
 
     /// Clears weak links and queues finalizers, after which whatever is unmarked is dead.
-    pub fn process_weak_references(&self, world: &World) -> Marked {
+    pub fn process_weak_references(&self, world: &World, scrutiny: Scrutiny) -> Marked {
         let locked = world.locked();
         let epoch = locked.heap().epoch;
         for embedder in locked.embedders().iter() {
@@ -135,7 +136,7 @@ impl Marking {
         let work_before = locked.markers().work();
         let nothing_can_revive = locked.finalizers().table.len() == 0;
         locked.weak_links().short.clear_dead(epoch, nothing_can_revive);
-        locked.finalizers().find_due(epoch, &mut locked.markers());
+        locked.finalizers().find_due(epoch, &mut locked.markers(), scrutiny);
 
         let mut links = locked.weak_links();
         links.short.clear_dead(epoch, true);
@@ -152,8 +153,8 @@ impl Marking {
         }
         // Objects that wait for other finalizers, as those on cycles do for good, cost every collection as live ones do.
         let work = locked.markers().work();
-        let doomed_share =
-            ratio((work - work_before).as_bytes(), work.as_bytes()) * locked.finalizers().due_share();
+        let doomed_share = ratio((work - work_before).as_bytes(), work.as_bytes())
+            * locked.finalizers().findings().due_share();
         Marked { kind: self.kind, fixed_work, doomed_share }
     }
 }

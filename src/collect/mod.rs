@@ -15,7 +15,6 @@ mod collection;
 mod config;
 pub mod embedder;
 mod entry;
-mod finalizer_map;
 pub mod finalizers;
 mod finalizing;
 mod fork;

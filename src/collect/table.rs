@@ -9,7 +9,7 @@ use crate::heap::sets::set_bits;
 use crate::sys::memory::OutOfMemory;
 
 /// The index of a node, plus one; zero ends a chain.
-type Link = u32;
+type Chain = u32;
 
 /// Joined with a bucket's index, this says that a node is the first of its chain.
 const BUCKET: u32 = 1 << 31;
@@ -17,7 +17,7 @@ const BUCKET: u32 = 1 << 31;
 #[derive(Clone, Copy)]
 struct Node<V> {
     key: usize,
-    next: Link,
+    next: Chain,
     /// The index of the node before it, or of its bucket.
     before: u32,
     value: V,
@@ -41,14 +41,14 @@ pub enum Verdict {
 pub struct Table<V: Copy> {
     nodes: Array<Node<V>>,
     flags: Array<Flags>,
-    buckets: Array<Link>,
+    buckets: Array<Chain>,
     /// All the bits that the number of buckets takes.
     mask: usize,
     len: usize,
     /// The key and node that were last touched. The key is zero once that may have gone.
     last: (usize, usize),
-    /// Every word of flags below this one is fully occupied.
-    first_vacancy: usize,
+    /// The words of flags that have a vacant node. It has room for all of them.
+    vacancies: Array<u32>,
 }
 
 impl<V: Copy> Table<V> {
@@ -60,7 +60,7 @@ impl<V: Copy> Table<V> {
             mask: 0,
             len: 0,
             last: (0, 0),
-            first_vacancy: 0,
+            vacancies: Array::new(),
         }
     }
 
@@ -119,42 +119,47 @@ impl<V: Copy> Table<V> {
         if let Some(index) = self.find_in(bucket, key) {
             return Ok(Some(core::mem::replace(self.touch_at(index), value)));
         }
-        let is_full = self.flags.get(self.first_vacancy).is_none_or(|flags| flags.occupied == u64::MAX);
-        if is_full {
-            self.make_room(key, value)?;
+        if self.vacancies.is_empty() {
+            self.add_nodes(key, value)?;
             bucket = self.bucket(key);
         }
-        let flags = &mut self.flags[self.first_vacancy];
+        let word = self.vacancies[self.vacancies.len() - 1] as usize;
+        let flags = &mut self.flags[word];
         let bit = !flags.occupied & (flags.occupied + 1);
         flags.occupied |= bit;
         flags.unsettled |= bit;
-        let index = 64 * self.first_vacancy + bit.trailing_zeros() as usize;
-        (self.nodes[index].key, self.nodes[index].value) = (key, value);
+        if flags.occupied == u64::MAX {
+            self.vacancies.pop();
+        }
+        let index = 64 * word + bit.trailing_zeros() as usize;
+        self.nodes[index].key = key;
+        self.nodes[index].value = value;
         self.chain(index, bucket);
         self.len += 1;
         Ok(None)
     }
 
-    /// Finds the first vacant node, or adds nodes and two buckets for each. They are copies of any entry.
+    /// Adds a word of vacant nodes, which are copies of any entry, and two buckets for each.
     #[inline(never)]
-    fn make_room(&mut self, key: usize, value: V) -> Result<(), OutOfMemory> {
-        while self.flags.get(self.first_vacancy).is_some_and(|flags| flags.occupied == u64::MAX) {
-            self.first_vacancy += 1;
+    fn add_nodes(&mut self, key: usize, value: V) -> Result<(), OutOfMemory> {
+        let words = self.flags.len() + 1;
+        if 2 * 64 * words > BUCKET as usize {
+            return Err(OutOfMemory);
         }
-        if self.first_vacancy == self.flags.len() {
-            let count = Some(64 * self.flags.len() + 64).filter(|count| 2 * count <= BUCKET as usize);
-            let count = count.ok_or(OutOfMemory)?;
-            self.nodes.extend_to(count, Node { key, next: 0, before: 0, value })?;
-            (self.buckets.len()..2 * count).try_for_each(|_| self.add_bucket())?;
-            self.flags.push(Flags::default())?;
+        self.nodes.extend_to(64 * words, Node { key, next: 0, before: 0, value })?;
+        while self.buckets.len() < 2 * 64 * words {
+            self.add_bucket()?;
         }
-        Ok(())
+        self.vacancies.reserve(words)?;
+        self.flags.push(Flags::default())?;
+        self.vacancies.push(words as u32 - 1)
     }
 
     #[inline(always)]
     fn chain(&mut self, index: usize, bucket: usize) {
-        let next = core::mem::replace(&mut self.buckets[bucket], index as Link + 1);
-        (self.nodes[index].next, self.nodes[index].before) = (next, bucket as u32 | BUCKET);
+        let next = core::mem::replace(&mut self.buckets[bucket], index as Chain + 1);
+        self.nodes[index].next = next;
+        self.nodes[index].before = bucket as u32 | BUCKET;
         if let Some(next) = next.checked_sub(1) {
             self.nodes[next as usize].before = index as u32;
         }
@@ -198,16 +203,31 @@ impl<V: Copy> Table<V> {
     #[inline(always)]
     fn vacate(&mut self, word: usize, bits: u64, count: usize) {
         let flags = &mut self.flags[word];
+        if flags.occupied == u64::MAX {
+            self.vacancies.push(word as u32).expect("there is room for every word");
+        }
         flags.occupied &= !bits;
         flags.unsettled &= !bits;
-        self.first_vacancy = self.first_vacancy.min(word);
         self.len -= count;
         self.last.0 = 0;
     }
 
     /// Makes every entry unsettled, as a full collection must.
     pub fn unsettle(&mut self) {
-        self.flags.iter_mut().for_each(|flags| flags.unsettled = flags.occupied);
+        for flags in self.flags.iter_mut() {
+            flags.unsettled = flags.occupied;
+        }
+    }
+
+    /// Gives back the memory of vacant nodes, if most are and there is memory for a copy. All entries are then unsettled.
+    pub fn shrink(&mut self) {
+        if 4 * self.len >= self.nodes.len() {
+            return;
+        }
+        let mut copy = Self::new();
+        if self.iter().all(|(key, value)| copy.insert(key, value).is_ok()) {
+            *self = copy;
+        }
     }
 
     /// Judges all unsettled entries.
@@ -292,5 +312,12 @@ mod tests {
                 assert_eq!(table.iter().count(), model.len());
             }
         }
+        while model.len() > 100 {
+            let (key, (value, _)) = model.pop_first().unwrap();
+            assert_eq!(table.remove(key), Some(value));
+        }
+        table.shrink();
+        assert_eq!(table.nodes.len(), 128);
+        assert!(model.iter().all(|(&key, &(value, _))| table.get(key) == Some(value)));
     }
 }

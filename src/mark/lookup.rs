@@ -26,6 +26,12 @@ pub struct Found {
 }
 
 impl Found {
+    /// Whether the object holds no pointers.
+    #[inline(always)]
+    pub fn is_leaf(self) -> bool {
+        self.entry.is_leaf()
+    }
+
     #[inline(always)]
     pub(super) fn set(self, epoch: MarkEpoch) {
         self.mark_byte.store(epoch.marked(), Relaxed);

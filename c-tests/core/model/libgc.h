@@ -7,6 +7,8 @@
 #include <gc/gc_mark.h>
 #include <gc/gc_typed.h>
 
+enum { BREAKS_CYCLES = false };
+
 static GC_descr pair_layout;
 static int pair_kind, whole_kind;
 

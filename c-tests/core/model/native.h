@@ -7,6 +7,8 @@ static int pair_kind;
 static __thread bool is_in_malloc;
 #define IN_MALLOC(call) ({ is_in_malloc = true; void *result = (call); is_in_malloc = false; result; })
 
+enum { BREAKS_CYCLES = true };
+
 static bool is_from_malloc(enum kind kind) { return ON_MALLOC && (kind == SCANNED || kind == ALIGNED); }
 
 static void trace_pairs(const void *object, size_t size, gc_tracer *tracer) {

@@ -161,9 +161,9 @@ APART size_t bytes_that_must_stay(void) {
         CHECK(target_lives || !read_weak(weaks[i]));
         bytes += weaks[i] ? WEAK_BYTES : 0;
     }
-    /* Ordered finalizers on a cycle wait for each other for ever. */
+    /* libgc's ordered finalizers on a cycle wait for each other for ever. */
     for (node *node = nodes; node < nodes + node_count; node++)
-        for (int i = 0; node->finalizer == ORDERED && i < node->field_count; i++)
+        for (int i = 0; !BREAKS_CYCLES && node->finalizer == ORDERED && i < node->field_count; i++)
             if (node->fields[i].target != node) reach(node->fields[i].target, check_whole);
     for (node *node = nodes; node < nodes + node_count; node++) {
         CHECK(node->seen == search || !node->finalizer);

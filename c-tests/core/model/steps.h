@@ -152,6 +152,13 @@ static void allocate_in_passing(void) {
     if (got(garbage)) CHECK(filled_with(garbage, 0, 72)), memset(garbage, 0xee, 72);
 }
 
+/* Whether the finalizer of `child` may run only after that of `parent`. */
+static bool must_wait_for(node *parent, node *child) {
+    if (parent->finalizer != ORDERED || !BREAKS_CYCLES) return parent->finalizer == ORDERED;
+    search++, reach(child, 0);
+    return parent->seen != search;
+}
+
 static void finalize(void *object, void *data) {
     ticket *ticket = data;
     CHECK(may_run_finalizers());
@@ -163,7 +170,7 @@ static void finalize(void *object, void *data) {
     check_whole(dying);
     for (int i = 0; i < dying->field_count; i++) {
         node *child = dying->fields[i].target;
-        if (child && !child->freed) (dying->finalizer == ORDERED ? check_reachable(child) : check_whole(child));
+        if (child && !child->freed) (must_wait_for(dying, child) ? check_reachable(child) : check_whole(child));
     }
     dying->finalizer = NO_FINALIZER, dying->finalized = true, finalizer_runs++;
     if (ticket->revives && !is_ending && dying != resizing) revive(dying);

@@ -65,6 +65,17 @@ pub fn announce_due(locked: &Locked) {
     }
 }
 
+/// Tells the program of a cycle of ordered finalizers, if there are more than the last look found.
+pub fn warn_of_new_cycles(locked: &Locked) {
+    static KNOWN: AtomicUsize = AtomicUsize::new(0);
+    let findings = locked.finalizers().findings();
+    if let Some((count, object)) = findings.unbreakable
+        && count > KNOWN.fetch_max(count, Relaxed)
+    {
+        messages::warn(c"GC Warning: Finalization cycle involving %p\n", object);
+    }
+}
+
 /// The finalizer gets `address` as it is. That may lie inside the object: a tagged pointer, or one past
 /// the checking allocator's header.
 #[inline(always)]

@@ -119,6 +119,7 @@ impl Embedder for Libgc {
             Event::SweepStart => finalization::announce_due(locked),
             Event::End => {
                 statistics::end_period();
+                finalization::warn_of_new_cycles(locked);
                 leaks::report();
                 dump::after_collection(LOGS.get(), DUMPS.get());
             }

@@ -25,8 +25,8 @@ unsafe fn set_finalizer(object: *mut c_void, function: Finalize, data: *mut c_vo
 
 /// Sets or replaces an object's finalizer; NULL for `finalize` removes it. `data` is kept alive.
 ///
-/// It runs before the finalizers of the objects that this one points to. So it never runs for an object on a
-/// cycle, unless the cycle is just a pointer to itself.
+/// It runs before the finalizers of the objects that this one points to. Those on one cycle run in any
+/// order, after the finalizers of the objects that point to the cycle.
 ///
 /// May wait for the lock. Returns 0, or -1 with ENOMEM, or with EINVAL if `object` is not the start of one.
 #[unsafe(no_mangle)]
@@ -36,10 +36,10 @@ pub unsafe extern "C" fn gc_set_finalizer(
     data: *mut c_void,
 ) -> c_int {
     // SAFETY: the caller's promise.
-    unsafe { set_finalizer(object, finalize, data, Order::BeforeIgnoringSelf) }
+    unsafe { set_finalizer(object, finalize, data, Order::BeforeOrOnCycle) }
 }
 
-/// Like gc_set_finalizer, but it runs in no particular order, and so also for objects on cycles.
+/// Like gc_set_finalizer, but it runs in no particular order, so a chain needs only one collection.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_set_finalizer_unordered(
     object: *mut c_void,

@@ -2,19 +2,25 @@
 //!
 //! The object and all that it refers to are kept until then, so a finalizer may also revive it.
 
-use super::finalizer_map::{FinalizerMap, addresses};
+mod cycles;
+mod map;
+mod ordering;
+
+pub use ordering::{Findings, Scrutiny};
+
 use super::table::Table;
 use crate::array::Array;
 use crate::heap::Object;
 use crate::heap::mark_bytes::MarkEpoch;
 use crate::heap::space::Page;
 use crate::heap::tracer::Tracer;
-use crate::mark::{Budget, Lookup, Markers, Mutators};
+use crate::mark::{Lookup, Markers};
 use crate::sys::arch;
 use crate::sys::memory::OutOfMemory;
 use core::ffi::c_void;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
+use map::{FinalizerMap, addresses};
 
 /// When a finalizer runs, relative to those of the objects that its object refers to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,8 +28,10 @@ use core::sync::atomic::Ordering::Relaxed;
 pub enum Order {
     /// Before them. An object on a cycle is never finalized.
     Before,
-    /// The same, but the object's pointers to itself do not count.
+    /// Before them, but the object's pointers to itself do not count.
     BeforeIgnoringSelf,
+    /// Before them, except that the objects of a cycle are finalized together, in any order.
+    BeforeOrOnCycle,
     /// In any order.
     Any,
     /// Before them, and only when not even an object that awaits its finalizer refers to this one.
@@ -91,9 +99,7 @@ pub struct Finalizers {
     queue: Array<Due>,
     /// How much of the queue has been taken.
     taken: usize,
-    /// How many the last collection added to it, of how many whose objects it found unreachable.
-    added: usize,
-    unreachable: usize,
+    findings: Findings,
     /// Where in the queue each object is. Only an explicit free needs this, so it is filled on demand, and
     /// emptied whenever the queue moves.
     places: Table<usize>,
@@ -110,8 +116,7 @@ impl Finalizers {
             table: FinalizerMap::new(),
             queue: Array::new(),
             taken: 0,
-            added: 0,
-            unreachable: 0,
+            findings: Findings::NONE,
             places: Table::new(),
             placed: 0,
             has_data: false,
@@ -177,7 +182,9 @@ impl Finalizers {
     fn take_next(&mut self) -> Option<Due> {
         let due = *self.queue.get(self.taken)?;
         self.taken += 1;
-        self.queue.get(self.taken + 8).inspect(|later| arch::prefetch(later.object));
+        if let Some(later) = self.queue.get(self.taken + 8) {
+            arch::prefetch(later.object);
+        }
         if self.taken == self.queue.len() {
             self.taken = 0;
             self.queue.clear();
@@ -189,12 +196,12 @@ impl Finalizers {
 
     /// Those that the last collection found due. Meaningful until one is taken.
     pub fn newly_due(&self) -> &[Due] {
-        &self.queue[self.queue.len().saturating_sub(self.added)..]
+        &self.queue[self.queue.len().saturating_sub(self.findings.due)..]
     }
 
-    /// The share of the unreachable objects' finalizers that the last collection found due.
-    pub(super) fn due_share(&self) -> f32 {
-        super::pacing::ratio(self.added, self.unreachable)
+    /// What the last collection found.
+    pub fn findings(&self) -> Findings {
+        self.findings
     }
 
     /// Makes every finalizer due, whether or not its object is reachable.
@@ -208,21 +215,26 @@ impl Finalizers {
 
     /// Returns the members that it queued. If the queue cannot grow, the others wait for a later collection.
     fn enqueue(queue: &mut Array<Due>, base: usize, members: u64, finalizer: Finalizer) -> u64 {
-        let queued =
-            addresses(base, members).filter(|&(_, object)| queue.push(Due { object, finalizer }).is_ok());
-        let queued = queued.fold(0, |bits, (bit, _)| bits | bit);
+        let mut queued = 0;
+        for (bit, object) in addresses(base, members) {
+            if queue.push(Due { object, finalizer }).is_ok() {
+                queued |= bit;
+            }
+        }
         ANY_DUE.store(!queue.is_empty(), Relaxed);
         queued
     }
 
     /// Reports what finalizers keep alive, for `all` of them or for the unsettled ones.
     pub fn trace(&mut self, tracer: &mut Tracer, all: bool) {
-        self.queue[self.taken..]
-            .iter()
-            .flat_map(|due| [due.object, due.finalizer.data])
-            .for_each(|word| tracer.visit(word));
+        for due in &self.queue[self.taken..] {
+            tracer.visit(due.object);
+            tracer.visit(due.finalizer.data);
+        }
         if self.has_data && all {
-            self.table.iter().for_each(|(_, finalizer)| tracer.visit(finalizer.data));
+            for (_, finalizer) in self.table.iter() {
+                tracer.visit(finalizer.data);
+            }
         } else if self.has_data {
             self.table.review(|_, group| {
                 tracer.visit(group.finalizer.data);
@@ -246,72 +258,17 @@ impl Finalizers {
         })
     }
 
-    /// Notes which objects are unmarked, and marks what those whose finalizers are ordered refer to.
-    fn mark_referents(&mut self, epoch: MarkEpoch, markers: &mut Markers) {
-        let (lookup, mut needs_tracer) = (Lookup::new(epoch), false);
-        self.table.review(|base, group| {
-            let (order, mut dying) = (group.finalizer.order, 0);
-            for (bit, found) in
-                addresses(base, group.members).filter_map(|(bit, object)| Some((bit, lookup.dying(object)?)))
-            {
-                dying |= bit;
-                needs_tracer |= match order {
-                    Order::Any => false,
-                    Order::BeforeIgnoringSelf => true,
-                    Order::Before | Order::Last => !markers.trace_only(found),
-                };
-            }
-            group.dying = dying;
-            self.unreachable += dying.count_ones() as usize;
-            dying == 0
-        });
-        let overflows = markers.overflows();
-        markers.drain(Budget::Unlimited, Mutators::Stopped);
-        if needs_tracer || markers.overflows() != overflows {
-            let mut tracer = markers.tracer();
-            self.table.review(|base, group| {
-                for object in addresses(base, group.dying).filter_map(|(_, object)| Object::at(object)) {
-                    match group.finalizer.order {
-                        Order::Any => {}
-                        Order::BeforeIgnoringSelf => {
-                            tracer.ignoring(object.range(), |tracer| object.trace(tracer))
-                        }
-                        Order::Before | Order::Last => object.trace(&mut tracer),
-                    }
-                }
-                false
-            });
-            drop(tracer);
-            markers.drain(Budget::Unlimited, Mutators::Stopped);
-        }
-    }
-
-    /// Queues the finalizers of unmarked objects that need not wait for another's, and marks what they need.
-    pub(super) fn find_due(&mut self, epoch: MarkEpoch, markers: &mut Markers) {
-        self.unreachable = 0;
-        self.mark_referents(epoch, markers);
+    /// Drops the part of the queue that has been taken.
+    fn compact_queue(&mut self) {
         self.forget_places();
         self.queue.copy_within(self.taken.., 0);
-        self.queue.truncate(self.queue.len() - core::mem::take(&mut self.taken));
-        let waiting = self.queue.len();
-        for last in [false, true].into_iter().filter(|&last| !last || self.has_last) {
-            let lookup = Lookup::new(epoch);
-            self.table.review(|base, group| {
-                if group.finalizer.order == Order::Last && !last {
-                    return false;
-                }
-                let mut due = 0;
-                for (bit, found) in addresses(base, group.dying)
-                    .filter_map(|(bit, object)| Some((bit, lookup.dying(object)?)))
-                {
-                    due |= bit;
-                    markers.keep_found(found, group.finalizer.order == Order::Any);
-                }
-                group.members &= !Self::enqueue(&mut self.queue, base, due, group.finalizer);
-                true
-            });
-            markers.drain(Budget::Unlimited, Mutators::Stopped);
-        }
-        self.added = self.queue.len() - waiting;
+        self.queue.truncate(self.queue.len() - self.taken);
+        self.taken = 0;
+    }
+
+    /// Gives back the memory that more finalizers than there are now have needed.
+    pub(super) fn shrink(&mut self) {
+        self.queue.shrink_to(0);
+        self.table.shrink();
     }
 }

@@ -3,8 +3,8 @@
 //! Neighbours mostly have the same one, so an entry is a *group*: a finalizer, and a bit for each object within a
 //! kilobyte that has it. An object whose finalizer differs from that of its kilobyte's group is a group by itself.
 
-use super::finalizers::Finalizer;
-use super::table::{Table, Verdict};
+use super::Finalizer;
+use crate::collect::table::{Table, Verdict};
 use crate::heap::GRANULE;
 use crate::heap::sets::set_bits;
 use crate::sys::memory::OutOfMemory;
@@ -98,7 +98,9 @@ impl FinalizerMap {
 
     #[inline]
     pub fn remove(&mut self, object: usize) -> Option<Finalizer> {
-        self.remove_shared(object).or_else(|| self.remove_alone(object)).inspect(|_| self.len -= 1)
+        let finalizer = self.remove_shared(object).or_else(|| self.remove_alone(object))?;
+        self.len -= 1;
+        Some(finalizer)
     }
 
     #[inline]
@@ -118,6 +120,11 @@ impl FinalizerMap {
         let group = (self.alone > 0).then(|| self.groups.remove(object | ALONE))??;
         self.alone -= 1;
         Some(group.finalizer)
+    }
+
+    /// See [`Table::shrink`].
+    pub fn shrink(&mut self) {
+        self.groups.shrink();
     }
 
     /// See [`Table::unsettle`].
@@ -164,7 +171,7 @@ impl FinalizerMap {
 
 #[cfg(test)]
 mod tests {
-    use super::super::finalizers::Order;
+    use super::super::Order;
     use super::*;
     use core::ffi::c_void;
     use std::collections::BTreeMap;
