@@ -27,8 +27,9 @@
 #define OFFLOAD_CALLS SYS_fstatfs, SYS_ftruncate, SYS_pwrite64
 
 #define REPORT_CALLS \
-    SYS_connect, SYS_geteuid, SYS_getsockopt, SYS_getuid, SYS_lseek, SYS_sendto, \
-    SYS_shutdown, SYS_socket, SYS_socketpair, SYS_timer_create, SYS_timer_settime
+    SYS_connect, SYS_faccessat, SYS_getcwd, SYS_geteuid, SYS_getrusage, SYS_getsockopt, SYS_getuid, SYS_lseek, \
+    SYS_rt_sigpending, SYS_rt_sigtimedwait, SYS_sendto, SYS_shutdown, SYS_socket, SYS_socketpair, \
+    SYS_timer_create, SYS_timer_settime
 
 /* Adds a filter that gives `verdict` for the calls, and `otherwise` for the rest. Returns whether it could. */
 #define FILTER(verdict, otherwise, ...) add_filter(verdict, otherwise, (int[]){__VA_ARGS__, -1})

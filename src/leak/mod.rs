@@ -11,6 +11,9 @@
 //! | `guard`, `quarantine` | Red zones, poison, and the heap errors that they reveal |
 //! | `node` | Blocks as nodes of the object graph |
 //! | `lost`, [`why`] | The two questions that are asked of it |
+//! | `structure`, `tally` | The indirect blocks and cycles of each leak, added up by stack |
+//! | `shared_memory` | Which shared pages a forked child need not read |
+//! | `lsan`, `raw_exit`, `elf` | The program's hooks for LeakSanitizer, and its own `exit` system calls |
 //! | [`triggers`] | When a check is made: at the end, on request, by a call |
 //!
 //! The shared state is guarded by the collector's own lock. So it is whole whenever the world is
