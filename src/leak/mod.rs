@@ -12,6 +12,7 @@
 //! | `node` | Blocks as nodes of the object graph |
 //! | `lost`, [`why`] | The two questions that are asked of it |
 //! | `structure`, `tally` | The indirect blocks and cycles of each leak, added up by stack |
+//! | `lineage` | Whether this process owes a report, and whether its children are known |
 //! | `shared_memory` | Which shared pages a forked child need not read |
 //! | `lsan`, `raw_exit`, `elf` | The program's hooks for LeakSanitizer, and its own `exit` system calls |
 //! | [`triggers`] | When a check is made: at the end, on request, by a call |
@@ -21,6 +22,7 @@
 
 mod elf;
 mod guard;
+mod lineage;
 pub mod local;
 mod lost;
 mod lsan;

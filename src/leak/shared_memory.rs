@@ -18,7 +18,7 @@ static VERDICTS: AtomicPtr<Verdicts> = AtomicPtr::new(null_mut());
 /// any page of a shared file mapped before, so all its blocks count as inherited.
 static NEWEST_INHERITED: AtomicU32 = AtomicU32::new(u32::MAX);
 
-pub extern "C" fn before_fork() {
+pub fn before_fork() {
     if VERDICTS.load(Relaxed).is_null() {
         let (protection, flags) =
             (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);

@@ -1,7 +1,8 @@
 //! When a check is made: once as the process ends, when another process asks, and when the program does.
 
 use super::elf::Elf;
-use super::report::{self, Answer, Entry, Reason, Record, socket};
+use super::lineage::{self, Standing};
+use super::report::{self, Answer, Entry, Reason, Record, socket, surroundings};
 use super::{guard, lost, lsan, shared_memory, tracked};
 use crate::heap::Object;
 use crate::inspect::{Boundary, CallerFrame, Failure};
@@ -14,13 +15,11 @@ use crate::{inspect, unwind};
 use crate::{settings, threads};
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use core::time::Duration;
 
 pub use inspect::set_root_region;
 
-/// The process that will make a final report. A `vfork` child shares this word, and so makes none.
-static PROCESS: AtomicI32 = AtomicI32::new(0);
 /// Zero, then the id of the thread that is making the final report, then `DONE` plus the status that it gave.
 static ENDING: AtomicU32 = AtomicU32::new(0);
 const DONE: u32 = 1 << 31;
@@ -42,6 +41,10 @@ pub fn prepare_to_report() {
 /// Promises a final report from this process and its children. It must not be called from within `malloc`.
 /// There are `hooks` if `libtidemark_malloc.so` is loaded.
 pub fn promise_report(hooks: Option<LsanHooks>) {
+    extern "C" fn before_fork() {
+        lineage::note_known_child();
+        shared_memory::before_fork();
+    }
     extern "C" fn after_fork_in_child() {
         shared_memory::after_fork_in_child();
         begin_process(Reason::Fork);
@@ -49,7 +52,7 @@ pub fn promise_report(hooks: Option<LsanHooks>) {
     LISTS_REACHABLE
         .store(settings::read(c"TIDEMARK_REACHABLE", "0 or 1", settings::flag) == Some(true), Relaxed);
     // SAFETY: the handlers suit a parent and a child, and stay loaded.
-    unsafe { libc::pthread_atfork(Some(shared_memory::before_fork), None, Some(after_fork_in_child)) };
+    unsafe { libc::pthread_atfork(Some(before_fork), None, Some(after_fork_in_child)) };
     if let Some(hooks) = hooks {
         // SAFETY: the block is ours to free.
         unsafe {
@@ -61,7 +64,7 @@ pub fn promise_report(hooks: Option<LsanHooks>) {
         lsan::ask(hooks, program.as_ref().map(|(file, bias)| (file, *bias)));
         // Without a command line to give the verdict, the status of a raw exit would say nothing.
         #[cfg(target_arch = "x86_64")]
-        if let Some((file, bias)) = program.filter(|_| report::surroundings::listener().is_some()) {
+        if let Some((file, bias)) = program.filter(|_| surroundings::listener().is_some()) {
             super::raw_exit::intercept(&file, bias);
         }
     }
@@ -71,7 +74,7 @@ pub fn promise_report(hooks: Option<LsanHooks>) {
 
 fn begin_process(reason: Reason) {
     let _errno = SavedErrno::save();
-    PROCESS.store(sys::process_id(), Relaxed);
+    lineage::begin();
     ENDING.store(0, Relaxed);
     guard::STATUS.store(0, Relaxed);
     report::announce(reason);
@@ -119,7 +122,10 @@ fn search(
     let turned_off = lsan::why_turned_off(record.reason());
     let in_libgc =
         has_boehms_collector().then_some("it keeps part of its heap in libgc, where leaks cannot be seen");
-    for why in turned_off.into_iter().chain(in_libgc) {
+    let unknown_children = (record.reason().is_final() && surroundings::listener().is_some() && lineage::had_unknown_children()).then_some(
+        "it started children by its own system calls, so a static one or one with a cleaned environment would go unseen",
+    );
+    for why in [turned_off, in_libgc, unknown_children].into_iter().flatten() {
         record.add(Entry::Omission(why));
     }
     if turned_off.is_some() && !guarded {
@@ -156,11 +162,6 @@ pub fn on_call(list_reachable: bool, caller_frame: Option<&CallerFrame>) -> Answ
     check(Reason::Call, list_reachable, caller_frame).deliver()
 }
 
-/// Whether this process is still to make its final report, or is making it.
-fn is_promised() -> bool {
-    PROCESS.load(Relaxed) == sys::process_id()
-}
-
 /// Whether a signal handler can use the collector: not if its own thread was interrupted while holding the lock.
 pub fn lock_is_within_reach(patience: Duration) -> bool {
     // The holder is noted just after the lock is taken, so only seeing it open proves that it is not ours.
@@ -174,12 +175,22 @@ pub fn lock_is_within_reach(patience: Duration) -> bool {
     false
 }
 
+/// Whether this process, which is ending, is to make a final check. One that should but cannot says so.
+fn owes_check(reason: Reason) -> bool {
+    let standing = lineage::standing();
+    // A thread that the copy lacks may have held the lock, which every record needs.
+    if standing == Standing::RawCopy && surroundings::listener().is_some() && crate::lock::is_open() {
+        at_end(reason, Err("it was made by clone or _Fork, which run no fork handlers"));
+    }
+    standing == Standing::Promised
+}
+
 /// Makes the final report of a process that is exiting, and returns the status to end with in place of zero.
 pub fn at_exit(boundary: Boundary) -> u8 {
-    if !is_promised() {
+    let _errno = SavedErrno::save();
+    if !owes_check(Reason::Exit) {
         return 0;
     }
-    let _errno = SavedErrno::save();
     // Many a signal handler calls `_exit`.
     if !lock_is_within_reach(Duration::from_secs(10)) {
         return at_end(Reason::Exit, Err(INSIDE));
@@ -190,7 +201,7 @@ pub fn at_exit(boundary: Boundary) -> u8 {
 /// Makes the final report for a fatal signal. If that cannot be done now and the signal `can_wait`, it returns
 /// false instead.
 pub fn at_fatal_signal(signal: i32, interrupted: &Interrupted, can_wait: bool) -> bool {
-    if !is_promised() {
+    if !owes_check(Reason::Signal(signal)) {
         return true;
     }
     if lock_is_within_reach(Duration::from_millis(if can_wait { 1 } else { 2000 })) {

@@ -115,8 +115,11 @@ fn search(graph: &mut Graph, address: usize) -> Result<Array<Link>, Failure> {
         if round == 1 {
             graph.for_each_object(|object| {
                 // That the goal is never collected says nothing of who holds it.
-                if let Some(node) = Node::of(object).filter(|_| object.start != goal.start) {
-                    node.ignore_reason().inspect(|&label| search.start_at(label, None, node));
+                if object.start != goal.start
+                    && let Some(node) = Node::of(object)
+                    && let Some(label) = node.ignore_reason()
+                {
+                    search.start_at(label, None, node);
                 }
             });
         } else {
@@ -138,11 +141,14 @@ fn search(graph: &mut Graph, address: usize) -> Result<Array<Link>, Failure> {
 pub fn print(chain: &Result<Array<Link>, Failure>) -> bool {
     super::triggers::prepare_to_report();
     let mut record = super::triggers::new_record(Reason::Why);
-    let links = chain.as_deref().inspect_err(|why| record.fail(why)).unwrap_or_default();
+    if let Err(why) = chain {
+        record.fail(why);
+    }
+    let links = chain.as_deref().unwrap_or_default();
     for (index, link) in links.iter().enumerate() {
-        link.root.inspect(|&label| {
-            record.add(Entry::Root { label, address: link.pointer_at.unwrap_or(link.start) })
-        });
+        if let Some(label) = link.root {
+            record.add(Entry::Root { label, address: link.pointer_at.unwrap_or(link.start) });
+        }
         let next_at = links.get(index + 1).and_then(|next| next.pointer_at?.checked_sub(link.start));
         record.add(Entry::Link { address: link.start, size: link.size, offset: next_at, stack: link.stack });
     }

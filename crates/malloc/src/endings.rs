@@ -123,7 +123,7 @@ unsafe extern "C-unwind" fn exit_by_system_call(
     }
 }
 
-/// The collector makes its own calls through this, some of them while the C library's functions are being looked
+/// The collector makes some of its own calls through this, even while the C library's functions are being looked
 /// up. So they cannot be passed on, and are made here.
 unsafe extern "C-unwind" fn other_system_call(
     number: c_int,

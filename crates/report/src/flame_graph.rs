@@ -62,7 +62,9 @@ pub fn write(out: &mut dyn Write, report: &Report, frames: &[Frame]) -> io::Resu
             r#"<text x="{MARGIN}" y="{baseline}" font-size="16" font-weight="bold">{title}</text>"#
         )?;
         top += height_of(bars);
-        bars.iter().try_for_each(|bar| draw(out, bar, top, *hue))?;
+        for bar in bars {
+            draw(out, bar, top, *hue)?;
+        }
     }
     writeln!(out, "</svg>")
 }

@@ -6,6 +6,7 @@ use super::protocol::HEADER;
 use super::wire::{Escaped, write_command};
 use super::{Answer, Outcome, Reason, socket, surroundings};
 use crate::array::Array;
+use crate::leak::lineage;
 use crate::leak::terms::{Launch, LaunchKind, Lookup, Strings};
 use crate::sys::linux::file::File;
 use crate::sys::{self, SavedErrno};
@@ -30,6 +31,7 @@ enum Library {
 /// # Safety
 /// The pointers of `launch` must be valid as arguments of `execve`.
 pub unsafe fn launch(launch: &Launch, start: impl FnOnce(Strings) -> i32) {
+    lineage::note_known_child();
     let intent = if launch.kind == LaunchKind::Exec { Reason::Exec } else { Reason::Spawn };
     // SAFETY: the caller vouches for the pointers.
     let answer = unsafe { is_worth_telling(launch).then(|| tell(intent, launch)).flatten() };
@@ -52,6 +54,7 @@ pub unsafe fn launch(launch: &Launch, start: impl FnOnce(Strings) -> i32) {
 
 /// Puts our variables back into this process's environment, from which `system` and `popen` take theirs.
 pub fn restore_environment() {
+    lineage::note_known_child();
     if surroundings::listener().is_none() {
         return;
     }

@@ -54,8 +54,9 @@ fn describe(out: &mut Output, depot: &Depot, record: &Record) -> fmt::Result {
             }
             Entry::Error(error) => {
                 writeln!(out, "Heap error: {} at {:#x}", error.kind.name(), error.address)?;
-                let mut stacks = ["detected", "freed", "allocated"].into_iter().zip(error.stacks);
-                stacks.try_for_each(|(event, stack)| describe_stack(out, depot, event, stack))?;
+                for (event, stack) in ["detected", "freed", "allocated"].into_iter().zip(error.stacks) {
+                    describe_stack(out, depot, event, stack)?;
+                }
             }
             Entry::Root { label, address } => {
                 writeln!(

@@ -33,7 +33,9 @@ impl Encoder<'_> {
         write_command(&mut self.out, surroundings::arguments())?;
         let [directory, executed, _] = surroundings::paths().map(|path| Escaped(path.to_bytes()));
         writeln!(self.out, "directory {directory}\nexecuted {executed}")?;
-        record.entries().try_for_each(|entry| self.entry(entry))?;
+        for entry in record.entries() {
+            self.entry(entry)?;
+        }
         self.out.write_str("end\n")
     }
 
@@ -108,7 +110,9 @@ impl Encoder<'_> {
         }
         let (path, build_id) = (self.depot.modules.path(index), self.depot.modules.build_id(index));
         write!(self.out, "module {index} {} ", Escaped(path.to_bytes()))?;
-        build_id.iter().try_for_each(|byte| write!(self.out, "{byte:02x}"))?;
+        for byte in build_id {
+            write!(self.out, "{byte:02x}")?;
+        }
         self.out.write_str(if build_id.is_empty() { "-\n" } else { "\n" })
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod address_space;
 pub mod barrier;
+pub mod birthmark;
 #[cfg_attr(target_env = "gnu", path = "glibc/mod.rs")]
 mod c_library;
 mod copier;

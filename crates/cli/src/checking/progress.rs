@@ -55,7 +55,9 @@ impl<W> Metered<W> {
 impl<W: Write> Write for Metered<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.progress.show(format_args!("writing the report: {} MB", self.bytes >> 20));
-        self.inner.write(bytes).inspect(|written| self.bytes += written)
+        let written = self.inner.write(bytes)?;
+        self.bytes += written;
+        Ok(written)
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -4,9 +4,9 @@ use std::fs;
 use std::os::unix::process::ExitStatusExt;
 
 use serde_json::{Value, json};
-use tidemark_testkit::Outcome;
+use tidemark_testkit::{Environment, Outcome, Run};
 
-use crate::{Place, expect, functions, program};
+use crate::{Place, TIDEMARK, expect, functions, program};
 
 #[track_caller]
 fn expect_the_leak((outcome, report): (Outcome, Value)) {
@@ -81,6 +81,9 @@ fn a_child_that_cannot_be_checked_is_named_with_the_reason() {
         expect_unchecked(place.report("leaks", "-- sh script"), command, reason);
         expect(&place.tidemark("leaks --require-complete -- sh script").finish(), 125, reason);
     }
+    let (outcome, _) = place.report("leaks", "-- ./family raw_child");
+    expect(&outcome, 0, "was not checked: it was made by clone");
+    expect(&outcome, 0, "was not fully checked: it started children by its own system calls");
     expect_unchecked(
         place.report("leaks", "-- ./family posix_spawn ./static"),
         "./static lose",
@@ -144,4 +147,22 @@ fn a_kernel_that_does_not_name_a_sockets_peer_is_no_obstacle() {
         .env("LD_PRELOAD", shim)
         .finish();
     expect_the_leak((outcome, place.json("report.json")));
+}
+
+#[test]
+fn descendants_are_checked_for_any_user_and_under_any_filter() {
+    let Some(place) = Place::new("environments") else { return };
+    let family = place.build("family.c", &[]);
+    // Another user may not be able to read the build directory.
+    let libraries = ["libtidemark.so.0", "libtidemark_malloc.so"].map(|name| place.libraries.join(name));
+    Run::host("cp").arg(TIDEMARK).args(libraries).arg(&place.dir).succeed();
+    let tool = place.dir.join("tidemark");
+    for environment in Environment::chosen() {
+        let family = environment.install(&family);
+        for way in [&["daemon"][..], &["instruction"], &["execve", family.to_str().unwrap()]] {
+            let run =
+                environment.run(&tool).args(["leaks", "--require-complete", "--"]).arg(&family).args(way);
+            expect(&run.env("TIDEMARK_LIB_DIR", &place.dir).finish(), 23, "leaked 77 bytes");
+        }
+    }
 }

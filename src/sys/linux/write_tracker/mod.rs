@@ -7,9 +7,10 @@
 mod audit;
 mod trial;
 
+use super::birthmark::Birthmark;
 use super::file::{File, Kept};
+use super::pagemap;
 use super::sandbox::{self, Filter};
-use super::{memory, pagemap};
 pub use audit::{Effort, Pins, audit};
 use core::fmt;
 use core::ops::Range;
@@ -118,7 +119,7 @@ impl WriteTracker {
     /// Whether the other methods may be called. Ask whenever the program has run, since it may have
     /// forked, closed the descriptors or added a seccomp filter.
     pub fn is_intact(&self) -> bool {
-        self.birthmark.is_present()
+        !self.birthmark.was_wiped()
             && sandbox::allows_optional_calls()
             && self.faults.get().is_some()
             && self.pagemap.get().is_some()
@@ -159,37 +160,4 @@ impl WriteTracker {
 
 fn to_kernel(range: Range<usize>) -> linux::uffdio_range {
     linux::uffdio_range { start: range.start as u64, len: range.len() as u64 }
-}
-
-/// The address of a word that is set in this address space and zero in every copy of it.
-///
-/// A child's descriptors still address its parent. Its process id can equal its parent's, in another
-/// namespace, and `_Fork` and `clone` run no fork handler, so neither of those would tell.
-struct Birthmark(usize);
-
-impl Birthmark {
-    fn new() -> Option<Self> {
-        let mark = Self(memory::map(memory::system_page()).ok()?.as_ptr() as usize);
-        // SAFETY: the page is this value's own.
-        unsafe {
-            (mark.0 as *mut usize).write_volatile(1);
-            memory::advise(mark.page(), libc::MADV_WIPEONFORK).then_some(mark)
-        }
-    }
-
-    fn page(&self) -> Range<usize> {
-        self.0..self.0 + memory::system_page()
-    }
-
-    fn is_present(&self) -> bool {
-        // SAFETY: the page stays mapped until this value is dropped.
-        unsafe { memory::peek::<usize>(self.0) != 0 }
-    }
-}
-
-impl Drop for Birthmark {
-    fn drop(&mut self) {
-        // SAFETY: nothing else knows the page.
-        unsafe { memory::unmap(self.0, memory::system_page()) }
-    }
 }

@@ -58,6 +58,10 @@ int main(int argc, char **argv)
     pthread_t thread;
     if (argc == 3) return launch(way, argv[2]);
     if (!strcmp(way, "clean")) return 0;
+    if (!strcmp(way, "raw_child")) {
+        if (syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) == 0) _exit(0);
+        return wait(NULL) < 0;
+    }
     if (!strcmp(way, "killed")) raise(SIGKILL);
     if (!strcmp(way, "crash")) abort();
     if (!strcmp(way, "linger")) {
