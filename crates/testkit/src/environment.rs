@@ -127,8 +127,11 @@ impl Environment {
                 .arg(format!("{}:{}:$ORIGIN", glibc.display(), library_dir().display()))
                 .arg(&copy)
                 .succeed();
-            // A library with a run path of its own would pass over the program's, and load the host's copy.
-            Run::host("patchelf").args(["--add-needed", "libgcc_s.so.1"]).arg(&copy).succeed();
+            // A library with a run path of its own would pass over the program's, and load the host's unwinder.
+            // So the program asks for it first, unless AddressSanitizer has to come first.
+            if !Run::host("patchelf").arg("--print-needed").arg(&copy).succeed().stdout.contains("libasan") {
+                Run::host("patchelf").args(["--add-needed", "libgcc_s.so.1"]).arg(&copy).succeed();
+            }
         }
         copy
     }
