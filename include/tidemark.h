@@ -13,6 +13,15 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "tidemark_inline.h"
+
+/* Like the functions that they are named after, but with no call where `size` is a constant whose slot has up
+ * to 256 bytes. They evaluate `size` once. */
+#define gc_malloc_inline(size) TIDEMARK_INLINE_OR(SCANNED, size, 1, gc_malloc(size))
+#define gc_malloc_atomic_inline(size) TIDEMARK_INLINE_OR(ATOMIC, size, 1, gc_malloc_atomic(size))
+#define gc_malloc_exact_inline(size) TIDEMARK_INLINE_OR(SCANNED, size, 0, gc_malloc_exact(size))
+#define gc_malloc_atomic_exact_inline(size) TIDEMARK_INLINE_OR(ATOMIC, size, 0, gc_malloc_atomic_exact(size))
+
 #ifdef __cplusplus
 /* A C++ program may allocate through libgc's classes alone. Including this header gives it the rules of gc_malloc
  * all the same, so that every thread is scanned. The collector is not started by that. */
@@ -153,6 +162,23 @@ void *gc_malloc(size_t size);
  * Like gc_malloc, for data without pointers: the object is neither zeroed nor scanned.
  */
 void *gc_malloc_atomic(size_t size);
+
+/**
+ * Like gc_malloc, but with no byte added to `size`, so 16 bytes take a slot of 16. A pointer just past the
+ * object's end does not keep it, and gc_size may give one byte less than `size`.
+ */
+void *gc_malloc_exact(size_t size);
+
+/**
+ * Like gc_malloc_exact, for data without pointers: the object is neither zeroed nor scanned.
+ */
+void *gc_malloc_atomic_exact(size_t size);
+
+/**
+ * For code that allocates inline: the distance from the thread pointer to the word that points to a thread's
+ * free lists. Zero means that the lists do not have this version of the layout. Never blocks.
+ */
+ptrdiff_t gc_inline_offset(int layout);
 
 /**
  * Like gc_malloc, but the object lives, and keeps what it points to, until gc_free.

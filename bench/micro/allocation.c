@@ -50,6 +50,18 @@ static WINDOWED(uncollectable, heap_alloc_uncollectable(n), heap_free)
 static WINDOWED(zeroed, paged(calloc(1, n), n), drop)
 #endif
 
+#ifdef USE_NATIVE
+static WINDOWED(exact, gc_malloc_exact(n), drop)
+static WINDOWED(inlined_16, ((void)n, gc_malloc_exact_inline(16)), drop)
+static WINDOWED(inlined_48, ((void)n, gc_malloc_exact_inline(48)), drop)
+
+static void inlined(long operations, size_t n)
+{
+    require(n == 16 || n == 48, "inline allocation is compiled for 16 and 48 bytes");
+    (n == 16 ? inlined_16 : inlined_48)(operations, n);
+}
+#endif
+
 #ifdef USE_LIBGC
 static GC_descr layout;
 
@@ -144,6 +156,10 @@ const struct family allocation_families[] = {
     { "base", make_known, base },
 #else
     { "calloc", NULL, zeroed },
+#endif
+#ifdef USE_NATIVE
+    { "exact", NULL, exact },
+    { "inline", NULL, inlined },
 #endif
 #ifdef USE_LIBGC
     { "batch", NULL, batched },

@@ -20,6 +20,8 @@ const M: usize = 1 << 20;
 /// Each family, and the numbers that it runs with unless others are asked for.
 const FAMILIES: &[(&str, &[usize])] = &[
     ("alloc", &[16, 40, 100, 300, 1000, 3000, 10_000, 64 * K, M]),
+    ("exact", &[16, 48]),
+    ("inline", &[16, 48]),
     ("mixed", &[256, 8 * K]),
     ("atomic", &[24, 500, 64 * K]),
     ("calloc", &[40, 64 * K]),
@@ -74,7 +76,7 @@ pub fn run(lab: &Lab, chosen: &[String], milliseconds: u32) -> Result<()> {
                     let speed = times[0] / time;
                     row.push(match index {
                         _ if time.is_nan() => String::new(),
-                        0 => rounded(time),
+                        _ if index == 0 || speed.is_nan() => rounded(time),
                         _ => format!("{} ({}x)", rounded(time), rounded(speed)),
                     });
                     if speed < worst.0 {

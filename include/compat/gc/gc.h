@@ -6,6 +6,7 @@
  * Define these before the include to change what it does:
  *   GC_THREADS              redirects pthread_create and its kin (see gc_pthread_redirects.h)
  *   GC_DEBUG                makes the upper-case macros use the checking allocator
+ *   TIDEMARK_NO_INLINE      makes GC_MALLOC and GC_MALLOC_ATOMIC call the library even for small constant sizes
  *   GC_INITIAL_HEAP_SIZE    and the other names in gc_init.h, for GC_INIT()
  */
 #ifndef GC_H
@@ -13,6 +14,7 @@
 
 #include "gc_config_macros.h"
 #include "gc_version.h"
+#include "../../tidemark_inline.h"
 
 GC_BEGIN_DECLARATIONS
 
@@ -463,6 +465,7 @@ GC_END_DECLARATIONS
 #ifdef GC_DEBUG
 #  define GC_CHECKED(name) GC_debug_##name
 #  define GC_CHECKED_ALLOC(name, argument) GC_debug_##name(argument, GC_EXTRAS)
+#  define GC_CHECKED_INLINE(kind, name, bytes) GC_debug_##name(bytes, GC_EXTRAS)
 #  define GC_CHECKED_ALLOC2(name, first, second) GC_debug_##name(first, second, GC_EXTRAS)
 #  define GC_LINK_TARGET(object) GC_base((void *)(object))
 #  define GC_PTR_STORE(slot, value) \
@@ -475,6 +478,7 @@ GC_END_DECLARATIONS
 #else
 #  define GC_CHECKED(name) GC_##name
 #  define GC_CHECKED_ALLOC(name, argument) GC_##name(argument)
+#  define GC_CHECKED_INLINE(kind, name, bytes) TIDEMARK_INLINE_OR(kind, bytes, GC_all_interior_pointers != 0, GC_##name(bytes))
 #  define GC_CHECKED_ALLOC2(name, first, second) GC_##name(first, second)
 #  define GC_LINK_TARGET(object) (object)
 #  define GC_PTR_STORE(slot, value) (*(void **)(slot) = (void *)(value))
@@ -488,10 +492,10 @@ GC_END_DECLARATIONS
 #  define GC_MALLOC(bytes) GC_debug_malloc_replacement(bytes)
 #  define GC_REALLOC(object, bytes) GC_debug_realloc_replacement(object, bytes)
 #else
-#  define GC_MALLOC(bytes) GC_CHECKED_ALLOC(malloc, bytes)
+#  define GC_MALLOC(bytes) GC_CHECKED_INLINE(LIBGC_SCANNED, malloc, bytes)
 #  define GC_REALLOC(object, bytes) GC_CHECKED_ALLOC2(realloc, object, bytes)
 #endif
-#define GC_MALLOC_ATOMIC(bytes) GC_CHECKED_ALLOC(malloc_atomic, bytes)
+#define GC_MALLOC_ATOMIC(bytes) GC_CHECKED_INLINE(LIBGC_ATOMIC, malloc_atomic, bytes)
 #define GC_MALLOC_UNCOLLECTABLE(bytes) GC_CHECKED_ALLOC(malloc_uncollectable, bytes)
 #define GC_MALLOC_ATOMIC_UNCOLLECTABLE(bytes) GC_CHECKED_ALLOC(malloc_atomic_uncollectable, bytes)
 #define GC_MALLOC_IGNORE_OFF_PAGE(bytes) GC_CHECKED_ALLOC(malloc_ignore_off_page, bytes)

@@ -5,7 +5,8 @@ use crate::alloc::{self, PAD, native};
 use crate::heap::class::Rounding;
 use crate::heap::{Kind, Object, layout};
 use crate::sys::{self, print};
-use core::ffi::{CStr, c_char, c_void};
+use crate::threads::cache;
+use core::ffi::{CStr, c_char, c_int, c_void};
 
 /// Allocates `size` zeroed bytes, aligned to 16, that are scanned for pointers. The object lives while a
 /// pointer to any of its bytes, or just past them, is reachable.
@@ -20,6 +21,26 @@ pub extern "C-unwind" fn gc_malloc(size: usize) -> *mut c_void {
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn gc_malloc_atomic(size: usize) -> *mut c_void {
     or_null(native::allocate(Kind::POINTER_FREE, size, PAD))
+}
+
+/// Like gc_malloc, but with no byte added to `size`, so 16 bytes take a slot of 16. A pointer just past the
+/// object's end does not keep it, and gc_size may give one byte less than `size`.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn gc_malloc_exact(size: usize) -> *mut c_void {
+    or_null(native::allocate(Kind::SCANNED, size, 0))
+}
+
+/// Like gc_malloc_exact, for data without pointers: the object is neither zeroed nor scanned.
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn gc_malloc_atomic_exact(size: usize) -> *mut c_void {
+    or_null(native::allocate(Kind::POINTER_FREE, size, 0))
+}
+
+/// For code that allocates inline: the distance from the thread pointer to the word that points to a thread's
+/// free lists. Zero means that the lists do not have this version of the layout. Never blocks.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_inline_offset(layout: c_int) -> isize {
+    cache::offset_of_lists(layout).unwrap_or(0)
 }
 
 /// Like gc_malloc, but the object lives, and keeps what it points to, until gc_free.

@@ -28,6 +28,14 @@ pub fn thread_word_address() -> *mut usize {
     address
 }
 
+/// The distance from the thread pointer to a thread's word, which is the same in every thread.
+pub fn thread_word_offset() -> isize {
+    let pointer: usize;
+    // SAFETY: this only reads a register.
+    unsafe { asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nomem, nostack, preserves_flags)) };
+    (thread_word_address() as usize).wrapping_sub(pointer) as isize
+}
+
 /// An address that no other running thread has.
 #[inline(always)]
 pub fn thread_pointer() -> usize {

@@ -51,6 +51,11 @@ pub fn set_thread_word(word: usize) {
     };
 }
 
+/// The distance from the thread pointer to a thread's word, which is the same in every thread.
+pub fn thread_word_offset() -> isize {
+    (thread_word_address() as usize).wrapping_sub(thread_pointer()) as isize
+}
+
 /// Where this thread's word is.
 #[inline(always)]
 pub fn thread_word_address() -> *mut usize {

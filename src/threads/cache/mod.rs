@@ -11,6 +11,7 @@
 //! | To take back what is idle | The lock: see `reclaim` |
 
 mod cuts;
+mod inline;
 mod list;
 mod mutator;
 mod reclaim;
@@ -20,6 +21,7 @@ mod supply;
 mod tests;
 
 pub use cuts::Supply;
+pub use inline::offset_of_lists;
 pub use list::distrust_zeros;
 pub use mutator::Mutator;
 pub use reclaim::{IdleWatch, Reclaim};
