@@ -37,7 +37,9 @@ enum {
     TIDEMARK_KIND_SCANNED = 5,
     TIDEMARK_LISTS_PER_KIND = 64,
     TIDEMARK_GRANULE = 16,
-    TIDEMARK_LARGEST_INLINE = 256
+    TIDEMARK_LARGEST_INLINE = 256,
+    /* The bit of `ahead` that says that the links are often not zero. */
+    TIDEMARK_SCATTERED = 1
 };
 
 struct tidemark_list {
@@ -57,9 +59,9 @@ __attribute__((__weak__, __visibility__("hidden"))) ptrdiff_t tidemark_offset_1;
 /* Takes the first slot of one of the calling thread's free lists. NULL means that the library must be called. */
 extern __inline__ __attribute__((__gnu_inline__, __always_inline__, __artificial__)) void *
 tidemark_pop(size_t kind, size_t size, size_t pad) {
-    ptrdiff_t offset;
+    ptrdiff_t offset, ahead;
     volatile struct tidemark_list *list;
-    size_t granules, count;
+    size_t granules, count, link, next;
     char *slot;
 
     if (size > TIDEMARK_LARGEST_INLINE || size + pad > TIDEMARK_LARGEST_INLINE) return 0;
@@ -86,11 +88,20 @@ tidemark_pop(size_t kind, size_t size, size_t pad) {
         list->count = count;
         return 0;
     }
-    list->head = (char *)((size_t)slot + granules * TIDEMARK_GRANULE + *(volatile size_t *)slot);
-    /* From here on only this thread's registers keep the slot, so its address must be in one. */
-    __asm__ __volatile__("" : "+r"(slot) : : "memory");
-    __builtin_memset(slot, 0, sizeof(size_t));
-    __builtin_prefetch(slot + list->ahead, 0, 2);
+    link = *(volatile size_t *)slot;
+    ahead = list->ahead;
+    next = (size_t)slot + granules * TIDEMARK_GRANULE;
+    /* Once the head has moved, only this thread's registers keep the slot, so its address must be in one. */
+    if (__builtin_expect((link | (ahead & TIDEMARK_SCATTERED)) == 0, 1)) {
+        /* In a new span this branch is predicted, so the next allocation does not wait for the link. */
+        list->head = (char *)next;
+        __asm__ __volatile__("" : "+r"(slot) : : "memory");
+    } else {
+        list->head = (char *)(next + link);
+        __asm__ __volatile__("" : "+r"(slot) : : "memory");
+        __builtin_memset(slot, 0, sizeof link);
+    }
+    __builtin_prefetch(slot + ahead, 0, 2);
     if (slot == 0) __builtin_unreachable();
     return slot;
 }

@@ -23,6 +23,10 @@ use core::sync::atomic::{
 /// The unit of a list's count of frees, which shares a word with its room so that one addition serves both.
 pub const FREED: usize = 1 << 16;
 
+/// The bit of [`List::ahead`] that says that links are often not zero. Inline allocation branches on a zero link
+/// only without it, where that branch is predictable.
+pub const SCATTERED: i32 = 1;
+
 /// The bytes that a list takes at its first refill. Each refill doubles that, up to a page.
 const FIRST_BATCH: usize = 256;
 const TOP_LEVEL: u8 = (PAGE / FIRST_BATCH).ilog2() as u8;
@@ -35,7 +39,7 @@ pub struct List {
     /// Only the owner writes it.
     pub count: Counter,
     /// The distance to the span that is likely to be next. Each allocation prefetches that far ahead, so that
-    /// the misses overlap with the program's work instead of stalling the zeroing.
+    /// the misses overlap with the program's work instead of stalling the zeroing. It may include [`SCATTERED`].
     pub ahead: AtomicI32,
     /// How far on a zero link leads: the size of a slot, unless [`distrust_zeros`]. Zero if links are addresses.
     step: AtomicU16,
@@ -246,7 +250,7 @@ impl List {
         }
         self.head.store(slot, Release);
         // Slots that go round and round would keep prefetching the same lines, which may be another thread's.
-        self.ahead.store(0, Relaxed);
+        self.ahead.store(SCATTERED, Relaxed);
         true
     }
 

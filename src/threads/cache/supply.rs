@@ -1,7 +1,7 @@
 //! Filling a cache. Slots are first *claimed*, under the lock or from the reserve, and then *prepared* without it.
 
 use super::Mutator;
-use super::list::{clear, link};
+use super::list::{SCATTERED, clear, link};
 use crate::heap::space::SPACE;
 use crate::heap::{Bin, Claim, Heap, RefillRequest, Shortage};
 use core::ops::Range;
@@ -89,7 +89,8 @@ impl Claimed {
         list.forget(claim.bin.class());
         assert!(list.room() >= claim.count, "a free list is overfull");
         list.count.subtract(claim.count);
-        list.ahead.store(claim.distance_to_next as i32, Relaxed);
+        let hint = if claim.run().is_some() { 0 } else { SCATTERED };
+        list.ahead.store(claim.distance_to_next as i32 | hint, Relaxed);
         self.publish(|| list.head.store(head, Relaxed));
     }
 
