@@ -18,10 +18,13 @@ bug cold-objects-not-cleared src/heap/large.rs '⟦arch::clear_uncached(self.ran
 bug blacklist-ignored src/heap/sweep.rs 'set_blacklisted(page, ⟦named⟧)' 'false'
 
 # Marking
-bug overflow-forgotten src/mark/mod.rs 'while ⟦core::mem::take(&mut self.leader.overflowed)⟧' 'false'
-bug large-tail-unscanned src/mark/marker.rs 'self.push_range(⟦object.range()⟧)' 'object.start..object.start + object.size() / PIECE * PIECE'
+bug overflow-forgotten src/mark/mod.rs 'while ⟦core::mem::take(&mut self.leader.report.overflowed)⟧' 'false'
+bug large-tail-unscanned src/mark/special.rs 'self.push_pieces(Target::Words, ⟦offsets⟧)' 'offsets.start..offsets.end / 4096 * 4096'
 bug middle-of-copy-skipped src/mark/batch.rs 'last.min(⟦2 * GRANULE⟧)' 'GRANULE'
-bug slice-drops-its-batch src/mark/marker.rs '⟦ready.entries().iter().for_each(|&entry| self.push(entry))⟧;' '()'
+bug slice-drops-its-batch src/mark/wide.rs 'for &entry in ⟦ready.entries()⟧ {' '&ready.entries()[..0]'
+bug queue-dropped src/mark/narrow.rs 'for object in ⟦queue.waiting()⟧ {' '&queue.waiting()[..0]'
+bug root-tail-unscanned src/mark/marker.rs '⟦self.range(middle.end - OVERLAP..range.end, reach)⟧;' '()'
+bug straddling-element-skipped src/heap/layout.rs 'else { ⟦address - (address - array) % stride⟧ }' 'array + (address - array).next_multiple_of(stride)'
 
 # Write tracking
 bug dirty-pages-ignored src/collect/writes.rs '⟦visit(heap, part)⟧;' '()'
@@ -35,7 +38,7 @@ bug other-caches-not-marked src/collect/cycle.rs '⟦thread.cache.for_each_slot(
 bug pending-claim-not-marked src/threads/cache/mod.rs '⟦unsafe { &*self.claim.get() }.for_each(|slot| Object::at(slot).into_iter().for_each(&mut visit))⟧;' '()'
 bug reserve-taken-in-use src/threads/cache/supply.rs 'if ⟦self.at_reserve.load(Relaxed)⟧' 'false'
 bug writes-between-slices-lost src/collect/slices.rs '⟦self.rescan_dirty(pages.clone(), true)⟧;' '()'
-bug shared-work-dropped src/mark/pool.rs 'pool.entries[⟦rest⟧..]' 'rest + 1'
+bug shared-work-dropped src/mark/worklist.rs 'contents.entries[⟦rest⟧..]' 'len.min(rest + 1)'
 
 # Finalizers and weak references
 bug due-objects-not-kept src/collect/finalizers.rs '[⟦due.object⟧, due.finalizer.data]' '0'

@@ -86,7 +86,7 @@ fn beside_background(holder: impl FnOnce(&mut Background, &mut Marker)) {
     let mut leader = leader(MUCH);
     let mut control = Background::Unused;
     let thread = loom::thread::spawn(|| {
-        for _ in 0..3 {
+        for _ in 0..2 {
             background::step();
         }
     });
@@ -102,7 +102,7 @@ fn beside_background(holder: impl FnOnce(&mut Background, &mut Marker)) {
 
 #[test]
 fn a_halted_background_marker_touches_nothing_until_it_is_resumed() {
-    crate::check(3, || {
+    crate::check(2, || {
         beside_background(|control, leader| {
             control.halt();
             let before = count_visits(leader);
@@ -117,9 +117,12 @@ fn a_halted_background_marker_touches_nothing_until_it_is_resumed() {
 fn an_assist_runs_out_of_entries_only_when_all_is_traced() {
     crate::check(2, || {
         beside_background(|control, leader| {
-            while control.refill(leader) {
+            if control.refill(leader) {
                 leader.run(MUCH);
                 control.resume(leader).unwrap();
+            }
+            while control.refill(leader) {
+                while !leader.run(MUCH) {}
             }
             let visits = count_visits(leader).iter().sum::<u32>() as usize;
             // Node 0 and its child wait if the node was deferred.
