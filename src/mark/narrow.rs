@@ -24,14 +24,15 @@ const WIDE: usize = 96;
 const SHORT: usize = 128;
 
 /// Estimates the work of fetching the objects of a burst, from whether the last one lay near an earlier one.
-fn fetch_work(queue: &Queue) -> Work {
+/// `width` objects were waiting when the burst began.
+fn fetch_work(queue: &Queue, width: usize) -> Work {
     const NEAR: usize = 4096;
     let Some((last, earlier)) = queue.taken().split_last() else { return Work::ZERO };
     let is_near = |other: &Waiting| other.offset.abs_diff(last.offset) < NEAR;
     let mut each = Work::FETCH;
     if !earlier.iter().rev().any(is_near) {
         // The misses of all that is queued overlap.
-        each += Work::MISS / queue.waiting().len().max(1);
+        each += Work::MISS / queue.waiting().len().max(width);
     }
     each * queue.taken().len()
 }
@@ -77,6 +78,7 @@ impl Marker {
         while (1..WIDE).contains(&queue.waiting().len()) && self.report.work < until && self.stack.is_empty()
         {
             queue.rewind();
+            let width = queue.waiting().len();
             if !unaligned::is_on() {
                 self.report.work += trace_short::<RESTRICTED>(&mut queue, lookup);
             }
@@ -90,7 +92,7 @@ impl Marker {
             if let Some(object) = set_aside {
                 self.trace_special(&[object.entry()]);
             }
-            self.report.work += fetch_work(&queue);
+            self.report.work += fetch_work(&queue, width);
         }
         for object in queue.waiting() {
             self.push(object.entry());

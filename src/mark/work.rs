@@ -2,7 +2,8 @@
 
 use core::ops::{Add, AddAssign, Div, Mul, Sub};
 
-/// An amount of marking, roughly proportional to its time. The unit is the scanning of one byte.
+/// An amount of marking, roughly proportional to its time. The unit is the scanning of one byte, which
+/// takes about 0.03 ns on a recent processor.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Debug)]
 pub struct Work(usize);
 
@@ -13,7 +14,7 @@ impl Work {
     /// Taking an object from the frontier and loading it, when the load is prefetched or hits the cache.
     pub const FETCH: Self = Self(96);
     /// A load that misses the cache, and that nothing overlaps.
-    pub const MISS: Self = Self(1536);
+    pub const MISS: Self = Self(2560);
 
     /// The work of scanning so many bytes.
     #[inline(always)]

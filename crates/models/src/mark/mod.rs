@@ -63,7 +63,7 @@ fn drain_in_pause(markers: usize, work: Work, drains: usize) {
 
 #[test]
 fn two_markers_mark_everything_and_end() {
-    crate::check(2, || drain_in_pause(2, MUCH, 1));
+    crate::check(3, || drain_in_pause(2, MUCH, 1));
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn three_markers_mark_everything_and_end() {
 
 #[test]
 fn markers_that_nap_are_woken_at_the_end() {
-    crate::check(2, || drain_in_pause(2, LITTLE, 1));
+    crate::check(3, || drain_in_pause(2, LITTLE, 1));
 }
 
 #[test]
