@@ -17,6 +17,11 @@ pub struct Graph {
     pub work: Work,
 }
 
+thread_local! {
+    /// Whether a marker other than the leader has traced a node, in any execution of this test.
+    pub static HAS_HELPED: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
 #[derive(PartialEq)]
 pub enum Permit {
     Described,
@@ -55,12 +60,17 @@ impl Marker {
 
     /// Traces one node. Only the leader may trace node 0.
     pub fn run(&mut self, _work: Work) -> bool {
+        // Without this, the few preemptions run out before a helper gets anything to steal.
+        loom::thread::yield_now();
         match self.stack.pop() {
             Some(0) if self.permit != Permit::Arbitrary => self.report.defer(0),
             Some(node) => {
                 let graph = self.epoch.expect("the epoch is handed on");
                 graph.visits[node].0.set(graph.visits[node].0.get() + 1);
                 self.report.work += graph.work;
+                if self.permit != Permit::Arbitrary {
+                    HAS_HELPED.set(true);
+                }
                 if node + ROOTS < NODES {
                     self.push(node + ROOTS);
                 }

@@ -30,6 +30,12 @@ use work::Work;
 const MUCH: Work = Work::from_bytes(1 << 30);
 const LITTLE: Work = Work::from_bytes(1);
 
+fn check(preemptions: usize, body: fn()) {
+    marker::HAS_HELPED.set(false);
+    crate::check(preemptions, body);
+    assert!(marker::HAS_HELPED.get(), "the leader did all the work in every execution");
+}
+
 /// A leader with the roots of a new graph on its stack.
 fn leader(work: Work) -> Marker {
     let mut leader = Marker::new(Permit::Arbitrary);
@@ -63,22 +69,22 @@ fn drain_in_pause(markers: usize, work: Work, drains: usize) {
 
 #[test]
 fn two_markers_mark_everything_and_end() {
-    crate::check(3, || drain_in_pause(2, MUCH, 1));
+    check(2, || drain_in_pause(2, MUCH, 1));
 }
 
 #[test]
 fn three_markers_mark_everything_and_end() {
-    crate::check(1, || drain_in_pause(3, MUCH, 1));
+    check(1, || drain_in_pause(3, MUCH, 1));
 }
 
 #[test]
 fn markers_that_nap_are_woken_at_the_end() {
-    crate::check(3, || drain_in_pause(2, LITTLE, 1));
+    check(2, || drain_in_pause(2, LITTLE, 1));
 }
 
 #[test]
 fn a_late_helper_does_not_disturb_the_next_drain() {
-    crate::check(1, || drain_in_pause(2, MUCH, 2));
+    check(1, || drain_in_pause(2, MUCH, 2));
 }
 
 /// Runs `holder`, which holds the collector's lock, beside a thread that takes a few steps in the background.
@@ -102,7 +108,7 @@ fn beside_background(holder: impl FnOnce(&mut Background, &mut Marker)) {
 
 #[test]
 fn a_halted_background_marker_touches_nothing_until_it_is_resumed() {
-    crate::check(2, || {
+    check(2, || {
         beside_background(|control, leader| {
             control.halt();
             let before = count_visits(leader);
@@ -115,7 +121,7 @@ fn a_halted_background_marker_touches_nothing_until_it_is_resumed() {
 
 #[test]
 fn an_assist_runs_out_of_entries_only_when_all_is_traced() {
-    crate::check(2, || {
+    check(2, || {
         beside_background(|control, leader| {
             if control.refill(leader) {
                 leader.run(MUCH);
