@@ -8,7 +8,7 @@ use crate::heap::entry::MarkStackEntry;
 use crate::sys::memory::OutOfMemory;
 
 /// The first nodes are roots, and node `n` points to node `n + ROOTS`.
-pub const ROOTS: usize = 5;
+pub const ROOTS: usize = 6;
 pub const NODES: usize = ROOTS + 2;
 
 /// How often each node has been traced, and the work that tracing one takes.
@@ -60,11 +60,13 @@ impl Marker {
 
     /// Traces one node. Only the leader may trace node 0.
     pub fn run(&mut self, _work: Work) -> bool {
-        // Without this, the few preemptions run out before a helper gets anything to steal.
-        loom::thread::yield_now();
         match self.stack.pop() {
             Some(0) if self.permit != Permit::Arbitrary => self.report.defer(0),
             Some(node) => {
+                // Lets new helpers ask for entries, which would otherwise use up the preemptions.
+                if node == ROOTS - 2 {
+                    loom::thread::yield_now();
+                }
                 let graph = self.epoch.expect("the epoch is handed on");
                 graph.visits[node].0.set(graph.visits[node].0.get() + 1);
                 self.report.work += graph.work;

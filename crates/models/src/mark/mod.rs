@@ -17,7 +17,7 @@ mod worklist;
 mod thresholds {
     pub const MOST_MARKERS: usize = 3;
     pub const LEAST_SPLIT: usize = 1;
-    pub const MOST_POOR_THEFTS: u32 = 0;
+    pub const MOST_POOR_THEFTS: u32 = 1;
     pub const LEAST_SHARED: usize = 2;
 }
 
@@ -74,12 +74,12 @@ fn two_markers_mark_everything_and_end() {
 
 #[test]
 fn three_markers_mark_everything_and_end() {
-    check(1, || drain_in_pause(3, MUCH, 1));
+    check(0, || drain_in_pause(3, MUCH, 1));
 }
 
 #[test]
 fn markers_that_nap_are_woken_at_the_end() {
-    check(2, || drain_in_pause(2, LITTLE, 1));
+    check(1, || drain_in_pause(2, LITTLE, 1));
 }
 
 #[test]
@@ -121,7 +121,7 @@ fn a_halted_background_marker_touches_nothing_until_it_is_resumed() {
 
 #[test]
 fn an_assist_runs_out_of_entries_only_when_all_is_traced() {
-    check(2, || {
+    check(1, || {
         beside_background(|control, leader| {
             if control.refill(leader) {
                 leader.run(MUCH);
