@@ -21,11 +21,18 @@ mod heap {
 
 /// Checks the executions of `body` in which threads are preempted at most so many times.
 fn check(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
+    check_up_to(None, preemptions, body);
+}
+
+/// Does what [`check`] does, but stops after about so many `executions`, if given.
+fn check_up_to(executions: Option<usize>, preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
     // The markers keep their worklist in a static.
     static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock();
     let mut model = loom::model::Builder::new();
     model.preemption_bound.get_or_insert(preemptions);
+    model.max_permutations = model.max_permutations.or(executions);
+    model.checkpoint_interval = 1000;
     model.check(move || {
         sys::futex::begin_execution();
         body();

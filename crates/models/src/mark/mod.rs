@@ -31,8 +31,12 @@ const MUCH: Work = Work::from_bytes(1 << 30);
 const LITTLE: Work = Work::from_bytes(1);
 
 fn check(preemptions: usize, body: fn()) {
+    check_up_to(None, preemptions, body);
+}
+
+fn check_up_to(executions: Option<usize>, preemptions: usize, body: fn()) {
     marker::HAS_HELPED.set(false);
-    crate::check(preemptions, body);
+    crate::check_up_to(executions, preemptions, body);
     assert!(marker::HAS_HELPED.get(), "the leader did all the work in every execution");
 }
 
@@ -74,7 +78,8 @@ fn two_markers_mark_everything_and_end() {
 
 #[test]
 fn three_markers_mark_everything_and_end() {
-    check(0, || drain_in_pause(3, MUCH, 1));
+    // There are too many executions for a test. `LOOM_MAX_PERMUTATIONS` tries more.
+    check_up_to(Some(3000), 1, || drain_in_pause(3, MUCH, 1));
 }
 
 #[test]
