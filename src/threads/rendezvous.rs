@@ -201,14 +201,15 @@ impl Roster {
     fn strike_off_ended(&mut self, process: i32, signaller: &Signaller, quiet: Duration) {
         for member in self.members.iter_mut().filter(|member| member.is_awaited()) {
             let is_suspect = member.id == process || member.thread.is_none() || quiet > FIRST_STALL;
-            if threads::is_gone(process, member.id) {
-                signaller.forget(member.id);
-                member.end();
-            } else if is_suspect && member.is_inert(process) {
+            if !threads::is_gone(process, member.id) {
+                if !is_suspect || !member.is_inert(process) {
+                    continue;
+                }
                 // A thread that is not remembered only gets one more signal.
                 let _ = self.inert.push(member.id);
-                member.end();
             }
+            signaller.forget(member.id);
+            member.end();
         }
     }
 
