@@ -31,7 +31,7 @@ fn a_waiter_sees_what_the_holder_wrote_before_rousing() {
     static ASKED: AtomicU32 = AtomicU32::new(0);
     fn before_sleep() -> Option<std::time::Duration> {
         if OFFERED.load(Acquire) {
-            ASKED.store(1, Release);
+            ASKED.fetch_add(1, Release);
             futex::wake(&ASKED, 1);
         }
         None

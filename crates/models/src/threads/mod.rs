@@ -56,10 +56,11 @@ fn a_release_lets_the_parked_go_and_loses_no_straggler() {
         collect(&parking, 1);
         parking.release();
         let straggler = signal(&parking);
-        assert_eq!(early.join().unwrap().0, 2);
         collect(&parking, 1);
         parking.close();
-        assert_eq!(straggler.join().unwrap().0, 2);
+        for thread in [early, straggler] {
+            assert_eq!(thread.join().unwrap().0, 2);
+        }
     });
 }
 
