@@ -3,7 +3,9 @@
 //! Testing a word at every byte would make scanning eight times slower. But all addresses in the heap have
 //! nearly the same two leading bytes, so sixteen positions at a time are tested for those, and few pass.
 
+use super::space::SPACE;
 use super::window::{Window, read_racy, read_sixteen};
+use super::{Object, PAGE};
 use crate::sys::{WORD, arch};
 use core::ops::Range;
 use core::sync::atomic::AtomicBool;
@@ -11,6 +13,16 @@ use core::sync::atomic::Ordering::Relaxed;
 
 /// How far a word can reach into the part of memory before the one in which it ends.
 pub const OVERLAP: usize = WORD - 1;
+
+/// Where to begin reading so as to find the words that end at or after `start`. Nothing before a span is read,
+/// because a withdrawn page there may be on disk or unmapped.
+#[inline(always)]
+pub fn with_overlap(start: usize) -> usize {
+    let begins_span = start.is_multiple_of(PAGE)
+        && Object::page_at(start)
+            .is_some_and(|page| page.is_in_use() && SPACE.address(0) + page.span_offset() == start);
+    if begins_span { start } else { start - OVERLAP }
+}
 
 const LANES: usize = 16;
 

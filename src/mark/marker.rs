@@ -14,7 +14,7 @@ use crate::heap::kind::Tracing;
 use crate::heap::mark_bytes::MarkEpoch;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::{Reach, Sink};
-use crate::heap::unaligned::{MisalignedFilter, OVERLAP};
+use crate::heap::unaligned::{MisalignedFilter, OVERLAP, with_overlap};
 use crate::heap::{GRANULE, Kind};
 use crate::sys::memory::OutOfMemory;
 use core::ops::Range;
@@ -218,7 +218,7 @@ impl Marker {
     /// Marks from the misaligned words that end in `range`.
     ///
     /// # Safety
-    /// The range and the [`OVERLAP`] before it must be readable.
+    /// The range must be readable from [`with_overlap`] of its start.
     #[inline(always)]
     pub(super) unsafe fn scan_misaligned(
         &mut self,
@@ -229,7 +229,7 @@ impl Marker {
         self.report.work += Work::from_bytes(range.end - range.start);
         // SAFETY: the caller vouches for these bytes, and the filter passes only offsets in the heap.
         unsafe {
-            filter.for_each(range.start - OVERLAP..range.end, |_, offset| self.offsets(&[offset], reach))
+            filter.for_each(with_overlap(range.start)..range.end, |_, offset| self.offsets(&[offset], reach))
         }
     }
 

@@ -13,7 +13,7 @@ use super::queue::{MOST_CANDIDATES, Queue, Waiting};
 use super::special::call_work;
 use crate::heap::entry::Target;
 use crate::heap::tracer::{Reach, Tracer};
-use crate::heap::unaligned::{self, MisalignedFilter, OVERLAP};
+use crate::heap::unaligned::{self, MisalignedFilter};
 use crate::sys::arch;
 use core::mem::MaybeUninit;
 
@@ -160,7 +160,7 @@ impl Marker {
                             }
                         }
                         if let Some(filter) = &misaligned {
-                            filter.for_each(slot.start - OVERLAP..slot.end, |_, offset| {
+                            filter.for_each(unaligned::with_overlap(slot.start)..slot.end, |_, offset| {
                                 tracer.sink().offsets(&[offset], Reach::AsInHeap);
                             });
                         }

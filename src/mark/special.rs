@@ -8,7 +8,7 @@ use crate::heap::entry::{MarkStackEntry, Target};
 use crate::heap::kind::Tracing;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::{Reach, Sink, Tracer};
-use crate::heap::unaligned::OVERLAP;
+use crate::heap::unaligned::with_overlap;
 use crate::heap::{Kind, Object};
 use core::ops::Range;
 use core::sync::atomic::Ordering::Acquire;
@@ -76,8 +76,8 @@ impl Marker {
             _ => return self.trace_large(entry, in_heap..in_heap + entry.bytes()),
         };
         // SAFETY: a root's piece stays readable while it is queued, and lies at least the overlap within its
-        // root. The heap is readable from the unused page at its start.
-        unsafe { self.range(start - OVERLAP..start + entry.bytes(), reach) }
+        // root. An object's piece and its overlap lie in its span.
+        unsafe { self.range(with_overlap(start)..start + entry.bytes(), reach) }
     }
 
     fn trace_large(&mut self, entry: MarkStackEntry, piece: Range<usize>) {

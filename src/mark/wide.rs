@@ -66,8 +66,8 @@ impl Marker {
 
             let mut end = first;
             let mut any_special = false;
-            // SAFETY: plain entries name whole granules of the heap, whose first page is never used, so the
-            // overlap is readable too. The scratch has room for `ENOUGH` candidates and then any entry's.
+            // SAFETY: plain entries name whole granules of the heap, whose overlap lies in the same
+            // span. The scratch has room for `ENOUGH` candidates and then any entry's.
             unsafe {
                 let copied = ready.copy(
                     fetching,

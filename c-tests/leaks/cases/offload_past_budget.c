@@ -7,6 +7,8 @@
 
 static volatile uintptr_t dropped, visited;
 static int ends[2];
+/* Each begins a span just after lost memory, which marking must not read. */
+static void *volatile neighbours[100];
 
 static void use(void) { dup2(ends[1], 2), *(volatile char *)REVEAL(dropped) = 1; }
 static void on_fault(int signal) { _exit(signal); }
@@ -27,6 +29,7 @@ int main(void) {
     visited = hidden_block(1000);
     for (int i = 0; i < 100; i++) {
         lose(1, 1000);
+        neighbours[i] = filled(i % 2 ? 20000 : 40000);
         CHECK(intact(REVEAL(visited), 1000));
         scrub();
     }
@@ -34,6 +37,7 @@ int main(void) {
     expect_message(use_with_handler);
     int status = in_child(other_fault);
     CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGSEGV);
+    for (int i = 0; i < 100; i++) CHECK(intact(neighbours[i], 20000));
     free(REVEAL(dropped));
     FINISH();
 }
