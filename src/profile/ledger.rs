@@ -6,7 +6,7 @@ use super::timeline::{Step, Timeline};
 use crate::collect::table::{Table, Verdict};
 use crate::heap::Object;
 use crate::heap::mark_bytes::MarkEpoch;
-use crate::unwind::Frame;
+use crate::unwind::Frames;
 
 /// Before a free of this size the resident size is read, so that the timeline shows a brief peak.
 const NOTABLE: usize = 4 << 20;
@@ -43,7 +43,7 @@ impl Ledger {
     }
 
     /// Adds an object that stands for this many `objects`, in units of [`ONE_OBJECT`].
-    pub fn add(&mut self, object: Object, objects: usize, frames: &[Frame]) -> Step {
+    pub fn add(&mut self, object: Object, objects: usize, frames: Frames) -> Step {
         let bytes = object.size() * objects / ONE_OBJECT as usize;
         let added = self.stacks.intern(frames).and_then(|stack| {
             let sample = Sample { stack, objects: objects as u32, bytes };

@@ -27,7 +27,7 @@ use crate::leak::local::Local;
 use crate::lock::{self, LockCell, Locked};
 use crate::sys::SavedErrno;
 use crate::threads::World;
-use crate::unwind::{self, Caller};
+use crate::unwind::{self, Caller, Frames};
 use ledger::Ledger;
 
 static LEDGER: LockCell<Ledger> = LockCell::new(Ledger::new());
@@ -38,7 +38,7 @@ fn record(object: Object, counted: usize, caller: Caller) {
     unwind::notice_unloads();
     let mut local = Local::borrow();
     // Only a signal handler that interrupts this function finds the unwinder in use.
-    let frames = local.as_mut().map_or(&[][..], |local| local.unwinder.frames(caller));
+    let frames = local.as_mut().map_or(Frames::default(), |local| local.unwinder.frames(caller));
     let stands_for =
         if object.is_large() { counted } else { sampling::weight(counted, sampling::interval()) };
     let locked = lock::lock();

@@ -29,8 +29,10 @@ pub const OBJECT: u64 = 7;
 pub const SAMPLE: u64 = 8;
 /// Text for the reader.
 pub const NOTE: u64 = 9;
+/// Start, end and name of a mapping, in which roots outside all modules may lie.
+pub const MAPPING: u64 = 10;
 /// Always last: the nanoseconds for which the process was stopped.
-pub const END: u64 = 10;
+pub const END: u64 = 11;
 
 /// How good a reason a root is for an object to be alive. An object is credited to the best that reaches it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

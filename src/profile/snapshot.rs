@@ -16,6 +16,7 @@ use crate::inspect::{
 use crate::malloc::{Mode, slots};
 use crate::mark::interior;
 use crate::sys::linux::file::File;
+use crate::sys::linux::procfs;
 use crate::sys::print::Text;
 use crate::sys::{self, WORD, arch, memory};
 use crate::unwind::modules::{Modules, Site};
@@ -119,6 +120,13 @@ fn write_totals(out: &mut Encoder, ledger: &Ledger) {
 }
 
 fn write_graph(out: &mut Encoder, graph: &mut Graph) -> Result<(), Failure> {
+    // Without the list, such roots only have shorter names.
+    let _ = procfs::for_each_named_mapping(|range, name| {
+        out.number(protocol::MAPPING);
+        out.size(range.start);
+        out.size(range.end);
+        out.text(name);
+    });
     let mut walk = Walk {
         out,
         scanner: graph.scanner(),
@@ -159,10 +167,14 @@ fn write_graph(out: &mut Encoder, graph: &mut Graph) -> Result<(), Failure> {
     if walk.out_of_memory { Err(NO_MEMORY) } else { Ok(()) }
 }
 
-/// The place of a pointer in static data, from which the reader finds the variable's name.
+/// The place of a pointer from which the reader finds the name of its variable or its mapping.
 fn site_of(modules: &Modules, label: Label, at: usize) -> Option<Site> {
-    let may_be_variable = matches!(label.kind, RootKind::Data | RootKind::Registered);
-    modules.containing(at).filter(|_| may_be_variable).map(|module| module.site(at))
+    let site = || modules.containing(at).map_or(Site::outside_modules(at), |module| module.site(at));
+    match label.kind {
+        RootKind::Data | RootKind::Registered => Some(site()),
+        RootKind::Mapping => Some(Site::outside_modules(at)),
+        _ => None,
+    }
 }
 
 /// Whether the word at `at`, which leads to `object`, is of the sort that an integer or a stale cursor would be.
@@ -173,7 +185,7 @@ fn is_doubtful(label: Label, at: usize, object: Object) -> bool {
     // SAFETY: the word has just been read as a root, and the world is still stopped.
     let word = usize::from_ne_bytes(unsafe { memory::peek(at) });
     let offset = word.wrapping_sub(object.start);
-    // A few low bits are a tag, and so are any high ones.
+    // A few low bits are a tag. So are any high ones, which put the word beyond the object.
     (WORD..object.size()).contains(&offset) && !interior::is_allowed(offset)
 }
 

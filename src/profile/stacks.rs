@@ -7,7 +7,7 @@ use crate::array::Array;
 use crate::collect::table::Table;
 use crate::sys::memory::OutOfMemory;
 use crate::unwind::modules::Site;
-use crate::unwind::{Frame, mix};
+use crate::unwind::{Frames, mix};
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
@@ -56,25 +56,24 @@ impl Stacks {
         self.in_use
     }
 
-    /// The index of a stack, whose frames are outermost first.
-    pub fn intern(&mut self, frames: &[Frame]) -> Result<StackIndex, OutOfMemory> {
-        let mut hash = frames.last().map_or(0, |frame| frame.hash);
+    pub fn intern(&mut self, frames: Frames) -> Result<StackIndex, OutOfMemory> {
+        let mut hash = frames.hash();
         if let Some(index) = self.indices.get(hash) {
             return Ok(index);
         }
-        let kept = &frames[frames.len().saturating_sub(self.affordable_frames())..];
-        if kept.len() < frames.len() {
-            hash = kept.iter().fold(0, |hash, frame| mix(hash, frame.site.0));
+        let kept = frames.sites().take(self.affordable_frames());
+        if kept.clone().count() < frames.sites().count() {
+            hash = kept.clone().fold(0, |hash, site| mix(hash, site.0));
             if let Some(index) = self.indices.get(hash) {
                 return Ok(index);
             }
         }
         let index = self.totals.len() as StackIndex;
-        self.sites.reserve(kept.len())?;
+        self.sites.reserve(MOST_FRAMES)?;
         self.totals.reserve(1)?;
         self.indices.insert(hash, index)?;
-        for frame in kept.iter().rev() {
-            self.sites.push(frame.site)?;
+        for site in kept {
+            self.sites.push(site)?;
         }
         self.totals.push(Totals { end: self.sites.len(), ..Totals::default() })?;
         Ok(index)

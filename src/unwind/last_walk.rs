@@ -18,7 +18,7 @@ pub const DEPTH: usize = 256;
 /// A frame of the last walk.
 #[derive(Clone, Copy)]
 pub struct Frame {
-    registers: Caller,
+    pub registers: Caller,
     pub site: Site,
     /// Names the sites from the outermost frame to this one.
     pub hash: usize,
@@ -58,7 +58,7 @@ impl Witness {
     /// then read this word too.
     #[inline(always)]
     pub unsafe fn change(&self) -> Option<Self> {
-        // SAFETY: the caller's promise.
+        // SAFETY: a real walk would read the word, so it is on the stack.
         let value = unsafe { peek(self.address) };
         (value != self.value).then_some(Self { value, ..*self })
     }
@@ -79,7 +79,13 @@ pub struct LastWalk {
 impl LastWalk {
     /// Forgets all that it knew of the stack and the code.
     pub fn reset(&mut self) {
-        (self.len, self.stack) = (0, Probe { start: 0, len: 0, known: [0; _] });
+        self.len = 0;
+        self.stack = Probe { start: 0, len: 0, known: [0; _] };
+    }
+
+    /// The aligned word that contains `address`, if it is readable.
+    pub fn read(&mut self, address: usize) -> Option<usize> {
+        self.stack.read(address).map(|word| word.value)
     }
 
     /// The frames of the stack that `registers` belong to, outermost first. `describe` gives the
@@ -95,7 +101,9 @@ impl LastWalk {
                 // Without a witness of its own, the last frame repeats one that always holds.
                 let always = Witness::always();
                 self.steps[new % DEPTH] = Step { registers, site, flags: 0, pc: always, fp: always };
-                (kept, new, whole) = (0, new + 1, caller.is_none());
+                kept = 0;
+                new += 1;
+                whole = caller.is_none();
                 break;
             };
             self.steps[new % DEPTH] = Step { registers, site, flags: rule.flags, pc, fp };
@@ -203,7 +211,8 @@ impl Probe {
                 cfa = self.read(cfa)?.value;
             }
             let origin = |at_base| if rule.has(at_base) { base } else { cfa };
-            (pc_from, fp_from) = (origin(Rule::PC_AT_BASE), origin(Rule::FP_AT_BASE));
+            pc_from = origin(Rule::PC_AT_BASE);
+            fp_from = origin(Rule::FP_AT_BASE);
         } else if cfa <= registers.sp {
             return None;
         }
@@ -233,7 +242,8 @@ impl Probe {
             gap.len() <= Self::WIDEST_FRAME && gap.step_by(Self::PAGE).all(|page| self.is_readable(page));
         let range =
             if joined { self.start.min(page)..end.max(page + Self::PAGE) } else { page..page + Self::PAGE };
-        (self.start, self.len) = (range.start, range.len());
+        self.start = range.start;
+        self.len = range.len();
         true
     }
 

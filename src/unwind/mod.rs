@@ -7,6 +7,7 @@
 //!    Stacks are stored as a tree, in which those with the same callers share them.
 //! 4. A stack that keeps coming back enters the thread's [`StackCache`], and skips all of that.
 
+mod generated;
 mod last_walk;
 pub mod modules;
 mod rule;
@@ -18,8 +19,8 @@ use crate::lock::LockCell;
 use crate::sys::arch::weak_symbol;
 use crate::sys::{self, SavedErrno};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-pub use last_walk::Frame;
-use last_walk::LastWalk;
+pub use generated::Frames;
+use last_walk::{Frame, LastWalk};
 use modules::{Modules, Site};
 use rule::Rule;
 pub use shared_map::SharedMap;
@@ -69,7 +70,7 @@ static RULES: SharedMap<3> = SharedMap::new();
 static IDS: SharedMap<1> = SharedMap::new();
 /// Counts the libraries that were unloaded, since other code may take their addresses.
 static UNLOADS: AtomicUsize = AtomicUsize::new(0);
-/// The loader's own count of those, if it has to be asked.
+/// The loader's own count of unloaded libraries, if it has to be asked.
 static UNLOADS_SEEN: AtomicUsize = AtomicUsize::new(usize::MAX);
 /// The start and length of the loader's code.
 static LOADER: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
@@ -105,6 +106,8 @@ pub struct Unwinder {
     unloads: usize,
     last_walk: LastWalk,
     cache: StackCache,
+    /// For the frames beyond generated code.
+    outer_walk: LastWalk,
 }
 
 impl Unwinder {
@@ -118,12 +121,12 @@ impl Unwinder {
         self.cache.recognise(caller, function).unwrap_or_else(|key| self.walk(key, function, pc, sp, fp))
     }
 
-    /// The frames of `caller`, which is on this thread, outermost first. They get no id.
-    pub fn frames(&mut self, caller: Caller) -> &[Frame] {
+    /// The frames of `caller`, which is on this thread, even those beyond generated code. They get no id.
+    pub fn frames(&mut self, caller: Caller) -> Frames<'_> {
         if self.unloads != UNLOADS.load(Relaxed) {
             self.reset();
         }
-        self.last_walk.walk(caller, describe)
+        Frames::continuing(self.last_walk.walk(caller, describe), &mut self.outer_walk)
     }
 
     #[inline(never)]
@@ -143,6 +146,7 @@ impl Unwinder {
     pub fn reset(&mut self) {
         self.unloads = UNLOADS.load(Relaxed);
         self.last_walk.reset();
+        self.outer_walk.reset();
         self.cache.forget();
     }
 }

@@ -60,7 +60,7 @@ impl Rule {
     }
 
     pub fn to_words(self) -> [usize; 2] {
-        // SAFETY: as in `from_words`.
+        // SAFETY: a rule has the size of two words, and no padding.
         unsafe { core::mem::transmute(self) }
     }
 }
@@ -80,7 +80,7 @@ type Section<'a> = EhFrame<EndianSlice<'a, NativeEndian>>;
 /// `module` must be the addresses of a loaded module, and `header` its `PT_GNU_EH_FRAME` segment.
 #[inline(never)]
 pub unsafe fn decode(address: usize, header: Range<usize>, module: Range<usize>) -> Option<Rule> {
-    // SAFETY: the caller's promise. The parser reads only the records that the header's table leads to.
+    // SAFETY: the module is loaded. The parser reads only the records that the header's table leads to.
     let bytes =
         |range: Range<usize>| unsafe { core::slice::from_raw_parts(range.start as *const u8, range.len()) };
     let header = (!header.is_empty()).then(|| bytes(header))?;

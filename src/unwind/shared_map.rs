@@ -42,7 +42,9 @@ impl<const N: usize> Table<N> {
     /// Returns whether the key is new.
     fn put(self, key: usize, value: [usize; N]) -> bool {
         let (entry, found) = self.probe(key, self.0.len().leading_zeros() as usize + 1);
-        entry.value.iter().zip(value).for_each(|(word, value)| word.store(value, Release));
+        for (word, value) in entry.value.iter().zip(value) {
+            word.store(value, Release);
+        }
         entry.key.store(key, Release);
         !found
     }
@@ -96,7 +98,9 @@ impl<const N: usize> SharedMap<N> {
         // SAFETY: the mapping is this long, and zeros are empty entries.
         let table = Table(unsafe { core::slice::from_raw_parts(start.cast(), capacity) });
         for entry in old {
-            entry.read().map(|value| table.put(entry.key.load(Relaxed), value));
+            if let Some(value) = entry.read() {
+                table.put(entry.key.load(Relaxed), value);
+            }
         }
         self.table.store(start as usize | (capacity.leading_zeros() as usize + 1), Release);
         if N == 1 && size_of_val(old) >= memory::system_page() {
@@ -123,7 +127,9 @@ mod tests {
     fn values_survive_growth_and_a_forgotten_key_can_return() {
         let map = SharedMap::<2>::new();
         assert_eq!(map.get(16), None);
-        (1..20_000).for_each(|n| map.insert(16 * n, [n, !n]).unwrap());
+        for n in 1..20_000 {
+            map.insert(16 * n, [n, !n]).unwrap();
+        }
         map.forget(160..320);
         map.insert(176, [0, 7]).unwrap();
         for n in 1..21_000 {

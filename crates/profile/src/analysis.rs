@@ -108,6 +108,7 @@ fn survey(mut reader: Reader, symbols: &mut Symbols, profile: &mut Profile) -> R
                 stack.peak_bytes += peak_bytes;
                 sum += allocated.bytes + allocated.objects + peak_bytes;
             }
+            Record::Mapping { addresses, name } => symbols.add_mapping(addresses, &name),
             Record::Moment(moment) => profile.timeline.push(moment),
             Record::Note(note) => profile.notes.push(note),
             Record::Source(_) => {}

@@ -1,5 +1,6 @@
 //! Decodes the records of a snapshot, which [`crate::protocol`] describes.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -56,6 +57,10 @@ pub(crate) enum Record<'a> {
         allocated: Amount,
         peak_bytes: i64,
         sites: Vec<Site>,
+    },
+    Mapping {
+        addresses: Range<u64>,
+        name: String,
     },
     Moment(Moment),
     Source(Source),
@@ -171,6 +176,9 @@ impl<'a> Reader<'a> {
                     .context("the snapshot is damaged: a root is of no known kind")?;
                 let (name, thread) = (self.text()?, (self.number()?, self.text()?));
                 Record::Source(Source { strength, name, thread: Some(thread).filter(|(id, _)| *id != 0) })
+            }
+            protocol::MAPPING => {
+                Record::Mapping { addresses: self.wide_number()?..self.wide_number()?, name: self.text()? }
             }
             protocol::NOTE => Record::Note(self.text()?),
             protocol::END => Record::End { stopped: self.duration()? },

@@ -1,8 +1,10 @@
 //! Names for a snapshot's stacks and roots.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -18,7 +20,8 @@ pub(crate) struct Symbols {
     pid: u64,
     /// Each module's file name.
     modules: Vec<String>,
-    generated: Option<PerfMap>,
+    mappings: NamedRanges,
+    generated: Option<NamedRanges>,
     pub frames: Vec<Frame>,
     frame_indices: HashMap<Frame, usize>,
     at_site: HashMap<Site, Vec<usize>>,
@@ -30,6 +33,7 @@ impl Symbols {
             names: Names::new(debug_directories),
             pid,
             modules: Vec::new(),
+            mappings: NamedRanges::default(),
             generated: None,
             frames: Vec::new(),
             frame_indices: HashMap::default(),
@@ -41,6 +45,10 @@ impl Symbols {
         let path = Path::new(OsStr::from_bytes(path));
         self.modules.push(path.file_name().unwrap_or_default().to_string_lossy().into_owned());
         self.names.add_module(path.into(), Some(build_id.to_vec()).filter(|id| !id.is_empty()));
+    }
+
+    pub fn add_mapping(&mut self, addresses: Range<u64>, path: &str) {
+        self.mappings.insert(addresses, path.rsplit('/').next().unwrap_or(path));
     }
 
     pub fn take_notes(&mut self) -> Vec<String> {
@@ -57,9 +65,8 @@ impl Symbols {
             }
             stack.extend(&self.at_site[&site]);
         }
-        // Crystal's `main` is outside a function of the same name.
         let is_main = |&index: &usize| self.frames[index].function.as_deref() == Some("main");
-        if let Some(main) = stack.iter().rposition(is_main) {
+        if let Some(main) = stack.iter().position(is_main) {
             stack.truncate(main + 1);
         }
         // The collector's frames have inlined ones of Rust's library among them.
@@ -72,8 +79,8 @@ impl Symbols {
     fn frames_at(&mut self, site: Site) -> Vec<Frame> {
         let nameless = Frame { address: format!("{:#x}", site.address), ..Frame::default() };
         let Some(module) = site.module else {
-            let map = self.generated.get_or_insert_with(|| PerfMap::of(self.pid));
-            return vec![Frame { function: map.name(site.address), ..nameless }];
+            let map = self.generated.get_or_insert_with(|| read_perf_map(self.pid));
+            return vec![Frame { function: map.name(site.address).map(str::to_owned), ..nameless }];
         };
         let module_name = &self.modules[module];
         if module_name.starts_with("libtidemark") {
@@ -111,7 +118,9 @@ impl Symbols {
                 }
                 None => format!("static data of {}", self.modules[module]),
             },
-            (None, None) => what.clone(),
+            (None, None) => {
+                self.mappings.name(site.address).map_or(what.clone(), |name| format!("{what} ({name})"))
+            }
         };
         Holder { name, ..Holder::default() }
     }
@@ -137,61 +146,69 @@ fn is_collectors(frame: &Frame) -> bool {
     frame.function.as_deref().is_some_and(|name| PREFIXES.iter().any(|prefix| name.starts_with(prefix)))
 }
 
-/// The names that a runtime has given its generated code, in lines of `START SIZE NAME` for `perf`.
+/// For the start of each range of addresses, its end and its name.
 #[derive(Default)]
-struct PerfMap(std::collections::BTreeMap<u64, (u64, String)>);
+struct NamedRanges(BTreeMap<u64, (u64, String)>);
 
-impl PerfMap {
-    fn of(pid: u64) -> Self {
-        // Anyone can put something at this path, such as a pipe that would never end.
-        let opened =
-            File::options().read(true).custom_flags(libc::O_NONBLOCK).open(format!("/tmp/perf-{pid}.map"));
-        let mut bytes = Vec::new();
-        if let Ok(mut file) = opened
-            && file.metadata().is_ok_and(|found| found.is_file())
+impl NamedRanges {
+    /// Replaces the ranges that start within the new one.
+    fn insert(&mut self, addresses: Range<u64>, name: &str) {
+        while let Some((&covered, _)) = self.0.range(addresses.start..).next()
+            && covered < addresses.end
         {
-            // What could be read is still of use.
-            let _ = file.read_to_end(&mut bytes);
+            self.0.remove(&covered);
         }
-        Self::parse(&String::from_utf8_lossy(&bytes))
+        self.0.insert(addresses.start, (addresses.end, name.to_owned()));
     }
 
-    /// A later line replaces those whose code it overwrites.
-    fn parse(text: &str) -> Self {
-        let number = |text: &str| u64::from_str_radix(text.trim_start_matches("0x"), 16).ok();
-        let entry = |line: &str| {
-            let (start, rest) = line.trim().split_once(' ')?;
-            let (size, name) = rest.trim_start().split_once(' ')?;
-            let start = number(start)?;
-            Some((start, start.checked_add(number(size)?)?, name.trim_start().to_owned()))
-        };
-        let mut map = Self::default();
-        for (start, end, name) in text.trim_start_matches('\u{feff}').lines().filter_map(entry) {
-            while let Some((&covered, _)) = map.0.range(start..end).next() {
-                map.0.remove(&covered);
-            }
-            map.0.insert(start, (end, name));
-        }
-        map
-    }
-
-    fn name(&self, address: u64) -> Option<String> {
+    fn name(&self, address: u64) -> Option<&str> {
         let (_, (end, name)) = self.0.range(..=address).next_back()?;
-        (address < *end).then(|| name.clone())
+        (address < *end).then_some(name)
     }
+}
+
+/// The names that a runtime has given its generated code for `perf`.
+fn read_perf_map(pid: u64) -> NamedRanges {
+    // Anyone can put something at this path, such as a pipe that would never end.
+    let opened =
+        File::options().read(true).custom_flags(libc::O_NONBLOCK).open(format!("/tmp/perf-{pid}.map"));
+    let mut bytes = Vec::new();
+    if let Ok(mut file) = opened
+        && file.metadata().is_ok_and(|found| found.is_file())
+    {
+        // What could be read is still of use.
+        let _ = file.read_to_end(&mut bytes);
+    }
+    parse_perf_map(&String::from_utf8_lossy(&bytes))
+}
+
+/// Each line is `START SIZE NAME`, with the numbers in hexadecimal.
+fn parse_perf_map(text: &str) -> NamedRanges {
+    fn entry(line: &str) -> Option<(Range<u64>, &str)> {
+        let number = |text: &str| u64::from_str_radix(text.trim_start_matches("0x"), 16).ok();
+        let (start, rest) = line.trim().split_once(' ')?;
+        let (size, name) = rest.trim_start().split_once(' ')?;
+        let start = number(start)?;
+        Some((start..start.checked_add(number(size)?)?, name.trim_start()))
+    }
+    let mut map = NamedRanges::default();
+    for (addresses, name) in text.trim_start_matches('\u{feff}').lines().filter_map(entry) {
+        map.insert(addresses, name);
+    }
+    map
 }
 
 #[cfg(test)]
 mod tests {
-    use super::PerfMap;
+    use super::parse_perf_map;
 
     #[test]
     fn a_perf_map_names_the_latest_code_at_an_address() {
-        let map = PerfMap::parse(
+        let map = parse_perf_map(
             "\u{feff}1000 10 first\r\n\r\nnonsense\n2010 8 old\n0x2000 0x20 JS:*café x.js:1\n",
         );
-        assert_eq!(map.name(0x100f).as_deref(), Some("first"));
+        assert_eq!(map.name(0x100f), Some("first"));
         assert_eq!(map.name(0x1010), None);
-        assert_eq!(map.name(0x2012).as_deref(), Some("JS:*café x.js:1"));
+        assert_eq!(map.name(0x2012), Some("JS:*café x.js:1"));
     }
 }

@@ -133,6 +133,18 @@ pub(super) fn for_each_used_mapping(kept: Range<usize>, mut visit: impl FnMut(Ma
     })
 }
 
+/// Visits the addresses and the name, such as a file's path, of each mapping that has one.
+#[cfg(feature = "malloc")]
+pub fn for_each_named_mapping(mut visit: impl FnMut(Range<usize>, &[u8])) -> Option<()> {
+    File::open(c"/proc/thread-self/maps")?.for_each_line(|line| {
+        if let Some(mapping) = Mapping::parse(line)
+            && let Some(name) = line.iter().position(|byte| b"/[".contains(byte))
+        {
+            visit(mapping.range(), &line[name..]);
+        }
+    })
+}
+
 /// The mapping that contains `address`.
 pub fn mapping_containing(address: usize) -> Option<Range<usize>> {
     let mut last = 0..0;

@@ -202,9 +202,9 @@ fn leak_reports_that_list_reachable_memory_can_be_compared() {
 /// A name that would end a script, an attribute or an element, if it were not escaped.
 const HOSTILE: &str = "</script><img/src=\"x\"/onerror='document.title=1'>&lt;é";
 
-/// Profiles generated code that is named [`HOSTILE`], with further options.
-fn profile_generated_code(place: &Place, options: &str) {
-    program("generated.c").flags(FLAGS).flags(["-fno-omit-frame-pointer"]).program(&place.dir);
+/// Profiles generated code that is named [`HOSTILE`], built with a `flag` and run with further `options`.
+fn profile_generated_code(place: &Place, flag: &str, options: &str) {
+    program("generated.c").flags(FLAGS).flags([flag]).program(&place.dir);
     let outcome = place.heap(&format!("--exact {options} -- ./generated {HOSTILE}")).succeed();
     fs::remove_file(outcome.stdout.trim()).unwrap();
 }
@@ -212,9 +212,12 @@ fn profile_generated_code(place: &Place, options: &str) {
 #[test]
 fn stacks_pass_through_generated_code_and_pprof_opens_them() {
     let Some(place) = Place::new("heap-pprof") else { return };
-    profile_generated_code(&place, "--pprof heap.pb.gz");
-    let profile = place.json("profile.json");
-    assert_eq!(functions(&profile, &profile["stacks"][0]), ["make_table", HOSTILE, "interpret", "main"]);
+    let [_, profile] = ["-DFRAMELESS", "-fno-omit-frame-pointer"].map(|flag| {
+        profile_generated_code(&place, flag, "--pprof heap.pb.gz");
+        let profile = place.json("profile.json");
+        assert_eq!(functions(&profile, &profile["stacks"][0]), ["make_table", HOSTILE, "interpret", "main"]);
+        profile
+    });
 
     let Some(go) = installed("go") else { return eprintln!("skipped pprof: go is not installed") };
     let pprof = |view| {
@@ -251,7 +254,7 @@ fn the_page_can_be_searched_and_zoomed_and_names_stay_text() {
     let Some(chromium) = installed("chromium") else {
         return eprintln!("skipped: chromium is not installed");
     };
-    profile_generated_code(&place, "--html page.html");
+    profile_generated_code(&place, "-DFRAMELESS", "--html page.html");
     let page = fs::read_to_string(place.dir.join("page.html")).unwrap();
     place.write("used.html", &(page + READER));
     // Chromium's own sandbox cannot start as root or in a container, and the page is ours.

@@ -1,4 +1,4 @@
-/* Allocates from generated code that keeps a frame pointer, and names that code in a perf map. */
+/* Allocates from generated code, and names that code in a perf map. With -DFRAMELESS, it keeps no frame pointer. */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,7 +7,11 @@
 #include <unistd.h>
 
 /* A function that calls its argument. */
-#if defined(__x86_64__)
+#if defined(__x86_64__) && defined(FRAMELESS)
+static const uint8_t CODE[] = {0x55, 0x31, 0xed, 0xff, 0xd7, 0x5d, 0xc3};
+#elif defined(FRAMELESS)
+static const uint32_t CODE[] = {0xa9bf7bfd, 0xaa1f03fd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0};
+#elif defined(__x86_64__)
 static const uint8_t CODE[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
 #else
 static const uint32_t CODE[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0};
