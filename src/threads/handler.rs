@@ -112,3 +112,10 @@ pub fn accept_requests(_: &Locked, on_request: OnRequest) -> Result<(), OutOfMem
     install();
     Ok(())
 }
+
+/// Installs the handler again if requests are accepted. The C library replaces it as the first thread starts.
+pub(super) fn keep_accepting_requests() {
+    if !ON_REQUEST.load(Relaxed).is_null() {
+        install();
+    }
+}

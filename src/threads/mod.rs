@@ -154,6 +154,7 @@ impl Registry {
             None => self.add(heap)?,
         };
         thread.forget_owner();
+        crate::threads::handler::keep_accepting_requests();
         let is_first = threads::is_single_threaded() && id == sys::process_id();
         thread.id.store(if is_first { FIRST } else { id }, Relaxed);
         thread.handle.store(handle.as_raw(), Relaxed);
