@@ -27,7 +27,7 @@ impl<'a> Survey<'a> {
     /// Visits each range of the program's memory that is a root.
     pub fn for_each_range(&self, visit: &mut Visitor) -> Result<(), Postponed> {
         self.for_each_private_range(visit)?;
-        self.for_each_shared_range(TouchedBy::AnyProcess, || true, visit);
+        self.for_each_shared_range(TouchedBy::AnyProcess, |_| true, visit);
         Ok(())
     }
 
@@ -37,10 +37,15 @@ impl<'a> Survey<'a> {
         locked.roots().for_each(self.world, &locked.embedders(), visit)
     }
 
-    /// Visits these pages of the roots that other processes may have too, for as long as `goes_on` says so.
-    pub fn for_each_shared_range(&self, pages: TouchedBy, goes_on: impl Fn() -> bool, visit: &mut Visitor) {
+    /// Visits these pages of the roots that other processes may have too, in the regions whose sizes are `wanted`.
+    pub fn for_each_shared_range(
+        &self,
+        pages: TouchedBy,
+        wanted: impl Fn(usize) -> bool,
+        visit: &mut Visitor,
+    ) {
         let mappings = &self.world.locked().roots().mappings;
-        for region in mappings.shared().take_while(|_| goes_on()) {
+        for region in mappings.shared().filter(|region| wanted(region.range().len())) {
             mappings.visit_region(region, pages, visit);
         }
     }

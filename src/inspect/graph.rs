@@ -108,19 +108,21 @@ impl Graph<'_> {
         visit: &mut dyn FnMut(Label, Option<usize>, N),
     ) -> Result<(), Failure> {
         self.for_each_private_root(visit)?;
-        self.for_each_shared_root(TouchedBy::AnyProcess, visit)
+        self.for_each_shared_root(TouchedBy::AnyProcess, usize::MAX, visit)
     }
 
-    /// Visits each pointer in these pages of the memory that other processes may have too.
+    /// Visits each pointer in these pages of the memory that other processes may have too, leaving out the
+    /// regions of more than `largest` bytes.
     pub fn for_each_shared_root<N: GraphNode>(
         &self,
         pages: TouchedBy,
+        largest: usize,
         visit: &mut dyn FnMut(Label, Option<usize>, N),
     ) -> Result<(), Failure> {
         let scanner = self.scanner();
         self.survey.for_each_shared_range(
             pages,
-            || self.interruption.poll().is_ok(),
+            |size| size <= largest && self.interruption.poll().is_ok(),
             &mut |source, range| self.scan(scanner, source, range, visit),
         );
         self.interruption.poll()

@@ -4,7 +4,7 @@ use super::guard;
 use super::node::Node;
 use super::notes::Block;
 use super::report::{Entry, NO_MEMORY, Record};
-use super::shared_memory::Suspects;
+use super::shared_memory::{self, Suspects};
 use super::structure::{Leaks, POLL_EVERY};
 use super::tally::Tally;
 use crate::array::Array;
@@ -86,7 +86,9 @@ impl Search {
         lost: &mut Array<usize>,
     ) -> Result<(), Failure> {
         if !lost.is_empty() {
-            graph.for_each_shared_root(pages, &mut |_, _, node| self.meet(node))?;
+            graph.for_each_shared_root(pages, shared_memory::largest_region(pages), &mut |_, _, node| {
+                self.meet(node)
+            })?;
         }
         self.drain(graph)?;
         lost.retain(|&mut start| unseen_block(&self.seen, start).is_some());

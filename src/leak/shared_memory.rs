@@ -5,6 +5,8 @@
 //! found that none points to the inherited blocks that it lost, a sibling that lost the same ones need not look.
 
 use super::notes::Block;
+use crate::sys::address_space::TouchedBy;
+use crate::sys::residence;
 use crate::unwind::{DEPOT, StackId, mix};
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::Relaxed;
@@ -32,6 +34,16 @@ pub fn before_fork() {
 
 pub fn after_fork_in_child() {
     NEWEST_INHERITED.store(DEPOT.lock().newest().0, Relaxed);
+}
+
+/// The size of the largest shared region in which these pages are sought. Asking after other processes' pages takes
+/// time for each reserved one. Where the kernel does not answer they must all be read, which also allocates them.
+pub fn largest_region(pages: TouchedBy) -> usize {
+    match pages {
+        TouchedBy::ThisProcess => usize::MAX,
+        TouchedBy::AnyProcess if residence::knows_others_pages() => 64 << 30,
+        TouchedBy::AnyProcess => 1 << 30,
+    }
 }
 
 /// The lost blocks that a page which this process has not touched could point to.

@@ -34,6 +34,8 @@ pub fn watch() {
 pub fn report(status: c_int, caller_sp: usize, exit_function: *mut c_void) -> c_int {
     signals::die_if_put_off();
     let verdict = tidemark_report_exit(caller_sp, exit_function.addr());
+    // One that came during the search found the allocator locked.
+    signals::die_if_put_off();
     if status & 0xff == 0 && verdict != 0 { verdict } else { status }
 }
 

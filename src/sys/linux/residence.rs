@@ -35,7 +35,7 @@ impl Residence {
     pub fn open() -> Self {
         // An emulator would show its own page tables.
         let pagemap = if memory::is_emulated() { None } else { File::open(pagemap::PATH) };
-        Self { pagemap, trusts_mincore: sandbox::filter() == Filter::None && !is_swapping() }
+        Self { pagemap, trusts_mincore: knows_others_pages() }
     }
 
     /// Whether it can tell any untouched page from a touched one.
@@ -94,6 +94,11 @@ impl Residence {
     fn scan(&self, range: Range<usize>, wanted: u32, visit: &mut pagemap::Visitor) -> Option<()> {
         pagemap::scan(self.pagemap.as_ref()?, range, 0, wanted, visit)
     }
+}
+
+/// Whether the pages of shared memory that another process touched can be told from the untouched ones.
+pub fn knows_others_pages() -> bool {
+    sandbox::filter() == Filter::None && !is_swapping()
 }
 
 fn is_swapping() -> bool {

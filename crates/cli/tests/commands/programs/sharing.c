@@ -24,6 +24,8 @@ int main(int argc, char **argv)
     void **shared = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     int readers = 0;
     memset(shared, 1, SIZE);
+    /* No check may take time for this reservation. */
+    mmap(NULL, (size_t)1 << 40, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (argc > 1 && !strcmp(argv[1], "kept")) keep(&shared[100000]);
     if (argc > 1 && !strcmp(argv[1], "lost")) lose(5);
     for (int i = 0; i < 3; i++) {
