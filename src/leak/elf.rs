@@ -31,6 +31,7 @@ impl Elf {
     }
 
     /// Stops the pages that have been read from counting towards the process's size.
+    #[cfg(target_arch = "x86_64")]
     pub fn release_pages(&self) {
         // SAFETY: nothing was written to the mapping, so the pages read the same when they come back.
         unsafe { libc::madvise(self.start, self.len, libc::MADV_DONTNEED) };
