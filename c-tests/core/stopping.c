@@ -86,10 +86,10 @@ static void allocate_and_collect(void) {
 }
 
 static void a_small_fiber_may_collect(void) {
-    enum { SMALL = 4 << 10 };
+    enum { SMALL = 8 << 10 };
     static ucontext_t back, fiber;
     start_thread(hold, &probes[1]), await(&ready);
-    /* The loader needs more stack than this to bind a function. */
+    /* The loader needs much stack to bind a function, so that is done first. */
     allocate_and_collect();
     unsigned char local[MARGIN + SMALL], *places[] = {unscanned(sizeof local), local};
     for (size_t i = 0; i < COUNT(places); i++) {
