@@ -37,7 +37,12 @@ int main(void) {
     expect_message(use_with_handler);
     int status = in_child(other_fault);
     CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGSEGV);
-    for (int i = 0; i < 100; i++) CHECK(intact(neighbours[i], 20000));
+    int after_dropped = 0;
+    for (int i = 0; i < 100; i++) {
+        CHECK(intact(neighbours[i], 20000));
+        after_dropped += i % 2 == 0 && msync((char *)neighbours[i] - getpagesize(), 1, MS_ASYNC) != 0;
+    }
+    CHECK(after_dropped >= 10);
     free(REVEAL(dropped));
     FINISH();
 }
