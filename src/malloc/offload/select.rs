@@ -63,8 +63,9 @@ impl Criteria {
 
     /// The longest extent that begins with the first of `spans`, and the number of its spans.
     fn longest_prefix(self, spans: &[Census]) -> Option<(Census, usize)> {
-        let first =
-            *spans.first().filter(|first| self.admit(**first) && first.start % self.alignment == 0)?;
+        let first = *spans
+            .first()
+            .filter(|first| self.admit(**first) && first.start.is_multiple_of(self.alignment))?;
         let mut run = Census { end: first.start, live: 0, lost: 0, ..first };
         let mut best = None;
         for (index, &span) in spans.iter().enumerate() {
@@ -74,7 +75,7 @@ impl Criteria {
             run = run.joined(span);
             let is_worth_it = run.len() >= self.shortest || (run.follows_extent && run.precedes_extent);
             // A span of live blocks comes along only if it lies between others.
-            if self.admit(span) && run.end % self.alignment == 0 && is_worth_it {
+            if self.admit(span) && run.end.is_multiple_of(self.alignment) && is_worth_it {
                 best = Some((run, index + 1));
             }
         }
