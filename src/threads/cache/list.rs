@@ -137,7 +137,9 @@ impl List {
 
     #[inline(always)]
     pub fn step(&self) -> usize {
-        self.step.load(Relaxed).into()
+        // SAFETY: the step is written only as the list is opened, by its owner and under the lock, and others
+        // read it only under the lock. Unlike an atomic load, a plain one is folded into the next instruction.
+        unsafe { *self.step.as_ptr() }.into()
     }
 
     /// How many slots a refill asks for.
@@ -196,8 +198,8 @@ impl List {
     /// Announces a pop or a push by adding `change` to the count, and returns the head. If the list turns out
     /// to be closed by `gate`, or its head is `refused`, it takes the change back.
     #[inline(always)]
-    fn begin(&self, count: usize, change: usize, gate: Option<&AtomicBool>, refused: usize) -> Option<usize> {
-        self.count.set(count.wrapping_add(change));
+    fn begin(&self, change: usize, gate: Option<&AtomicBool>, refused: usize) -> Option<usize> {
+        self.count.add(change);
         compiler_fence(SeqCst);
         if !gate.is_some_and(|is_closed| is_closed.load(Acquire)) {
             let head = self.head.load(Relaxed);
@@ -206,7 +208,7 @@ impl List {
             }
         }
         arch::out_of_line();
-        self.count.set(count);
+        self.count.subtract(change);
         None
     }
 
@@ -216,7 +218,7 @@ impl List {
     /// The caller must be the list's owner.
     #[inline(always)]
     pub unsafe fn pop(&self, links: Links, gate: Option<&AtomicBool>) -> Option<NonNull<u8>> {
-        let address = self.begin(self.count.get(), 1, gate, 0)?;
+        let address = self.begin(1, gate, 0)?;
         let slot = NonNull::new(address as *mut usize)?;
         let origin =
             if links == Links::Distances { address + self.step() } else { origin(address, self.step()) };
@@ -226,7 +228,8 @@ impl List {
             // Whoever sees the link gone must see the new head.
             AtomicUsize::from_ptr(slot.as_ptr()).store(0, Release);
         }
-        arch::prefetch_for_later(address.wrapping_add_signed(self.ahead.load(Relaxed) as isize));
+        // SAFETY: only the owner uses the field, so a plain load will do, which saves an instruction.
+        arch::prefetch_for_later(address.wrapping_add_signed(unsafe { *self.ahead.as_ptr() } as isize));
         Some(slot.cast())
     }
 
@@ -236,11 +239,10 @@ impl List {
     /// The caller must be the list's owner, and the slot one of its bin that the program has given up.
     #[inline(always)]
     pub unsafe fn push(&self, slot: usize, shape: u16, gate: &AtomicBool) -> bool {
-        let count = self.count.get();
-        if count.is_multiple_of(FREED) {
+        if self.room() == 0 {
             return false;
         }
-        let Some(head) = self.begin(count, FREED - 1, Some(gate), slot) else { return false };
+        let Some(head) = self.begin(FREED - 1, Some(gate), slot) else { return false };
         // SAFETY: the program has given the slot up.
         unsafe {
             if shape & Page::CLEARED != 0 {
