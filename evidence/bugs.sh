@@ -11,11 +11,11 @@ bug young-uncollectables-missed src/collect/cycle.rs '⟦self.heap.pages.sets.co
 
 # Allocation and sweeping
 bug size-class-off-by-one src/heap/class.rs '(size + ⟦rounding.0⟧)' 'GRANULE - 1'
-bug freed-slot-not-cleared src/threads/cache/mod.rs 'if ⟦shape & Page::CLEARED != 0⟧' 'false'
-bug claim-from-unswept-span src/heap/claim.rs 'if ⟦!self.pages.sets.contains(Set::Unswept, first)⟧' 'true'
+bug freed-slot-not-cleared src/threads/cache/list.rs 'if ⟦shape & Page::CLEARED != 0⟧' 'false'
+bug claim-from-unswept-span src/heap/claim.rs 'if ⟦!self.pages.sets.contains(Set::Unswept, span.first_page())⟧' 'true'
 bug stale-links-in-new-spans src/threads/cache/supply.rs '⟦claim.for_each(|slot| (slot as *mut usize).write(0))⟧' '()'
-bug cold-objects-not-cleared src/heap/large.rs '⟦arch::clear_uncached(self.range.clone())⟧' '()'
-bug blacklist-ignored src/heap/sweep.rs 'set_blacklisted(page, ⟦named⟧)' 'false'
+bug cold-objects-not-cleared src/heap/large.rs '⟦arch::clear_uncached(self.0)⟧' '()'
+bug blacklist-ignored src/heap/sweep.rs '⟦self.pages.blacklist(page)⟧;' '()'
 
 # Marking
 bug overflow-forgotten src/mark/mod.rs 'while ⟦core::mem::take(&mut self.leader.report.overflowed)⟧' 'false'
@@ -35,8 +35,9 @@ bug mark-procedures-not-rerun src/collect/cycle.rs 'self.mark_rooted(⟦has_old_
 
 # Races
 bug other-caches-not-marked src/collect/cycle.rs '⟦thread.cache.for_each_slot(|slot| slot.mark(epoch))⟧' '()'
-bug pending-claim-not-marked src/threads/cache/mod.rs '⟦unsafe { &*self.claim.get() }.for_each(|slot| Object::at(slot).into_iter().for_each(&mut visit))⟧;' '()'
-bug reserve-taken-in-use src/threads/cache/supply.rs 'if ⟦self.at_reserve.load(Relaxed)⟧' 'false'
+bug pending-claim-not-marked src/threads/cache/mod.rs '⟦visit(slot)⟧;' '_ = slot'
+bug reserve-taken-in-use src/threads/cache/mod.rs 'if ⟦self.at_reserve.load(Acquire)⟧' 'false'
+bug list-taken-in-use src/threads/cache/reclaim.rs 'head == 0 || ⟦list.walk(head, bin) != Some(length)⟧' 'false'
 bug writes-between-slices-lost src/collect/slices.rs '⟦self.rescan_dirty(pages.clone(), true)⟧;' '()'
 bug shared-work-dropped src/mark/worklist.rs 'contents.entries[⟦rest⟧..]' 'len.min(rest + 1)'
 
