@@ -113,14 +113,14 @@ impl<'a> MarkBytes<'a> {
     /// Gives some slots a value, and stores to no others.
     #[inline(always)]
     pub fn fill(self, slots: Range<usize>, value: u8) {
-        let mut slot = slots.start;
-        while slot < slots.end {
-            if slot.is_multiple_of(CHUNK) && slot + CHUNK <= slots.end {
-                self.0[slot / CHUNK].fill(value);
-                slot += CHUNK;
-            } else {
-                self.each()[slot].store(value, Relaxed);
-                slot += 1;
+        let whole = slots.start.next_multiple_of(CHUNK).min(slots.end);
+        let rest = whole.max(slots.end / CHUNK * CHUNK);
+        for chunk in &self.0[whole / CHUNK..rest / CHUNK] {
+            chunk.fill(value);
+        }
+        for edge in [slots.start..whole, rest..slots.end] {
+            for byte in &self.each()[edge] {
+                byte.store(value, Relaxed);
             }
         }
     }
@@ -192,20 +192,22 @@ impl<'a> MarkBytes<'a> {
             free &= chunks
                 .iter()
                 .rfold(0, |word, chunk| word << CHUNK | u64::from(arch::zero_bytes(&chunk.bytes())));
-            if most - total < free.count_ones() as usize {
+            if most < count && most - total < BLOCK {
                 free = set_bits(free).take(most - total).fold(0, |word, bit| word | 1 << bit);
             }
             if free == u64::MAX {
                 for chunk in chunks {
                     chunk.fill(NEW);
                 }
+                total += BLOCK;
             } else {
                 for slot in set_bits(free) {
-                    MarkBytes(chunks).each()[slot].store(NEW, Relaxed);
+                    // SAFETY: each bit stands for a byte of these chunks.
+                    unsafe { MarkBytes(chunks).each().get_unchecked(slot) }.store(NEW, Relaxed);
+                    total += 1;
                 }
             }
             claimed.0[index] = free;
-            total += free.count_ones() as usize;
             if total == most {
                 break;
             }
