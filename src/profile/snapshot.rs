@@ -256,30 +256,44 @@ impl Walk<'_> {
     #[inline(always)]
     fn meet(&mut self, object: Object) {
         if self.seen.insert(object) {
-            arch::prefetch(object.start);
             self.out_of_memory |= self.worklist.push(object.start).is_err();
         }
     }
 
-    /// Writes the objects that were met, and all that they lead to.
+    /// Writes the objects that were met, and all that they lead to. It takes several at a time, and fetches their
+    /// memory first, so that the cache misses overlap.
     fn drain(&mut self) {
-        while !self.out.has_failed()
-            && let Some(start) = self.worklist.pop()
-        {
-            let Some(object) = Object::at(start) else { continue };
-            self.out.number(protocol::OBJECT);
-            self.out.number(distance(self.last_object, start));
-            self.out.size(object.size());
-            self.last_object = start;
-            let mut last_target = start;
-            self.scanner.for_each_edge(object, &mut |_, target| {
-                if target.start != last_target {
-                    last_target = target.start;
-                    self.out.number(distance(start, target.start) + 1);
-                    self.meet(target);
+        const BATCH: usize = 16;
+        const CACHE_LINE: usize = 64;
+        const PREFETCHED_LINES: usize = 4;
+        while !self.out.has_failed() && !self.worklist.is_empty() {
+            let batch = [(); BATCH].map(|()| Object::at(self.worklist.pop()?));
+            for object in batch.iter().flatten() {
+                for line in object.range().step_by(CACHE_LINE).take(PREFETCHED_LINES) {
+                    arch::prefetch(line);
                 }
-            });
-            self.out.number(0);
+            }
+            for object in batch.into_iter().flatten() {
+                self.write_object(object);
+            }
         }
+    }
+
+    #[inline(always)]
+    fn write_object(&mut self, object: Object) {
+        let start = object.start;
+        self.out.number(protocol::OBJECT);
+        self.out.number(distance(self.last_object, start));
+        self.out.size(object.size());
+        self.last_object = start;
+        let mut last_target = start;
+        self.scanner.for_each_edge(object, &mut |_, target| {
+            if target.start != last_target {
+                last_target = target.start;
+                self.out.number(distance(start, target.start) + 1);
+                self.meet(target);
+            }
+        });
+        self.out.number(0);
     }
 }

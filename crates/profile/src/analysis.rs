@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use foldhash::HashMap;
 use indexmap::IndexMap;
 
-use crate::graph::{Addresses, Graph, Index, Node};
+use crate::graph::{Graph, Index, NONE, Node};
 use crate::holders::{Holders, Root};
 use crate::input::Options;
 use crate::profile::{Amount, Group, Held, Holder, Profile, Stack, Step};
@@ -25,13 +25,14 @@ const PATH_ENDS: usize = 5;
 const NEGLIGIBLE: i64 = 2000;
 /// Nodes and edges are numbered in 32 bits, with room for the roots.
 const MOST_NODES_AND_EDGES: usize = 4_000_000_000;
+/// How many holders the graph can take without growing its arrays.
+const ROOM_FOR_ROOTS: usize = 1 << 16;
 /// The most that the amounts in one snapshot may add up to, which only damage exceeds.
 const MOST_IN_ALL: i64 = 1 << 61;
 
 /// What the first reading yields.
 #[derive(Default)]
 struct Survey {
-    addresses: Addresses,
     order: Vec<u64>,
     /// In granules.
     sizes: Vec<u32>,
@@ -54,12 +55,10 @@ pub(crate) fn analyse(snapshot: &[u8], options: &mut Options) -> Result<Profile>
         ..Profile::new()
     };
     (options.progress)("naming the stacks");
-    let Survey { addresses, order, sizes, edges, stacks } =
-        survey(reader.clone(), &mut symbols, &mut profile)?;
+    let Survey { order, sizes, edges, stacks } = survey(reader.clone(), &mut symbols, &mut profile)?;
     (options.progress)(&format!("linking {} objects", order.len()));
-    let index = addresses.number(&order);
-    drop(order);
-    let mut graph = Graph::with_capacity(sizes.len(), edges);
+    let index = Index::of(order).context("the snapshot is damaged: it lists an object twice")?;
+    let mut graph = Graph::with_capacity(sizes.len() + ROOM_FOR_ROOTS, edges + ROOM_FOR_ROOTS);
     let roots = link(reader.clone(), &index, &mut graph, &mut symbols, &mut profile)?;
     (options.progress)(&format!("finding the dominators of {} objects", sizes.len()));
     let holders = Holders::find(graph, &sizes, roots);
@@ -88,10 +87,6 @@ fn survey(mut reader: Reader, symbols: &mut Symbols, profile: &mut Profile) -> R
     loop {
         match reader.record()? {
             Record::Object { address, size } => {
-                ensure!(
-                    survey.addresses.insert(address),
-                    "the snapshot is damaged: it lists an object twice"
-                );
                 survey.order.push(address);
                 survey.sizes.push(size.div_ceil(GRANULE).try_into().unwrap_or(u32::MAX));
                 survey.edges += reader.targets.len();
@@ -131,6 +126,27 @@ fn survey(mut reader: Reader, symbols: &mut Symbols, profile: &mut Profile) -> R
     Ok(survey)
 }
 
+/// Objects whose targets are looked up together.
+#[derive(Default)]
+struct Batch {
+    targets: Vec<u64>,
+    /// How many of the targets each object has.
+    counts: Vec<usize>,
+}
+
+impl Batch {
+    const OBJECTS: usize = 1024;
+
+    fn add_to(&mut self, graph: &mut Graph, index: &Index) {
+        let mut nodes = index.nodes(&self.targets).into_iter();
+        for count in self.counts.drain(..) {
+            // A target that is no object is a free slot in a thread's cache.
+            graph.add(nodes.by_ref().take(count).filter(|&node| node != NONE));
+        }
+        self.targets.clear();
+    }
+}
+
 /// Adds the objects to `graph`, and a holder to `profile` for each root that is returned.
 fn link(
     mut reader: Reader,
@@ -141,10 +157,16 @@ fn link(
 ) -> Result<Vec<Root>> {
     let mut roots = IndexMap::<_, Root>::new();
     let mut source = None;
+    let mut batch = Batch::default();
     loop {
         match reader.record()? {
-            // A target that is no object is a free slot in a thread's cache.
-            Record::Object { .. } => _ = graph.add(reader.targets.iter().filter_map(|&to| index.node(to))),
+            Record::Object { .. } => {
+                batch.targets.extend(&reader.targets);
+                batch.counts.push(reader.targets.len());
+                if batch.counts.len() == Batch::OBJECTS {
+                    batch.add_to(graph, index);
+                }
+            }
             Record::Source(next) => source = Some(next),
             Record::Root { site, doubtful, target } => {
                 let source = source.as_ref().context("the snapshot is damaged: a root has no source")?;
@@ -157,6 +179,7 @@ fn link(
             _ => {}
         }
     }
+    batch.add_to(graph, index);
     let (names, roots): (Vec<_>, _) = roots.into_iter().unzip();
     let holder = |(name, module, doubtful)| Holder { name, module, doubtful, ..Holder::default() };
     profile.holders = names.into_iter().map(holder).collect();

@@ -3,13 +3,14 @@
 //! It takes O(m log n) time on any shape of heap, and nothing recurses, since a list may have millions of cells.
 //! The iterative algorithm of the usual graph crates is quadratic on doubly linked lists, and keeps hash tables.
 
+use crate::arrays;
 use crate::graph::{Graph, NONE, Node};
 
 /// The nodes that `root` reaches in depth-first preorder, each node's place in that, and each place's parent.
 fn preorder(graph: &Graph, root: Node) -> (Vec<Node>, Vec<Node>, Vec<Node>) {
-    let mut order = Vec::with_capacity(graph.len());
-    let mut parents = Vec::with_capacity(graph.len());
-    let mut places = vec![NONE; graph.len()];
+    let mut order = arrays::with_capacity(graph.len());
+    let mut parents = arrays::with_capacity(graph.len());
+    let mut places = arrays::filled(NONE, graph.len());
     let mut pending = vec![(root, 0)];
     while let Some((node, parent)) = pending.pop() {
         if places[node as usize] != NONE {
@@ -69,13 +70,13 @@ pub(crate) fn immediate_dominators(graph: Graph, root: Node) -> Vec<Node> {
     let predecessors = graph.reversed(&places, order.len());
     let mut forest = Forest {
         ancestors: parents,
-        best: (0..len).collect(),
-        semidominators: (0..len).collect(),
+        best: arrays::counting(len),
+        semidominators: arrays::counting(len),
         path: Vec::new(),
     };
     // A bucket lists the nodes that have one semidominator, linked through `dominators`.
-    let mut buckets = vec![NONE; order.len()];
-    let mut dominators = vec![NONE; order.len()];
+    let mut buckets = arrays::filled(NONE, order.len());
+    let mut dominators = arrays::filled(NONE, order.len());
     for node in (0..len).rev() {
         let mut waiting = buckets[node as usize];
         while waiting != NONE {

@@ -2,6 +2,8 @@
 
 use foldhash::HashMap;
 
+use crate::arrays;
+
 pub(crate) type Node = u32;
 /// No node.
 pub(crate) const NONE: Node = Node::MAX;
@@ -15,9 +17,9 @@ pub(crate) struct Graph {
 
 impl Graph {
     pub fn with_capacity(nodes: usize, edges: usize) -> Self {
-        let mut starts = Vec::with_capacity(nodes + 1);
+        let mut starts = arrays::with_capacity(nodes + 1);
         starts.push(0);
-        Self { starts, targets: Vec::with_capacity(edges) }
+        Self { starts, targets: arrays::with_capacity(edges) }
     }
 
     pub fn add(&mut self, successors: impl IntoIterator<Item = Node>) -> Node {
@@ -59,7 +61,7 @@ impl Graph {
                 self.successors(node).iter().map(move |&to| (name, names[to as usize]))
             })
         };
-        let mut starts = vec![0; len + 1];
+        let mut starts = arrays::filled(0, len + 1);
         for (_, to) in edges() {
             starts[to as usize] += 1;
         }
@@ -68,7 +70,7 @@ impl Graph {
             total += *end;
             *end = total;
         }
-        let mut targets = vec![0; total as usize];
+        let mut targets = arrays::filled(0, total as usize);
         for (from, to) in edges() {
             starts[to as usize] -= 1;
             targets[starts[to as usize] as usize] = from;
@@ -78,7 +80,7 @@ impl Graph {
 }
 
 /// The granules of one stretch of the heap at which objects begin.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Chunk {
     bits: [u64; Chunk::WORDS],
     /// How many objects come before each word's.
@@ -87,67 +89,79 @@ struct Chunk {
 
 impl Chunk {
     const WORDS: usize = 16;
+    const GRANULES: u64 = 64 * Self::WORDS as u64;
 
-    /// The chunk, the word and the bit for an address.
-    fn place(address: u64) -> (u64, usize, u64) {
-        let word = address / 64;
-        (word / Self::WORDS as u64, word as usize % Self::WORDS, 1 << (address % 64))
+    /// Where an address is among all the chunks' bits, if its chunk is at `place`.
+    fn position(place: u32, address: u64) -> u64 {
+        u64::from(place) * Self::GRANULES + address % Self::GRANULES
+    }
+
+    /// The chunk, the word and the bit at a position.
+    fn place(position: u64) -> (usize, usize, u64) {
+        let word = (position / 64) as usize;
+        (word / Self::WORDS, word % Self::WORDS, 1 << (position % 64))
     }
 }
 
-/// A set of addresses, with a bit for each granule.
-#[derive(Default)]
-pub(crate) struct Addresses {
-    chunks: Vec<Chunk>,
+/// From an object's address to its node, by its rank in a set with a bit for each granule.
+///
+/// Each use misses the cache several times. In a loop that does nothing else, those misses overlap.
+pub(crate) struct Index {
     places: HashMap<u64, u32>,
+    chunks: Vec<Chunk>,
+    nodes: Vec<Node>,
 }
 
-impl Addresses {
-    /// Returns whether the address is new.
-    pub fn insert(&mut self, address: u64) -> bool {
-        let (chunk, word, bit) = Chunk::place(address);
-        let place = *self.places.entry(chunk).or_insert_with(|| {
-            self.chunks.push(Chunk::default());
-            self.chunks.len() as u32 - 1
-        });
-        let bits = &mut self.chunks[place as usize].bits[word];
-        let is_new = *bits & bit == 0;
-        *bits |= bit;
-        is_new
-    }
-
-    /// Numbers the addresses as `order` lists them, which must be each of them once.
-    pub fn number(mut self, order: &[u64]) -> Index {
+impl Index {
+    /// Numbers the addresses in their order. `None` if one occurs twice.
+    pub fn of(mut addresses: Vec<u64>) -> Option<Self> {
+        let mut places = HashMap::default();
+        for address in &mut addresses {
+            let next = places.len() as u32;
+            let place = *places.entry(*address / Chunk::GRANULES).or_insert(next);
+            *address = Chunk::position(place, *address);
+        }
+        let mut chunks = arrays::filled(Chunk::default(), places.len());
+        for &position in &addresses {
+            let (chunk, word, bit) = Chunk::place(position);
+            chunks[chunk].bits[word] |= bit;
+        }
         let mut total = 0;
-        for chunk in &mut self.chunks {
+        for chunk in &mut chunks {
             for (rank, bits) in chunk.ranks.iter_mut().zip(chunk.bits) {
                 *rank = total;
                 total += bits.count_ones();
             }
         }
-        let mut nodes = vec![NONE; order.len()];
-        for (node, &address) in (0..).zip(order) {
-            nodes[self.rank(address).expect("the address was inserted")] = node;
+        let mut index = Self { places, chunks, nodes: arrays::filled(NONE, addresses.len()) };
+        for (node, &position) in (0..).zip(&addresses) {
+            let rank = index.rank(position)?;
+            index.nodes[rank] = node;
         }
-        Index { addresses: self, nodes }
+        (total as usize == addresses.len()).then_some(index)
     }
 
-    fn rank(&self, address: u64) -> Option<usize> {
-        let (chunk, word, bit) = Chunk::place(address);
-        let chunk = &self.chunks[*self.places.get(&chunk)? as usize];
+    #[inline]
+    fn position(&self, address: u64) -> Option<u64> {
+        Some(Chunk::position(*self.places.get(&(address / Chunk::GRANULES))?, address))
+    }
+
+    #[inline]
+    fn rank(&self, position: u64) -> Option<usize> {
+        let (chunk, word, bit) = Chunk::place(position);
+        let chunk = &self.chunks[chunk];
         let bits = chunk.bits[word];
         (bits & bit != 0).then(|| (chunk.ranks[word] + (bits & (bit - 1)).count_ones()) as usize)
     }
-}
 
-/// From an object's address to its node.
-pub(crate) struct Index {
-    addresses: Addresses,
-    nodes: Vec<Node>,
-}
-
-impl Index {
     pub fn node(&self, address: u64) -> Option<Node> {
-        self.addresses.rank(address).map(|rank| self.nodes[rank])
+        Some(self.nodes[self.rank(self.position(address)?)?])
+    }
+
+    /// The node at each address, or [`NONE`].
+    pub fn nodes(&self, addresses: &[u64]) -> Vec<Node> {
+        let positions: Vec<_> = addresses.iter().map(|&address| self.position(address)).collect();
+        let ranks: Vec<_> = positions.into_iter().map(|position| self.rank(position?)).collect();
+        ranks.into_iter().map(|rank| rank.map_or(NONE, |rank| self.nodes[rank])).collect()
     }
 }

@@ -6,6 +6,7 @@
 
 use foldhash::HashMap;
 
+use crate::arrays;
 use crate::dominators::immediate_dominators;
 use crate::graph::{Graph, NONE, Node};
 use crate::profile::Amount;
@@ -54,9 +55,9 @@ struct Search {
 
 impl Search {
     fn run(graph: &Graph, roots: &[(Strength, Node)]) -> Self {
-        let mut order = Vec::with_capacity(graph.len());
-        let mut previous = vec![NONE; graph.len()];
-        let mut strengths = vec![None; graph.len()];
+        let mut order = arrays::with_capacity(graph.len());
+        let mut previous = arrays::filled(NONE, graph.len());
+        let mut strengths = arrays::filled(None, graph.len());
         for equals in roots.chunk_by(|a, b| a.0 == b.0) {
             let mut next = order.len();
             for &(strength, root) in equals {
@@ -94,8 +95,8 @@ impl Holders {
         let top = graph.add(roots.iter().map(|&(_, root)| root));
         let dominators = immediate_dominators(graph, top);
 
-        let mut group_of = vec![NONE; previous.len()];
-        let mut depths = vec![0; previous.len()];
+        let mut group_of = arrays::filled(NONE, previous.len());
+        let mut depths = arrays::filled(0, previous.len());
         let mut children = HashMap::default();
         // A node's dominator lies on its shortest path, and so comes before it.
         for node in order.into_iter().map(|node| node as usize) {

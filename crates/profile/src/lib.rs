@@ -9,6 +9,7 @@
 //! 5. [`text`], [`html`], [`pprof`] and [`Profile::write_json`] write the result.
 
 mod analysis;
+mod arrays;
 mod diff;
 mod dominators;
 mod graph;
