@@ -15,6 +15,10 @@ use tidemark_report::names::Names;
 use crate::profile::{Frame, Holder};
 use crate::snapshot::{Site, Source};
 
+/// Every profile has some of its frames and variables, which tell little. Opening its debug file for them would take
+/// a tenth of a second and 30 MB.
+const LIBC: &str = "libc.so.6";
+
 pub(crate) struct Symbols {
     names: Names,
     pid: u64,
@@ -58,7 +62,7 @@ impl Symbols {
     /// The frames from the program's call of the allocator up to `main`.
     pub fn stack(&mut self, sites: &[Site]) -> Vec<usize> {
         let mut stack = Vec::with_capacity(sites.len());
-        for &site in sites {
+        for &site in self.without_start_up(sites) {
             if !self.at_site.contains_key(&site) {
                 let frames = self.frames_at(site).into_iter().map(|frame| self.intern(frame)).collect();
                 self.at_site.insert(site, frames);
@@ -74,6 +78,21 @@ impl Symbols {
         let inner = stack.iter().map(|&index| &self.frames[index]);
         let inner: Vec<_> = inner.take_while(|frame| is_collectors(frame) || is_rusts(frame)).collect();
         stack.split_off(inner.iter().rposition(|frame| is_collectors(frame)).map_or(0, |last| last + 1))
+    }
+
+    fn is_in_libc(&self, site: &Site) -> bool {
+        site.module.is_some_and(|module| self.modules[module] == LIBC)
+    }
+
+    /// A stack without the C library's frames that start a thread, or `_start` and those that start the program.
+    fn without_start_up<'a>(&self, sites: &'a [Site]) -> &'a [Site] {
+        let sites = match sites {
+            [.., called, Site { module: Some(0), .. }] if self.is_in_libc(called) => {
+                &sites[..sites.len() - 1]
+            }
+            _ => sites,
+        };
+        &sites[..sites.iter().rposition(|site| !self.is_in_libc(site)).map_or(sites.len(), |last| last + 1)]
     }
 
     fn frames_at(&mut self, site: Site) -> Vec<Frame> {
@@ -112,6 +131,7 @@ impl Symbols {
             (Some((id, _)), _) if *id == self.pid => format!("the {what} of the main thread"),
             (Some((id, name)), _) if name.is_empty() => format!("the {what} of thread {id}"),
             (Some((id, name)), _) => format!("the {what} of thread {id} ({name})"),
+            (None, Some(_)) if self.is_in_libc(&site) => format!("static data of {LIBC}"),
             (None, Some(module)) => match self.names.variable(module, site.address) {
                 Some(name) => {
                     return Holder { name, module: Some(self.modules[module].clone()), ..Holder::default() };

@@ -110,7 +110,14 @@ fn samples_agree_with_a_record_of_every_allocation() {
         }
         assert_eq!(total(&exact, "lasting", "/live/objects"), 65_536.0);
         assert_near("live", total(&sampled, "lasting", "/live/objects"), 65_536.0);
-        assert_near("peak", sampled["peak_bytes"].as_f64().unwrap(), exact["peak_bytes"].as_f64().unwrap());
+        // The peak of a collected heap has as much garbage in it as the pacer allows on that run.
+        if !collected {
+            assert_near(
+                "peak",
+                sampled["peak_bytes"].as_f64().unwrap(),
+                exact["peak_bytes"].as_f64().unwrap(),
+            );
+        }
     }
 }
 
