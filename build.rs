@@ -1,7 +1,7 @@
 //! Compiles the one C file, which libgc's interface needs, and names the shared library.
 
 fn main() {
-    const VARIADICS: &str = "src/abi/boehm/printf.c";
+    const VARIADICS: &str = "src/libgc/printf.c";
     println!("cargo::rerun-if-changed={VARIADICS}");
     #[cfg(feature = "libgc")]
     cc::Build::new().file(VARIADICS).warnings_into_errors(true).compile("tidemark_printf");

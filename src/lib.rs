@@ -9,6 +9,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `abi`, `api` | The C and Rust interfaces, which only translate |
+//! | `libgc` | What libgc does beyond collecting: its settings, hooks, descriptors and checking allocator |
 //! | `profile` | The heap profiler |
 //! | `leak` | Leak and heap checks, for the `malloc` interface |
 //! | `inspect`, `unwind` | The heap as an object graph; call stacks |
@@ -38,6 +39,8 @@ mod heap;
 mod inspect;
 #[cfg(feature = "malloc")]
 mod leak;
+#[cfg(feature = "libgc")]
+mod libgc;
 mod lock;
 #[cfg(feature = "malloc")]
 mod malloc;

@@ -9,6 +9,7 @@ use crate::sys::{arch, print, threads};
 use core::cell::{RefCell, RefMut};
 use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut};
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicPtr, AtomicUsize, compiler_fence};
 use core::time::Duration;
@@ -168,6 +169,28 @@ impl<T> DerefMut for Held<'_, T> {
 #[cold]
 fn refuse_reentry(part: &str) -> ! {
     print::fatal(format_args!("a callback called into the collector, and needs {part}, which is in use"))
+}
+
+/// A piece of starting up that is done once, under the lock. Whether it is done can be asked without the lock.
+pub struct Once(AtomicBool);
+
+impl Once {
+    pub const fn new() -> Self {
+        Self(AtomicBool::new(false))
+    }
+
+    #[inline]
+    pub fn is_done(&self) -> bool {
+        self.0.load(Acquire)
+    }
+
+    /// Runs `work`, unless an earlier call has finished it.
+    pub fn call(&self, _: &Locked, work: impl FnOnce()) {
+        if !self.is_done() {
+            work();
+            self.0.store(true, Release);
+        }
+    }
 }
 
 #[cfg(test)]

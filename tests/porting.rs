@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 /// The back end, and the layers that stand in for parts of a Linux system or look into one.
-const EXEMPT: &[&str] = &["sys", "abi", "malloc", "leak", "profile", "unwind", "inspect"];
+const EXEMPT: &[&str] = &["sys", "abi", "libgc", "malloc", "leak", "profile", "unwind", "inspect"];
 const FORBIDDEN: &[&str] =
     &["libc::", "linux::", "linux_raw_sys", "/proc", "ucontext", "pthread_", "weak_symbol"];
 

@@ -3,19 +3,17 @@
 use super::{allocate_aligned, allocate_cached, allocate_slowly, observer, with_finalizers};
 use crate::collect::{self, Rules};
 use crate::heap::Kind;
-use crate::lock::{self, Locked};
+use crate::lock::{self, Locked, Once};
 use crate::sys::memory::OutOfMemory;
 use core::ptr::NonNull;
-use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::{Acquire, Release};
 
 /// Makes every thread and every interior pointer count.
 #[inline]
 pub fn start() {
-    static STARTED: AtomicBool = AtomicBool::new(false);
-    if !STARTED.load(Acquire) {
-        lock::lock().adopt_rules(Rules::Native);
-        STARTED.store(true, Release);
+    static STARTED: Once = Once::new();
+    if !STARTED.is_done() {
+        let locked = lock::lock();
+        STARTED.call(&locked, || locked.adopt_rules(Rules::Native));
     }
 }
 

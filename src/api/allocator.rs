@@ -38,7 +38,7 @@ unsafe impl GlobalAlloc for Allocator {
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's promise; every block is zeroed.
+        // SAFETY: `alloc` asks no more of the layout than this function does, and zeroes every block.
         unsafe { self.alloc(layout) }
     }
 
@@ -49,7 +49,8 @@ unsafe impl GlobalAlloc for Allocator {
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: the caller's promises are those of `resize`, `alloc` and `dealloc`.
+        // SAFETY: the block is ours and is given up, `GlobalAlloc` requires a size that is valid for the alignment,
+        // and both blocks hold the bytes that are copied.
         unsafe {
             if let Some(object) = Object::at(block as usize).filter(|_| layout.align() <= GRANULE) {
                 return alloc::resize(object, size, 0).map_or(null_mut(), NonNull::as_ptr);

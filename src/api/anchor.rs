@@ -31,7 +31,7 @@ struct Counts {
     is_collectors: AtomicBool,
     /// Ends the object's life and the handles' share in the anchor.
     finish: unsafe fn(NonNull<Counts>),
-    /// The next anchor in this thread's queue of those to finish.
+    /// The next anchor in this thread's queue of anchors to finish.
     next: Cell<Option<NonNull<Counts>>>,
 }
 
@@ -162,7 +162,7 @@ impl<T: ?Sized> Anchor<T> {
 /// # Safety
 /// The anchor's last handle must have gone just now.
 unsafe fn finish_in_turn(counts: NonNull<Counts>) {
-    /// Ends one level of nesting. The outermost finishes those that wait, even if a destructor panics.
+    /// Ends one level of nesting. The outermost finishes the anchors that wait, even if a destructor panics.
     struct Level;
 
     impl Drop for Level {

@@ -44,7 +44,7 @@ use core::ptr::NonNull;
 /// Every word that can hold the address of a collected object must be listed. For a `Gc<str>` or a `Gc<[T]>`
 /// that is both of its words, as Rust does not say which comes first.
 pub unsafe trait Described: 'static {
-    /// The byte offsets of those words. One that holds something else at times does no harm.
+    /// The byte offsets of the words that can hold an object's address. One that holds something else at times does no harm.
     const POINTERS: &[usize];
 }
 
@@ -62,7 +62,7 @@ pub unsafe trait PointerFree: 'static {
 /// A sized type that is [`PointerFree`], as are slices of it.
 ///
 /// # Safety
-/// As for [`PointerFree`].
+/// The type must hold no pointer to a collected object, and a copy of its bytes must be a valid value.
 pub unsafe trait Plain: 'static + Sized {}
 
 macro_rules! plain {

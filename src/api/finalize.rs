@@ -76,7 +76,7 @@ pub(super) unsafe fn drop_when_unreachable(value: NonNull<u8>) -> Result<(), Out
 unsafe extern "C-unwind" fn become_due(object: *mut c_void, _: *mut c_void) {
     let header = object.cast::<Header>();
     let _ = DUE.fetch_update(AcqRel, Acquire, |first| {
-        // SAFETY: the caller's promise.
+        // SAFETY: the object starts with a header, and stays allocated while its finalizer runs.
         unsafe { (*header).next_due.store(first, Relaxed) };
         Some(header)
     });

@@ -46,7 +46,7 @@ pub struct Gc<T: ?Sized>(pub(super) NonNull<T>);
 
 // SAFETY: a `Gc` gives only shared access, like `&T`; the constructors deal with where `T` is dropped.
 unsafe impl<T: ?Sized + Sync> Send for Gc<T> {}
-// SAFETY: the same.
+// SAFETY: threads that share a `Gc` get only `&T`, and copies of the pointer.
 unsafe impl<T: ?Sized + Sync> Sync for Gc<T> {}
 
 impl<T: 'static> Gc<T> {

@@ -112,9 +112,9 @@ pub fn remove_external_bytes(bytes: usize) {
 ///
 /// Later calls reuse that memory without writing all of it, so those addresses can keep garbage alive. This
 /// is never needed for safety. It helps a runtime whose main loop never returns, and a test of what is freed.
-#[inline(never)]
+#[inline(always)]
 pub fn wipe_stack() {
-    core::hint::black_box(&mut [0usize; (32 << 10) / size_of::<usize>()]);
+    crate::sys::wipe_stack::<{ 32 << 10 }>();
 }
 
 /// Makes allocation fail rather than use more than `bytes` for objects. Zero removes the limit.

@@ -35,7 +35,7 @@ pub struct Root<T: ?Sized>(pub(super) NonNull<Anchor<T>>);
 
 // SAFETY: a handle gives only shared access, like `&T`, and the count is atomic.
 unsafe impl<T: ?Sized + Sync> Send for Root<T> {}
-// SAFETY: the same.
+// SAFETY: threads that share a handle get only `&T`, and change only the atomic count.
 unsafe impl<T: ?Sized + Sync> Sync for Root<T> {}
 
 impl<T: Send + 'static> Root<T> {
@@ -147,7 +147,7 @@ impl<T: ?Sized + fmt::Debug> fmt::Debug for Root<T> {
 /// # Safety
 /// The memory must stay readable until it is removed.
 pub unsafe fn add_roots<T>(range: Range<*const T>) -> Result<(), OutOfMemory> {
-    native::enter()?.roots().registered.insert(range.start as usize..range.end as usize, 0)
+    native::enter()?.roots().add_range(range.start as usize..range.end as usize)
 }
 
 /// Stops scanning the added ranges that lie wholly within `range`.
@@ -155,5 +155,5 @@ pub unsafe fn add_roots<T>(range: Range<*const T>) -> Result<(), OutOfMemory> {
 /// # Safety
 /// No object that is kept only from there may be used again.
 pub unsafe fn remove_roots<T>(range: Range<*const T>) {
-    crate::lock::lock().roots().registered.remove_within(range.start as usize..range.end as usize);
+    crate::lock::lock().roots().remove_ranges(range.start as usize..range.end as usize);
 }

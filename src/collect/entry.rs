@@ -60,7 +60,7 @@ pub fn with_context<R>(body: impl FnOnce(&Locked, &Context) -> R) -> Result<R, O
         result.expect("the body runs once")
     });
     if room == Room::Ample {
-        clear_dead_stack();
+        crate::sys::wipe_stack::<{ 16 << 10 }>();
     }
     Ok(result)
 }
@@ -99,10 +99,4 @@ fn run_with_room(locked: &Locked, context: &Context, body: &mut dyn FnMut()) -> 
         _ => body(),
     }
     Room::Unknown
-}
-
-/// Wipes the frames that a collection has left, whose addresses would keep garbage alive next time.
-#[inline(never)]
-fn clear_dead_stack() {
-    core::hint::black_box(&mut [0u8; 16 << 10]);
 }

@@ -44,7 +44,7 @@ pub use weak::{LinkKind, WeakLinks};
 
 use crate::heap::granules::Granules;
 use crate::heap::space::SPACE;
-use crate::heap::{Heap, Object, PAGE};
+use crate::heap::{Heap, Object, PAGE, SpanId};
 use crate::lock::{LockCell, Locked};
 use crate::mark::{Markers, interior};
 use crate::roots::Roots;
@@ -182,6 +182,11 @@ impl Locked {
             self.note_finalizer();
         }
         Ok(old)
+    }
+
+    /// Every span. The heap is borrowed only within each step, so the caller may run the program's code.
+    pub fn spans(&self) -> impl Iterator<Item = SpanId> {
+        Heap::walk_spans(|from| self.heap().next_span(from))
     }
 
     /// Makes the next collection a full one, because the sticky marks can no longer be trusted.

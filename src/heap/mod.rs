@@ -177,7 +177,38 @@ impl Heap {
 
     /// Every span, in the order of their addresses.
     pub fn spans(&self) -> impl Iterator<Item = SpanId> {
-        core::iter::successors(self.next_span(0), |span| self.next_span(span.pages().end))
+        Self::walk_spans(|from| self.next_span(from))
+    }
+
+    /// Every span, given a way to call [`Heap::next_span`]. The heap may change between steps.
+    pub fn walk_spans(next_span: impl Fn(usize) -> Option<SpanId>) -> impl Iterator<Item = SpanId> {
+        let mut from = 0;
+        core::iter::from_fn(move || {
+            let span = next_span(from)?;
+            from = span.pages().end;
+            Some(span)
+        })
+    }
+
+    /// The mark epoch of the latest collection.
+    pub fn epoch(&self) -> MarkEpoch {
+        self.epoch
+    }
+
+    /// The most bytes that objects may take.
+    pub fn limit(&self) -> usize {
+        self.pages.limit.saturating_mul(PAGE)
+    }
+
+    /// Maps pages, without touching them, until the heap has `bytes`. Fails if that is over the limit.
+    pub fn map_at_least(&mut self, bytes: usize) -> Result<(), OutOfMemory> {
+        if bytes / PAGE > self.pages.limit {
+            return Err(OutOfMemory);
+        }
+        match (bytes / PAGE).saturating_sub(SPACE.page_count()) {
+            0 => Ok(()),
+            missing => self.pages.grow(missing),
+        }
     }
 
     /// Every slot that is not free, in the order of their addresses. That includes the slots in threads' caches.

@@ -68,9 +68,9 @@ pub struct Roots {
     /// Whether the program's `malloc` is the collector's, so that it may keep pointers anywhere.
     pub whole_process: bool,
     pub mappings: Mappings,
-    pub registered: Ranges,
+    registered: Ranges,
     /// Declared stacks, each noted with the address of its saved stack pointer, or zero.
-    pub fibers: Ranges,
+    fibers: Ranges,
     /// The start and end of each part of the data and the registered ranges to leave out.
     excluded: Array<(usize, usize)>,
     /// The collector's own state, whose padding holds whatever was on the stack when it was written.
@@ -132,6 +132,31 @@ impl Roots {
     pub fn start(&mut self, own: Range<usize>) -> Result<(), OutOfMemory> {
         self.own = (own.start, own.end);
         self.module_locals.reserve(1)
+    }
+
+    /// Scans `range`, which must stay readable until it is removed.
+    pub fn add_range(&mut self, range: Range<usize>) -> Result<(), OutOfMemory> {
+        self.registered.insert(range, 0)
+    }
+
+    /// Removes the added ranges that lie wholly within `bounds`.
+    pub fn remove_ranges(&mut self, bounds: Range<usize>) {
+        self.registered.remove_within(bounds);
+    }
+
+    /// The ranges that the program has added.
+    pub fn added_ranges(&self) -> impl Iterator<Item = Range<usize>> {
+        self.registered.iter().map(|(range, _)| range)
+    }
+
+    /// Declares a fiber's stack. `saved_at` is the address of its saved stack pointer, or zero to scan all of it.
+    pub fn add_stack(&mut self, stack: Range<usize>, saved_at: usize) -> Result<(), OutOfMemory> {
+        self.fibers.insert(stack, saved_at)
+    }
+
+    /// Removes the declared stacks that lie wholly within `bounds`.
+    pub fn remove_stacks(&mut self, bounds: Range<usize>) {
+        self.fibers.remove_within(bounds);
     }
 
     /// Stops scanning a part of the static data.

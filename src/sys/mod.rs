@@ -35,6 +35,12 @@ pub use linux::{
 /// The size of a pointer, and the alignment at which one is recognised.
 pub const WORD: usize = size_of::<usize>();
 
+/// Zeroes the stack below the caller, where functions that have returned leave addresses that keep garbage alive.
+#[inline(never)]
+pub fn wipe_stack<const BYTES: usize>() {
+    core::hint::black_box(&mut [0u8; BYTES]);
+}
+
 /// Makes floating-point arithmetic harmless until dropped. Programs turn traps on and test the flags, and
 /// the compiler may divide zero by zero in a vector lane that it does not use.
 pub struct QuietFloats(arch::FloatState);

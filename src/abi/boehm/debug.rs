@@ -1,230 +1,11 @@
-//! The checking allocator.
-//!
-//! Its objects begin with a [`Header`], whose last word is a guard. Guard bytes fill the slot after the
-//! program's bytes, and its last word is a guard too. Either guard word marks an object as one of these:
-//! they depend on the address, and are wiped before the slot is used again. All of them are written under
-//! the lock, so a collection never finds half of them.
+//! The checking allocator's functions.
 
-use super::allocation::{self, WHOLE, copy_string, kind_numbered};
-use super::leaks::{self, Finding, GC_find_leak};
-use super::variables::variables;
-use super::{checks, messages, roots, start, statistics};
-use crate::heap::{Heap, Kind, Object};
-use crate::sys::WORD;
-use crate::sys::memory::{self, peek};
+use crate::abi::{WHOLE_STRING, copy_string};
+use crate::heap::Kind;
+use crate::libgc::allocation::kind_numbered;
+use crate::libgc::debug::{HEADER, Site, allocate, free, resize};
+use crate::libgc::{checks, roots};
 use core::ffi::{c_char, c_int, c_void};
-use core::fmt;
-use core::ptr::null_mut;
-use core::sync::atomic::Ordering::Relaxed;
-
-/// Where the program allocated an object.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Site {
-    pub file: *const c_char,
-    pub line: c_int,
-}
-
-impl Site {
-    const UNKNOWN: Self = Self { file: c"unknown".as_ptr(), line: 0 };
-}
-
-impl fmt::Display for Site {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        // The header may be damaged, or the file's library unloaded.
-        // SAFETY: each byte is probed first.
-        let byte = |at: usize| memory::is_readable(at & !(WORD - 1)).then(|| unsafe { peek::<u8>(at) });
-        let length = (0..200)
-            .take_while(|index| byte((self.file as usize).wrapping_add(*index)).is_some_and(|byte| byte != 0))
-            .count();
-        let name = match length {
-            0 => b"unknown",
-            // SAFETY: those bytes are readable.
-            _ => unsafe { core::slice::from_raw_parts(self.file.cast::<u8>(), length) },
-        };
-        name.utf8_chunks().try_for_each(|chunk| f.write_str(chunk.valid()))?;
-        write!(f, ":{}", self.line)
-    }
-}
-
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Header {
-    pub site: Site,
-    /// What the program asked for, or `FREED`.
-    pub size: usize,
-    guard: usize,
-}
-
-pub const HEADER: usize = size_of::<Header>();
-const FREED: usize = usize::MAX;
-const GUARD_BYTE: u8 = 0xbd;
-const POISON: u8 = 0xef;
-
-variables! {
-    #[unsafe(no_mangle)] GC_debug_header_size: usize = HEADER;
-    IN_USE: bool = false;
-}
-
-/// An object of the checking allocator.
-#[derive(Clone, Copy)]
-pub struct Checked(Object);
-
-impl Checked {
-    pub fn of(object: Object) -> Option<Self> {
-        let this = Self(object);
-        // SAFETY: the words lie in the object.
-        let guarded =
-            || this.guards().into_iter().any(|guard| unsafe { guard.read_volatile() } == this.guard());
-        (IN_USE.get() && object.size() >= HEADER + WORD && guarded()).then_some(this)
-    }
-
-    fn guard(self) -> usize {
-        self.0.start ^ 0xfeed_c0de_7100_3a2c
-    }
-
-    fn guards(self) -> [*mut usize; 2] {
-        [self.body() - WORD, self.0.range().end - WORD].map(|address| address as *mut usize)
-    }
-
-    pub fn body(self) -> usize {
-        self.0.start + HEADER
-    }
-
-    pub fn header(self) -> Header {
-        // SAFETY: the header lies in the object, and any bytes are a valid one.
-        unsafe { peek(self.0.start) }
-    }
-
-    /// The most that the program's bytes can be.
-    fn capacity(self) -> usize {
-        self.0.size() - HEADER - WORD
-    }
-
-    /// Writes the header and the guards. The caller holds the lock.
-    fn seal(self, site: Site, size: usize) {
-        let used = size.min(self.capacity());
-        // SAFETY: all of it lies in the object, outside the program's bytes.
-        unsafe {
-            (self.0.start as *mut Header).write(Header { site, size, guard: self.guard() });
-            ((self.body() + used) as *mut u8).write_bytes(GUARD_BYTE, self.capacity() - used);
-            self.guards()[1].write(self.guard());
-        }
-    }
-
-    fn unseal(self) {
-        // SAFETY: the words lie in the object.
-        self.guards().into_iter().for_each(|guard| unsafe { guard.write(0) });
-    }
-
-    /// The address of the first damage.
-    fn damage(self) -> Option<usize> {
-        let (size, [front, back]) = (self.header().size, self.guards());
-        // SAFETY: the words and bytes lie in the object.
-        unsafe {
-            let broken =
-                |guard: *mut usize| (guard.read_volatile() != self.guard()).then_some(guard as usize);
-            let impossible = (size > self.capacity() && size != FREED).then_some(front as usize - WORD);
-            let mut spare = self.body() + size.min(self.capacity())..back as usize;
-            broken(front)
-                .or(impossible)
-                .or_else(|| spare.find(|&at| peek::<u8>(at) != GUARD_BYTE))
-                .or(broken(back))
-        }
-    }
-
-    /// Notes any damage, and repairs it so that it is reported once.
-    fn inspect(self) {
-        if let Some(address) = self.damage() {
-            leaks::note(Finding::Damage(address), self.0);
-            self.seal(self.header().site, self.header().size);
-        }
-    }
-}
-
-/// Checks every guard. The world is stopped, and what is unmarked is about to be freed.
-pub fn inspect_heap(heap: &Heap) {
-    if IN_USE.get() {
-        for checked in heap.objects().filter_map(Checked::of) {
-            checked.inspect();
-            // A disclaim procedure may still keep the object.
-            if !checked.0.is_marked(heap.epoch) && !heap.has_disclaimer(checked.0.kind()) {
-                checked.unseal();
-            }
-        }
-    }
-}
-
-pub fn allocate(kind: Kind, size: usize, site: Site) -> *mut c_void {
-    let start = allocation::allocate_unpadded(kind, size.saturating_add(HEADER + WORD));
-    let Some(object) = Object::at(start as usize) else { return null_mut() };
-    let _locked = start::enter();
-    IN_USE.set(true);
-    roots::allow_offset(HEADER);
-    Checked(object).seal(site, size);
-    Checked(object).body() as *mut c_void
-}
-
-/// The object that the program knows by `address`: `None` if it is an ordinary one.
-fn look_up(function: &str, address: usize) -> Option<Checked> {
-    let checked =
-        Object::containing(address).and_then(Checked::of).filter(|checked| checked.body() == address);
-    if checked.is_none() {
-        messages::complain(format_args!(
-            "{function}({address:#x}): not from the checking allocator, or freed already"
-        ));
-    }
-    checked
-}
-
-/// A collectable object is only poisoned, so that a pointer which outlives it does no further harm.
-unsafe fn free(address: usize) {
-    let (locked, _) = start::enter();
-    let Some(checked) = look_up("GC_debug_free", address) else {
-        // SAFETY: the caller gives the object up.
-        return Object::at(address).into_iter().for_each(|object| unsafe { allocation::free(object.start) });
-    };
-    let (object, header) = (checked.0, checked.header());
-    checked.inspect();
-    if header.size == FREED {
-        leaks::note(Finding::SecondFree, object);
-    } else if GC_find_leak.is_on() || !object.kind().traits().collected {
-        checked.unseal();
-        // SAFETY: the caller gives the object up.
-        unsafe { allocation::free(object.start) };
-    } else {
-        locked.finalizers().withdraw(object.start);
-        let filler = if object.kind().traits().has_tracing_function() { 0 } else { POISON };
-        // SAFETY: the bytes lie in the object.
-        unsafe { (checked.body() as *mut u8).write_bytes(filler, checked.capacity()) };
-        checked.seal(header.site, FREED);
-        statistics::OTHER_FREED.fetch_add(object.size(), Relaxed);
-    }
-    leaks::report();
-}
-
-unsafe fn resize(address: usize, size: usize, site: Site) -> *mut c_void {
-    if address == 0 {
-        return allocate(Kind::LIBGC_SCANNED, size, site);
-    }
-    // SAFETY: the caller gives up the old address, and both objects hold the bytes that are copied.
-    unsafe {
-        let Some(old) = look_up("GC_debug_realloc", address) else {
-            return allocation::resize(address, size);
-        };
-        let new = if size == 0 { null_mut() } else { allocate(old.0.kind(), size, site) };
-        if !new.is_null() {
-            new.copy_from_nonoverlapping(
-                address as *const c_void,
-                size.min(old.header().size).min(old.capacity()),
-            );
-        }
-        if !new.is_null() || size == 0 {
-            free(address);
-        }
-        new
-    }
-}
 
 macro_rules! allocators {
     ($($kind:ident => $($name:ident)*;)*) => {$($(
@@ -265,7 +46,9 @@ unsafe extern "C-unwind" fn GC_debug_strdup(
 ) -> *mut c_char {
     // SAFETY: the caller passes null or a string.
     unsafe {
-        copy_string(text, WHOLE, |bytes| allocate(Kind::LIBGC_POINTER_FREE, bytes, Site { file, line }))
+        copy_string(text, WHOLE_STRING, |bytes| {
+            allocate(Kind::LIBGC_POINTER_FREE, bytes, Site { file, line })
+        })
     }
 }
 
@@ -282,10 +65,8 @@ unsafe extern "C-unwind" fn GC_debug_strndup(
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn GC_debug_free(address: usize) {
-    if address != 0 {
-        // SAFETY: the caller gives the object up.
-        unsafe { free(address) }
-    }
+    // SAFETY: the caller gives the object up.
+    unsafe { free(address) }
 }
 
 #[unsafe(no_mangle)]

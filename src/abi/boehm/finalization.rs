@@ -1,101 +1,16 @@
-//! Registering finalizers, and deciding when they run.
+//! Registering and running finalizers.
 
-use super::leaks::GC_find_leak;
-use super::statistics::GC_gc_no;
-use super::variables::variables;
-use super::{messages, start};
 use crate::collect;
-use crate::collect::finalizers::{self, FinalizeFn, Finalizer, Order};
-use crate::heap::Object;
-use crate::lock::{self, Locked};
-use crate::sys::SavedErrno;
-use crate::threads::Thread;
+use crate::collect::finalizers::{self, FinalizeFn, Order};
+use crate::libgc::finalization::{
+    GC_finalize_on_demand, GC_finalizer_notifier, ON_DUE, finalize_all, register,
+};
 use core::ffi::{c_int, c_void};
-use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::Relaxed;
 
-variables! {
-    #[unsafe(no_mangle)] GC_finalize_on_demand: c_int = 0, GC_set_finalize_on_demand, GC_get_finalize_on_demand;
-    #[unsafe(no_mangle)]
-    GC_finalizer_notifier: Option<unsafe extern "C-unwind" fn()> = None, GC_set_finalizer_notifier, GC_get_finalizer_notifier;
-    ON_DUE: Option<unsafe extern "C" fn(*mut c_void)> = None, GC_set_await_finalize_proc, GC_get_await_finalize_proc;
-}
-
-/// Runs the finalizers that are due, or tells the program to.
-#[inline]
-pub fn after_slow_path() {
-    /// The last collection of which the notifier has heard.
-    static NOTIFIED: AtomicUsize = AtomicUsize::new(0);
-
-    if !GC_finalize_on_demand.is_on() {
-        if finalizers::any_due() {
-            if let Some(thread) = Thread::current() {
-                give_up_on_stuck_finalizer(thread);
-            }
-            collect::run_finalizers_unless_deferred();
-        }
-    } else if finalizers::any_due()
-        && let (Some(notify), collection) = (GC_finalizer_notifier.get(), GC_gc_no.get())
-        && !lock::is_held()
-        && NOTIFIED.swap(collection, Relaxed) != collection
-    {
-        let _errno = SavedErrno::save();
-        // SAFETY: the program gave the function to be called without the lock.
-        unsafe { notify() };
-    }
-}
-
-/// A thread runs no finalizer from within another. But one that left by `longjmp` never seems to end, so
-/// after a few collections the others run anyway, as they do in libgc.
-fn give_up_on_stuck_finalizer(thread: &Thread) {
-    const PATIENCE: usize = 4;
-    let (since, now) = (&thread.clients.finalizing_since, GC_gc_no.get());
-    if !thread.finalizing.load(Relaxed) || now.wrapping_sub(since.load(Relaxed)) >= PATIENCE {
-        thread.finalizing.store(false, Relaxed);
-        since.store(now, Relaxed);
-    }
-}
-
-pub fn announce_due(locked: &Locked) {
-    let Some(callback) = ON_DUE.get() else { return };
-    for index in 0.. {
-        let Some(due) = locked.finalizers().newly_due().get(index).copied() else { return };
-        // SAFETY: the program gave the function to be called under the lock.
-        unsafe { callback(due.argument()) };
-    }
-}
-
-/// Tells the program of a cycle of ordered finalizers, if there are more than the last look found.
-pub fn warn_of_new_cycles(locked: &Locked) {
-    static KNOWN: AtomicUsize = AtomicUsize::new(0);
-    let findings = locked.finalizers().findings();
-    if let Some((count, object)) = findings.unbreakable
-        && count > KNOWN.fetch_max(count, Relaxed)
-    {
-        messages::warn(c"GC Warning: Finalization cycle involving %p\n", object);
-    }
-}
-
-/// The finalizer gets `address` as it is. That may lie inside the object: a tagged pointer, or one past
-/// the checking allocator's header.
-#[inline(always)]
-unsafe fn register(
-    address: usize,
-    function: Option<FinalizeFn>,
-    data: usize,
-    order: Order,
-) -> Option<Option<Finalizer>> {
-    let (locked, _) = start::enter();
-    let object = Object::containing(address).filter(|_| !GC_find_leak.is_on());
-    let Some((object, Ok(offset))) = object.map(|object| (object, u32::try_from(address - object.start)))
-    else {
-        return Some(None);
-    };
-    let finalizer = function.map(|function| Finalizer { function, data, order, offset });
-    // SAFETY: the caller promises a function that suits the object and the data.
-    let old = unsafe { locked.set_finalizer(object, finalizer) };
-    drop(locked);
-    old.inspect_err(|_| messages::warn(c"GC Warning: No memory for the finalizer of %#lx\n", address)).ok()
+accessors! {
+    GC_set_finalize_on_demand, GC_get_finalize_on_demand => GC_finalize_on_demand: c_int;
+    GC_set_finalizer_notifier, GC_get_finalizer_notifier => GC_finalizer_notifier: Option<unsafe extern "C-unwind" fn()>;
+    GC_set_await_finalize_proc, GC_get_await_finalize_proc => ON_DUE: Option<unsafe extern "C" fn(*mut c_void)>;
 }
 
 macro_rules! registrations {
@@ -110,7 +25,7 @@ macro_rules! registrations {
         ) {
             // SAFETY: the caller passes a finalizer that suits the object, and null or writable results.
             unsafe {
-                let Some(old) = register(address, function, data, Order::$order) else { return };
+                let Ok(old) = register(address, function, data, Order::$order) else { return };
                 if !old_function.is_null() {
                     old_function.write(old.map(|old| old.function));
                 }
@@ -141,10 +56,5 @@ extern "C-unwind" fn GC_invoke_finalizers() -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn GC_finalize_all() {
-    loop {
-        start::lock().finalizers().make_all_due();
-        if collect::run_finalizers() == 0 {
-            return;
-        }
-    }
+    finalize_all();
 }

@@ -1,9 +1,10 @@
 //! Short and long disappearing links.
 
-use super::leaks::GC_find_leak;
-use super::{DUPLICATE, NO_MEMORY, NOT_FOUND, SUCCESS, UNIMPLEMENTED, messages, start};
+use super::{DUPLICATE, NO_MEMORY, NOT_FOUND, SUCCESS, UNIMPLEMENTED};
 use crate::collect::LinkKind;
 use crate::heap::Object;
+use crate::libgc::leaks::GC_find_leak;
+use crate::libgc::{messages, start};
 use crate::lock;
 use crate::sys::WORD;
 use core::ffi::c_int;
@@ -17,7 +18,8 @@ fn check_address(link: usize) {
     }
 }
 
-/// The link must stay writable for as long as it is registered, here and in `move_link`.
+/// # Safety
+/// The link must stay writable for as long as it is registered.
 #[inline]
 unsafe fn register(kind: LinkKind, link: usize, target: usize) -> c_int {
     check_address(link);
@@ -25,7 +27,7 @@ unsafe fn register(kind: LinkKind, link: usize, target: usize) -> c_int {
     if GC_find_leak.is_on() {
         return UNIMPLEMENTED;
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the link is an aligned word, and stays writable while it is registered.
     match unsafe { locked.weak_links().of_kind(kind).insert(link, target) } {
         Ok(false) => SUCCESS,
         Ok(true) => DUPLICATE,
@@ -33,6 +35,8 @@ unsafe fn register(kind: LinkKind, link: usize, target: usize) -> c_int {
     }
 }
 
+/// # Safety
+/// The new link must stay writable for as long as it is registered.
 #[inline]
 unsafe fn move_link(kind: LinkKind, link: usize, new_link: usize) -> c_int {
     check_address(new_link);
@@ -46,7 +50,7 @@ unsafe fn move_link(kind: LinkKind, link: usize, new_link: usize) -> c_int {
         Some(target) => {
             // The removal makes the room that the insertion needs.
             links.remove(link);
-            // SAFETY: the caller's promise.
+            // SAFETY: the new link is an aligned word, and stays writable while it is registered.
             messages::or_abort(unsafe { links.insert(new_link, target) });
             SUCCESS
         }

@@ -1,18 +1,23 @@
-//! libgc's interface, as `include/compat/` declares and documents it.
+//! libgc's interface, as `include/compat/` declares and documents it. The work is done in [`crate::libgc`].
 //!
 //! The exports trust their arguments as C's do: each pointer is whatever the header says that it is.
-//!
-//! | Modules | Job |
-//! |---|---|
-//! | `start`, `variables` | Starting at the first call; the exported variables and other settings |
-//! | `allocation`, `kinds`, `typed`, `disclaim` | Objects and their layouts |
-//! | `control`, `hooks`, `roots`, `marks` | Collections, and the program's part in them |
-//! | `finalization`, `links`, `toggles` | Finalizers and weak references |
-//! | `threads`, `pthreads`, `suspension` | Threads and their stacks |
-//! | `debug`, `leaks`, `checks` | The checking allocator, find-leak mode and pointer checks |
-//! | `statistics`, `dump`, `messages` | What the program is told |
 
-#![allow(non_snake_case, non_upper_case_globals)]
+#![allow(non_snake_case)]
+
+/// Exports a setter and a getter for each variable.
+macro_rules! accessors {
+    ($($set:ident, $get:ident => $variable:ident: $type:ty;)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $set(value: $type) {
+            $variable.set(value);
+        }
+
+        #[unsafe(no_mangle)]
+        extern "C" fn $get() -> $type {
+            $variable.get()
+        }
+    )*};
+}
 
 mod allocation;
 mod checks;

@@ -2,7 +2,8 @@
 //!
 //! A new thread's argument is on its creator's stack until the thread has joined the collector.
 
-use super::{Callback, control, start, threads};
+use super::Callback;
+use crate::libgc::{control, start, threads};
 use crate::sys::futex;
 use core::ffi::{c_char, c_int, c_void};
 use core::sync::atomic::AtomicU32;

@@ -1,27 +1,12 @@
-//! Adding roots, and taking static data out of them.
+//! Adding and removing roots.
 
-use super::variables::variables;
-use super::{messages, start};
-use crate::collect::Rules;
+use crate::libgc::roots::{FILTER, GC_no_dls, SegmentFilter, allow_offset, is_in_scanned_data};
+use crate::libgc::{messages, start};
 use crate::lock;
-use crate::mark::interior;
-use crate::sys::modules::{self, Module};
-use core::ffi::{c_char, c_int};
-use core::ops::Range;
+use core::ffi::c_int;
 
-type SegmentFilter = unsafe extern "C" fn(module: *const c_char, start: usize, bytes: usize) -> c_int;
-
-variables! {
-    #[unsafe(no_mangle)] GC_no_dls: c_int = 0, GC_set_no_dls, GC_get_no_dls;
-    FILTER: Option<SegmentFilter> = None;
-}
-
-/// The program speaks only for its own objects. If it uses our other interfaces too, all data counts.
-pub fn scans_data(module: &Module, segment: Range<usize>) -> bool {
-    // SAFETY: the program gave the filter for this purpose.
-    let accepts =
-        |filter: SegmentFilter| unsafe { filter(module.name.as_ptr(), segment.start, segment.len()) } != 0;
-    (!GC_no_dls.is_on() && FILTER.get().is_none_or(accepts)) || lock::lock().config().rules() > Rules::Libgc
+accessors! {
+    GC_set_no_dls, GC_get_no_dls => GC_no_dls: c_int;
 }
 
 #[unsafe(no_mangle)]
@@ -31,30 +16,22 @@ extern "C" fn GC_register_has_static_roots_callback(filter: Option<SegmentFilter
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_is_tmp_root(address: usize) -> c_int {
-    let mut found = false;
-    modules::while_locked(&mut || {
-        let _locked = lock::lock();
-        let holds =
-            |module: &Module| module.data().any(|data| data.contains(&address) && scans_data(module, data));
-        // SAFETY: the loader is locked.
-        unsafe { modules::for_each_module(|module| found |= holds(module)) };
-    });
-    found.into()
+    is_in_scanned_data(address).into()
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn GC_add_roots(low: usize, high: usize) {
-    messages::or_abort(start::lock().roots().registered.insert(low..high, 0));
+    messages::or_abort(start::lock().roots().add_range(low..high));
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_remove_roots(low: usize, high: usize) {
-    lock::lock().roots().registered.remove_within(low..high);
+    lock::lock().roots().remove_ranges(low..high);
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_clear_roots() {
-    lock::lock().roots().registered.remove_within(0..usize::MAX);
+    lock::lock().roots().remove_ranges(0..usize::MAX);
 }
 
 /// Without the memory to record it, the range is still scanned, which loses nothing.
@@ -70,16 +47,6 @@ extern "C" fn GC_clear_exclusion_table() {
     lock::lock().roots().clear_exclusions();
 }
 
-/// Lets a pointer this far into an object keep it.
-pub fn allow_offset(offset: usize) {
-    if !interior::allow(offset) {
-        messages::abort(format_args!(
-            "a displacement must be below {}, not {offset}",
-            interior::OFFSET_LIMIT
-        ));
-    }
-}
-
 #[unsafe(no_mangle)]
 extern "C" fn GC_register_displacement(offset: usize) {
     allow_offset(offset);
@@ -87,6 +54,6 @@ extern "C" fn GC_register_displacement(offset: usize) {
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_clear_stack(result: usize) -> usize {
-    core::hint::black_box(&mut [0u8; 2048]);
+    crate::sys::wipe_stack::<2048>();
     result
 }

@@ -1,12 +1,12 @@
 //! Allocating, and asking about objects.
 
-use crate::abi::or_null;
+use crate::abi::{WHOLE_STRING, copy_string, or_null};
 use crate::alloc::{self, PAD, native};
 use crate::heap::class::Rounding;
 use crate::heap::{Kind, Object, layout};
 use crate::sys::{self, print};
 use crate::threads::cache;
-use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ffi::{c_char, c_int, c_void};
 
 /// Allocates `size` zeroed bytes, aligned to 16, that are scanned for pointers. The object lives while a
 /// pointer to any of its bytes, or just past them, is reachable.
@@ -69,14 +69,9 @@ pub extern "C-unwind" fn gc_aligned_alloc(alignment: usize, size: usize) -> *mut
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn gc_strdup(text: *const c_char) -> *mut c_char {
     // SAFETY: the caller passes null or a C string.
-    let bytes = (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_bytes_with_nul());
-    let copy = bytes.and_then(|bytes| {
-        let copy = native::allocate(Kind::POINTER_FREE, bytes.len(), PAD)?;
-        // SAFETY: the new object has room.
-        unsafe { copy.as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
-        Some(copy)
-    });
-    or_null(copy).cast()
+    unsafe {
+        copy_string(text, WHOLE_STRING, |bytes| or_null(native::allocate(Kind::POINTER_FREE, bytes, PAD)))
+    }
 }
 
 #[cold]
@@ -93,11 +88,13 @@ pub unsafe extern "C-unwind" fn gc_realloc(object: *mut c_void, size: usize) -> 
     // SAFETY: the caller gives up the old address.
     match unsafe { alloc::grow_cached(object as usize, size, Rounding::new(PAD)) } {
         Some(grown) => grown.as_ptr().cast(),
-        // SAFETY: as above.
+        // SAFETY: the caller uses only the address that is returned, and `grow_cached` has freed nothing.
         None => unsafe { resize(object, size) },
     }
 }
 
+/// # Safety
+/// The program gives up the old address, unless the call fails.
 #[inline(never)]
 unsafe fn resize(object: *mut c_void, size: usize) -> *mut c_void {
     or_null(match Object::at(object as usize) {

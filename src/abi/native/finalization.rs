@@ -1,12 +1,12 @@
 //! Finalizers and weak references.
 
 use super::{fail, status};
-use crate::abi::or_null;
 use crate::alloc::native;
 use crate::collect;
 use crate::collect::finalizers::{Finalizer, Order};
 use crate::heap::{Kind, Object};
 use core::ffi::{c_int, c_void};
+use core::ptr::null_mut;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::Acquire;
 
@@ -15,11 +15,11 @@ use core::sync::atomic::Ordering::Acquire;
 pub type Finalize = Option<unsafe extern "C-unwind" fn(object: *mut c_void, data: *mut c_void)>;
 
 /// # Safety
-/// As for the two functions below.
+/// It must be sound to call the function, on any thread, with the object and the data.
 unsafe fn set_finalizer(object: *mut c_void, function: Finalize, data: *mut c_void, order: Order) -> c_int {
     let Some(object) = Object::at(object as usize) else { return fail(libc::EINVAL) };
     let finalizer = function.map(|function| Finalizer { function, data: data as usize, order, offset: 0 });
-    // SAFETY: the caller's promise.
+    // SAFETY: the function suits this object and this data, which the collector keeps until it has run.
     status(native::enter().and_then(|locked| unsafe { locked.set_finalizer(object, finalizer) }.map(drop)))
 }
 
@@ -35,7 +35,7 @@ pub unsafe extern "C" fn gc_set_finalizer(
     finalize: Finalize,
     data: *mut c_void,
 ) -> c_int {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header requires a function that accepts the object and the data, on any thread.
     unsafe { set_finalizer(object, finalize, data, Order::BeforeOrOnCycle) }
 }
 
@@ -46,7 +46,7 @@ pub unsafe extern "C" fn gc_set_finalizer_unordered(
     finalize: Finalize,
     data: *mut c_void,
 ) -> c_int {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header requires a function that accepts the object and the data, on any thread.
     unsafe { set_finalizer(object, finalize, data, Order::Any) }
 }
 
@@ -71,14 +71,13 @@ pub struct Weak(AtomicPtr<c_void>);
 /// May collect. NULL means ENOMEM.
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn gc_weak_new(pointer: *mut c_void) -> *mut Weak {
-    let weak = native::allocate(Kind::POINTER_FREE, size_of::<Weak>(), 0).filter(|weak| {
-        // SAFETY: the new object has room, and is a link that lies in the heap.
-        status(native::enter().and_then(|locked| unsafe {
-            weak.cast().write(Weak(AtomicPtr::new(pointer)));
-            locked.weak_links().add_reference(weak.as_ptr() as usize, pointer as usize)
-        })) == 0
+    let Some(weak) = native::allocate(Kind::POINTER_FREE, size_of::<Weak>(), 0) else { return null_mut() };
+    // SAFETY: the new object has room, and is a link that lies in the heap.
+    let added = native::enter().and_then(|locked| unsafe {
+        weak.cast().write(Weak(AtomicPtr::new(pointer)));
+        locked.weak_links().add_reference(weak.as_ptr() as usize, pointer as usize)
     });
-    or_null(weak).cast()
+    if status(added) == 0 { weak.as_ptr().cast() } else { null_mut() }
 }
 
 /// The pointer that `weak` was made with. Never blocks. NULL means that its object has become unreachable,
@@ -86,5 +85,5 @@ pub extern "C-unwind" fn gc_weak_new(pointer: *mut c_void) -> *mut Weak {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_weak_get(weak: *const Weak) -> *mut c_void {
     // SAFETY: the caller passes null or a weak reference.
-    unsafe { weak.as_ref() }.map_or(core::ptr::null_mut(), |weak| weak.0.load(Acquire))
+    unsafe { weak.as_ref() }.map_or(null_mut(), |weak| weak.0.load(Acquire))
 }

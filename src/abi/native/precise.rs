@@ -65,7 +65,7 @@ pub unsafe extern "C" fn gc_kind_new(trace: Trace) -> c_int {
     let Some(trace) = (unsafe { core::mem::transmute::<Trace, Option<TraceFn>>(trace) }) else {
         return fail(libc::EINVAL);
     };
-    // SAFETY: the caller's promise.
+    // SAFETY: the header requires a function that reads only the object and constant data, on any thread.
     unsafe { Kind::with_tracer(trace) }.map_or_else(|| fail(libc::ENOMEM), |kind| kind.index() as c_int)
 }
 

@@ -12,15 +12,13 @@ use core::ffi::{c_int, c_void};
 /// May wait for the lock. Returns 0, or -1 with ENOMEM.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_add_roots(start: *mut c_void, end: *mut c_void) -> c_int {
-    status(
-        native::enter().and_then(|locked| locked.roots().registered.insert(start as usize..end as usize, 0)),
-    )
+    status(native::enter().and_then(|locked| locked.roots().add_range(start as usize..end as usize)))
 }
 
 /// Removes the root ranges that lie wholly between `start` and `end`. May wait for the lock.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_remove_roots(start: *mut c_void, end: *mut c_void) {
-    crate::lock::lock().roots().registered.remove_within(start as usize..end as usize);
+    crate::lock::lock().roots().remove_ranges(start as usize..end as usize);
 }
 
 /// Declares the stack of a fiber or coroutine, so that it is scanned while suspended too. Switching stacks
@@ -38,11 +36,11 @@ pub unsafe extern "C" fn gc_add_stack(
     saved_pointer: *const *mut c_void,
 ) -> c_int {
     let stack = start as usize..end as usize;
-    status(native::enter().and_then(|locked| locked.roots().fibers.insert(stack, saved_pointer as usize)))
+    status(native::enter().and_then(|locked| locked.roots().add_stack(stack, saved_pointer as usize)))
 }
 
 /// Removes the declared stacks that lie wholly between `start` and `end`. May wait for the lock.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_remove_stack(start: *mut c_void, end: *mut c_void) {
-    crate::lock::lock().roots().fibers.remove_within(start as usize..end as usize);
+    crate::lock::lock().roots().remove_stacks(start as usize..end as usize);
 }

@@ -141,6 +141,11 @@ impl Finalizers {
         self.table.insert(object.start, finalizer)
     }
 
+    /// The objects whose finalizers are not yet due.
+    pub fn objects(&self) -> impl Iterator<Item = usize> {
+        self.table.iter().map(|(object, _)| object)
+    }
+
     /// An object's finalizer, even if that is due already.
     pub fn find(&mut self, object: usize) -> Option<Finalizer> {
         self.table.get(object).or_else(|| self.place_of(object).map(|place| self.queue[place].finalizer))
