@@ -256,6 +256,12 @@ void gc_enable(void);
 void gc_enable_incremental(void);
 
 /**
+ * Asks for pauses of at most about so many `milliseconds`, as gc_enable_incremental does for 1. With 0, every
+ * collection is done in one pause again. May wait for the lock.
+ */
+void gc_set_pause_goal(double milliseconds);
+
+/**
  * Makes allocation fail rather than use more than `bytes` for objects; 0 removes the limit.
  * May wait for the lock.
  */

@@ -54,6 +54,15 @@ pub fn lock() -> Locked {
     Locked(PhantomData)
 }
 
+/// Gives threads that wait for the lock time to take it, for a caller that is about to take it again.
+pub fn let_waiters_in() {
+    /// About a microsecond, in which a thread that spins sees the lock open.
+    const SPINS: usize = 32;
+    for _ in 0..SPINS {
+        core::hint::spin_loop();
+    }
+}
+
 /// Whether the calling thread holds the lock.
 #[inline]
 pub fn is_held() -> bool {

@@ -4,6 +4,7 @@
 
 use crate::sys::{self, print};
 use core::ffi::CStr;
+use core::time::Duration;
 
 /// When minor collections are used.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -21,7 +22,9 @@ pub struct Settings {
     pub verify: bool,
     /// Collect at every so many allocations; zero for no such stress.
     pub stress: usize,
+    /// Whether short pauses are asked for, and how short.
     pub incremental: bool,
+    pub pause_goal: Duration,
     pub huge_pages: bool,
     pub generations: Generations,
     /// Whether the user vouches for writes to pinned pages, and for the program's own seccomp filters.
@@ -41,6 +44,7 @@ impl Settings {
         verify: false,
         stress: 0,
         incremental: false,
+        pause_goal: Duration::from_millis(1),
         huge_pages: true,
         generations: Generations::WhereTheyPay,
         ignore_pins: false,
@@ -56,11 +60,15 @@ impl Settings {
             b"always" => Some(Generations::Always),
             _ => flag(text).map(|on| if on { Generations::WhereTheyPay } else { Generations::Off }),
         };
+        let pause_goal =
+            read(c"TIDEMARK_PAUSE_GOAL", "a number of milliseconds, such as 5 or 0.5", milliseconds)
+                .filter(|goal| !goal.is_zero());
         Self {
+            pause_goal: pause_goal.unwrap_or(Self::DEFAULT.pause_goal),
             log: read(c"TIDEMARK_LOG", "0 or 1", flag).unwrap_or_default(),
             verify: read(c"TIDEMARK_VERIFY", "0 or 1", flag).unwrap_or_default(),
             stress: read(c"TIDEMARK_STRESS", "a number of allocations", count).unwrap_or_default(),
-            incremental: read(c"TIDEMARK_INCREMENTAL", "0 or 1", flag).unwrap_or_default(),
+            incremental: read(c"TIDEMARK_INCREMENTAL", "0 or 1", flag).unwrap_or(pause_goal.is_some()),
             huge_pages: read(c"TIDEMARK_HUGE_PAGES", "0 or 1", flag).unwrap_or(true),
             generations: read(c"TIDEMARK_GENERATIONS", "0, 1 or always", generations)
                 .unwrap_or(Generations::WhereTheyPay),
@@ -91,6 +99,13 @@ pub fn flag(text: &[u8]) -> Option<bool> {
 
 pub fn count(text: &[u8]) -> Option<usize> {
     str::from_utf8(text).ok()?.parse().ok()
+}
+
+/// A number of milliseconds, which may have a fraction and end in `ms`.
+pub fn milliseconds(text: &[u8]) -> Option<Duration> {
+    let _floats = sys::QuietFloats::begin();
+    let number = str::from_utf8(text).ok()?.trim_end_matches("ms").trim_end();
+    Duration::try_from_secs_f64(number.parse::<f64>().ok()? / 1000.0).ok()
 }
 
 /// A number of bytes, which may end in a binary unit: `K`, `KB` or `KiB`, and so on up to `T`.

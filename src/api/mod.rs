@@ -124,6 +124,13 @@ pub fn set_heap_limit(bytes: usize) {
     }
 }
 
+/// Asks for pauses of at most about `goal`, or with `None` for every collection in one pause.
+pub fn set_pause_goal(goal: Option<core::time::Duration>) {
+    if let Ok(locked) = native::enter() {
+        locked.config().set_pause_goal(goal);
+    }
+}
+
 /// Collects at every so many allocations, to flush out pointers that the collector cannot see. Zero ends that.
 pub fn set_stress(every: usize) {
     if let Ok(locked) = native::enter() {

@@ -14,6 +14,7 @@ use super::pacing::{CollectionKind, Outcome};
 use super::slices::Slices;
 use super::stats::Pauses;
 use super::sweeping::{self, Effort, Sweeping};
+use super::trigger::heap_size;
 use super::{Survey, verify};
 use crate::lock::Locked;
 use crate::mark::Budget;
@@ -96,20 +97,21 @@ impl Locked {
         if !self.may_collect() {
             return;
         }
+        let wants_slices = self.config().wants_short_pauses() && !self.fits_one_pause(heap_size());
         let unfinished = self.unfinished().take();
         let collection = unfinished.unwrap_or_else(|| {
             let (kind, cause) = self.next_collection();
             Collection::begin(self, kind, cause)
         });
-        if self.is_incremental() && self.writes().turn_on(&mut self.heap()) {
-            collection.run_slices(self, context);
-        } else {
-            if self.config().wants_short_pauses() {
-                self.writes().explain_refusal();
-            }
-            // A collection that is postponed lets the heap grow, and is tried again.
-            let _ = collection.finish(self, context);
+        let has_marked = !matches!(collection.phase, Phase::Marking(_));
+        if wants_slices && (has_marked || self.writes().turn_on(&mut self.heap())) {
+            return collection.assist(self, context);
         }
+        if wants_slices {
+            self.writes().explain_refusal();
+        }
+        // A collection that is postponed lets the heap grow, and is tried again.
+        let _ = collection.finish(self, context);
     }
 
     fn shrink_tables(&self) {
@@ -143,7 +145,7 @@ impl Collection {
     }
 
     /// Does all that is left, in one pause.
-    fn finish(self, locked: &Locked, context: &Context) -> Result<(), Postponed> {
+    pub(super) fn finish(self, locked: &Locked, context: &Context) -> Result<(), Postponed> {
         self.hold_up_program(locked, |collection| {
             collection.pause(locked, context, Budget::Unlimited)?;
             collection.sweep_and_release(locked, Effort::Unlimited);
@@ -161,6 +163,7 @@ impl Collection {
         if !matches!(self.phase, Phase::Marking(_)) {
             return Ok(());
         }
+        locked.halt_background();
         locked.announce(Event::Pause);
         self.uncached = Thread::current().map_or(0, |thread| thread.mutator().flush(&mut locked.heap()));
 
@@ -182,7 +185,7 @@ impl Collection {
         locked.announce(Event::Resumed);
 
         match (result, &self.phase) {
-            (Err(reason), _) => self.postpone(locked, reason),
+            (Err(reason), _) => Self::postpone(locked, reason),
             (Ok(()), Phase::Marking(_)) => {}
             (Ok(()), _) => locked.announce(Event::SweepStart),
         }
@@ -206,7 +209,8 @@ impl Collection {
         verify::check(&survey);
         let scrutiny = if self.cause == Cause::Explicit { Scrutiny::Always } else { Scrutiny::WhenSuspected };
         let marked = marking.process_weak_references(world, scrutiny);
-        self.phase = Phase::Sweeping(Sweeping::begin(world, marked, self.cause, self.uncached));
+        let raced = self.slices.allocated(locked);
+        self.phase = Phase::Sweeping(Sweeping::begin(world, marked, self.cause, self.uncached, raced));
         Ok(())
     }
 
@@ -248,10 +252,19 @@ impl Collection {
         }
     }
 
+    /// Does the part of [`Collection::sweep_and_release`] that calls none of the program's code. Returns whether
+    /// that is done for now.
+    pub(super) fn sweep_unaided(&self, locked: &Locked, effort: Effort) -> bool {
+        match self.phase {
+            Phase::Sweeping(_) => locked.heap().sweep(effort.units(1)),
+            Phase::Releasing(_) => sweeping::release(locked, self.cause, effort),
+            Phase::Marking(_) | Phase::Ended(_) => true,
+        }
+    }
+
     /// Lets the heap grow for a while, and tells the log why.
-    pub(super) fn postpone(&mut self, locked: &Locked, reason: Postponed) {
+    fn postpone(locked: &Locked, reason: Postponed) {
         locked.retry_later();
-        self.slices.postpone();
         if locked.config().settings().log {
             print::line(format_args!("collection postponed: {reason}"));
         }
@@ -277,6 +290,7 @@ impl Collection {
 impl Locked {
     /// Stops the threads that the rules in force concern. `context` is the caller's.
     pub fn stop_world<'a>(&'a self, context: &'a Context) -> Result<World<'a>, Postponed> {
+        self.halt_background();
         let scope = self.config().scope();
         self.threads().stop(self, scope, context)
     }

@@ -5,6 +5,7 @@
 use crate::heap::Kind;
 use crate::settings::{Generations, Settings};
 use crate::threads::Scope;
+use core::time::Duration;
 
 /// Whose expectations the collector meets. Each set of rules keeps all that the one before it keeps, and a
 /// process that uses several interfaces gets the last of their rules.
@@ -137,8 +138,20 @@ impl Config {
         self.settings.generations = Generations::Off;
     }
 
+    /// Asks for short pauses, with the goal that was set last.
     pub fn request_short_pauses(&mut self) {
         self.settings.incremental = true;
+    }
+
+    /// Asks for pauses within `goal`, or with `None` for collections in one pause.
+    pub fn set_pause_goal(&mut self, goal: Option<Duration>) {
+        self.settings.incremental = goal.is_some();
+        self.settings.pause_goal = goal.unwrap_or(self.settings.pause_goal);
+    }
+
+    /// The pause goal, within the range that the collector can aim at.
+    pub(super) fn pause_goal(&self) -> Duration {
+        self.settings.pause_goal.clamp(Duration::from_micros(100), Duration::from_secs(3600))
     }
 
     pub(super) fn wants_short_pauses(&self) -> bool {

@@ -51,7 +51,12 @@ extern "C" fn before_fork() {
 }
 
 /// Brings the collector to a state that can be copied.
-fn prepare(_: &Locked) {}
+fn prepare(locked: &Locked) {
+    // Inside a callback the markers may be in use, and the background marker is halted already.
+    if locked.heap().has_concurrent_markers() {
+        locked.halt_background();
+    }
+}
 
 fn before_loan(locked: &Locked) {
     if lending::has_forked() {
@@ -80,6 +85,7 @@ extern "C" fn after_fork_in_child() {
 /// Makes the collector that a child has inherited its own.
 fn adopt(locked: &Locked) {
     modules::forget_forks();
+    locked.forget_background_thread();
     if !threads::is_single_threaded() {
         // A thread that is gone may have held the loader's lock, which a stop of all threads does not need.
         locked.config().stop_every_thread();

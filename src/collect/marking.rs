@@ -18,7 +18,7 @@ use core::ops::Range;
 pub(super) struct Marking {
     kind: CollectionKind,
     /// Whether the program has run since some object was marked, so that the remembered set matters.
-    pub has_old_marks: bool,
+    has_old_marks: bool,
     /// The page from which rooted spans are still to be marked, if any are.
     rooted_from: Option<usize>,
     /// What the last pause took for threads and roots, as work.
@@ -97,7 +97,8 @@ impl Marking {
     pub fn mark_next_rooted_span(&mut self, locked: &Locked) -> bool {
         let next = self.rooted_from.and_then(|from| next_rooted_span(locked, from));
         self.rooted_from = next.map(|span| span.pages().end);
-        if let Some(span) = next {
+        // Tracing an unmarked object may call the program, so every pause sees to spans that keep referents.
+        if let Some(span) = next.filter(|span| !span.bin().kind().traits().collected) {
             mark_rooted_span(locked, span);
         }
         next.is_some()

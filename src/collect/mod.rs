@@ -6,11 +6,12 @@
 //! | `trigger`, `pacing` | When to collect, how, and how much memory to keep |
 //! | `collection` | One collection, as a list of phases |
 //! | `marking`, `sweeping` | The phases |
-//! | `slices` | The same phases in small steps, for short pauses |
+//! | `slices`, `background` | The same phases in small steps, for short pauses, and the thread that does them |
 //! | `writes` | The remembered set: pages that may have been written |
 //! | `finalizers`, `finalizing`, `weak` | Finalizers and weak links |
 //! | `embedder`, `survey`, `stats`, `verify` | Hooks, roots, figures, and the verifier |
 
+mod background;
 mod collection;
 mod config;
 pub mod embedder;

@@ -1,205 +1,288 @@
-//! Short pauses: a collection done in slices, between which the program runs.
+//! Short pauses: a collection done in slices, while the program runs.
 //!
-//! This is incremental update (Boehm, Demers and Shenker, 1991). The allocating thread does a slice whenever
-//! allocation has earned one. The slices go round these stages until a pause finishes marking within its budget:
+//! This is mostly-parallel incremental update (Boehm, Demers and Shenker, 1991). The background thread does the
+//! slices if there is one, and mutators do them when allocation gets ahead. They go round these stages:
 //!
-//! 1. **Clean**: queue the marked objects on dirty pages, and watch those pages again.
-//! 2. **Trace** until nothing is queued, and settle the finalizers and links that are decided.
-//! 3. **Attempt** a pause, once a round has left little to do. Each failure raises the next one's budget.
+//! 1. **Attempt** a pause, which marks from the roots and the dirty pages for as long as the pause goal allows.
+//!    If that finishes marking, the sweep follows. Only a mutator can do this, because it calls the program.
+//! 2. **Clean**: queue the marked objects on dirty pages, and watch those pages.
+//! 3. **Trace** until nothing is queued, and settle the finalizers and links that are decided.
 
 use super::collection::{Collection, Phase};
 use super::marking::{self, Marking};
+use super::pacing::constants::*;
+use super::pacing::race::{self, Race};
 use super::pacing::{CollectionKind, HeapSize, Limits};
 use super::sweeping::Effort;
 use super::trigger::heap_size;
+use crate::heap::PAGE;
 use crate::heap::space::SPACE;
 use crate::heap::usage::USAGE;
 use crate::lock::Locked;
 use crate::mark::{Budget, Drained, Mutators, Work};
-use crate::threads::{Context, Postponed};
-use core::ops::Range;
+use crate::threads::Context;
 
-/// The work of one slice: a few hundred microseconds.
-const SLICE_WORK: usize = 2 << 20;
-/// The pages that a slice cleans or sweeps, and the table entries that it settles.
-const SLICE_PAGES: usize = 1024;
-const SLICE_ENTRIES: usize = 8192;
-/// Rounds of cleaning after which a pause is attempted regardless.
-const MOST_ROUNDS: usize = 3;
-
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
+    Attempt,
     Clean { from: usize },
     Trace,
-    Attempt,
 }
 
+/// How much one slice does.
+#[derive(Clone, Copy)]
+struct Size {
+    work: Work,
+    /// The pages that it cleans or sweeps.
+    pages: usize,
+    /// The table entries that it settles.
+    entries: usize,
+}
+
+impl Size {
+    fn of_work(work: usize) -> Self {
+        let (pages, entries) = ((work / PAGE_WORK).max(16), (work / SETTLING_WORK).max(64));
+        Self { work: Work::from_bytes(work), pages, entries }
+    }
+}
+
+/// What the background thread can do for a collection.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Chore {
+    /// Another slice, under the lock.
+    Slice,
+    /// Marking without the lock.
+    Mark,
+    /// Nothing, until a mutator has had its turn.
+    Wait,
+}
+
+/// The progress of a collection in slices.
 pub(super) struct Slices {
     stage: Stage,
-    /// How many bytes earn a slice, and the value of [`USAGE`]`.taken` at which the next is due.
-    interval: usize,
-    due_at: usize,
-    /// How far slices may fall behind before an allocation has to wait for several.
-    credit: usize,
-    /// Rounds since the last attempt, the work done before this one, and failed attempts.
+    race: Race,
+    expected: Work,
+    /// The value of [`Locked::race_clock`] when the collection began.
+    began_at: usize,
+    /// The work of cleaning and settling, which the markers do not count.
+    chores: Work,
+    is_assisted: bool,
+    /// Whether the background thread has done all that it can after marking.
+    awaits_mutator: bool,
+    /// Pauses that have not finished marking, rounds since the last, and the work done before this round.
+    attempts: usize,
     rounds: usize,
     work_before: Work,
-    attempts: u32,
-    /// How far the finalizers and each table of links are settled.
+    /// How far the finalizers and each table of links are settled in this round.
     cursors: [usize; 3],
 }
 
 impl Slices {
     pub fn new(locked: &Locked, kind: CollectionKind) -> Self {
-        let runway = locked.headroom() / 4;
-        let plan = locked.pacer().plan;
-        // A pause that is bound to run out of budget would only be a longer slice.
-        let last_work = plan.last_work(kind);
-        let large = last_work.is_none_or(|work| work > 2 * SLICE_WORK);
-        let work =
-            2 * last_work.filter(|_| kind == CollectionKind::Full).unwrap_or(plan.allocated(heap_size()));
-        let slices = work / SLICE_WORK + 4 * SPACE.page_count() / SLICE_PAGES + 8;
+        let (heap, headroom) = (heap_size(), locked.headroom());
+        let expected = locked.pacer().plan.expected_work(kind, heap) + SPACE.page_count() * PAGE_WORK;
         Self {
-            stage: if large { Stage::Clean { from: 0 } } else { Stage::Attempt },
-            // Allocation adds work too, so marking must be several times faster whatever the estimate.
-            interval: (runway / slices).min(SLICE_WORK / 16),
-            due_at: USAGE.taken.get(),
-            credit: 4 * runway,
-            rounds: MOST_ROUNDS,
-            work_before: Work::ZERO,
+            stage: Stage::Attempt,
+            race: Race::new(expected, locked.runway(headroom), headroom, heap.in_use),
+            expected: Work::from_bytes(expected),
+            began_at: locked.race_clock(),
+            chores: Work::ZERO,
+            is_assisted: false,
+            awaits_mutator: false,
             attempts: 0,
+            rounds: 0,
+            work_before: Work::ZERO,
             cursors: [0; 3],
         }
     }
 
-    pub fn is_due(&self) -> bool {
-        USAGE.taken.get() >= self.due_at
+    /// The bytes allocated since the collection began.
+    pub fn allocated(&self, locked: &Locked) -> usize {
+        locked.race_clock().saturating_sub(self.began_at)
     }
 
-    pub fn postpone(&mut self) {
-        self.due_at = USAGE.taken.get() + self.credit;
+    /// Whether marking is behind allocation by `bytes` more, or `None` if those pass the bound.
+    fn is_behind(&self, locked: &Locked, bytes: usize) -> Option<bool> {
+        let required = self.race.required(self.allocated(locked).saturating_add(bytes))?;
+        Some((locked.markers().work() + self.chores).as_bytes() < required)
     }
 
-    fn clean(&mut self, locked: &Locked, marking: &Marking, pages: Range<usize>) -> Stage {
-        if pages.start == 0 {
+    /// Does a slice of the stage that needs no pause.
+    fn clean_or_trace(&mut self, locked: &Locked, marking: &mut Marking, size: Size) {
+        self.stage = match self.stage {
+            Stage::Attempt => Stage::Attempt,
+            Stage::Clean { from } => self.clean(locked, from, size),
+            Stage::Trace => self.trace(locked, marking, size),
+        };
+    }
+
+    fn clean(&mut self, locked: &Locked, from: usize, size: Size) -> Stage {
+        let pages = from..SPACE.page_count().min(from + size.pages);
+        if from == 0 {
             self.work_before = locked.markers().work();
         }
-        // The program's threads may be writing, so the order matters: a write after the watch begins is
-        // seen next time, and one before it is seen when the queued object is traced.
-        if marking.has_old_marks {
-            marking::rescan_dirty_pages(locked, pages.clone(), true);
-        }
-        locked.writes().watch(&mut locked.heap(), pages.clone(), false);
+        // Mutators may be writing, so nothing may be traced between the two steps: a write after the watch begins
+        // is seen next time, and one before it is seen when the queued object is traced.
+        locked.halt_background();
+        locked.writes().confirm(&mut locked.heap());
+        marking::rescan_dirty_pages(locked, pages.clone(), true);
+        // The first round is the long one, during which spans with room would only take faults as they are filled.
+        let dense_only = self.attempts == 1 && self.rounds == 0;
+        locked.writes().watch(&mut locked.heap(), pages.clone(), dense_only);
+        self.chores += Work::from_bytes(pages.len() * PAGE_WORK);
         if pages.end < SPACE.page_count() { Stage::Clean { from: pages.end } } else { Stage::Trace }
     }
 
-    fn trace(
-        &mut self,
-        locked: &Locked,
-        context: &Context,
-        marking: &mut Marking,
-        budget: Work,
-    ) -> Result<Stage, Postponed> {
-        // Words can be scanned while threads run. Tracing functions expect objects to hold still.
-        let has_tracing_functions = locked.heap().has_tracing_functions;
-        let world = if has_tracing_functions { Some(locked.stop_world(context)?) } else { None };
-        let mutators = if world.is_some() { Mutators::Stopped } else { Mutators::Running };
-        marking.has_old_marks = true;
-        let until = locked.markers().work() + budget;
+    fn trace(&mut self, locked: &Locked, marking: &mut Marking, size: Size) -> Stage {
+        let until = locked.markers().work() + size.work;
         loop {
             let left = until.saturating_sub(locked.markers().work());
             if left == Work::ZERO
-                || locked.markers().drain(Budget::Work(left), mutators) == Drained::OutOfBudget
+                || locked.markers().drain(Budget::Work(left), Mutators::Running) == Drained::OutOfBudget
             {
-                return Ok(Stage::Trace);
+                return Stage::Trace;
             }
             if !marking.mark_next_rooted_span(locked) {
-                return Ok(if self.settle_tables(locked) {
-                    self.end_round(locked, budget)
-                } else {
-                    Stage::Trace
-                });
+                break;
             }
         }
+        if !self.settle_tables(locked, size) {
+            return Stage::Trace;
+        }
+        self.rounds += 1;
+        self.cursors = [0; 3];
+        let has_left_little = locked.markers().work() - self.work_before < locked.pause_budget();
+        if has_left_little || self.rounds >= MOST_ROUNDS { Stage::Attempt } else { Stage::Clean { from: 0 } }
     }
 
     /// Settles some finalizers and links. Returns whether all are done.
-    fn settle_tables(&mut self, locked: &Locked) -> bool {
+    fn settle_tables(&mut self, locked: &Locked, size: Size) -> bool {
         let epoch = locked.heap().epoch;
         let [finalizers, short, long] = &mut self.cursors;
         let mut links = locked.weak_links();
-        locked.finalizers().settle_some(finalizers, SLICE_ENTRIES, epoch, &mut locked.markers())
-            && links.short.settle_some(short, SLICE_ENTRIES, epoch)
-            && links.long.settle_some(long, SLICE_ENTRIES, epoch)
-    }
-
-    fn end_round(&mut self, locked: &Locked, budget: Work) -> Stage {
-        self.rounds += 1;
-        self.cursors = [0; 3];
-        if locked.markers().work() - self.work_before < budget * 4 || self.rounds > MOST_ROUNDS {
-            Stage::Attempt
-        } else {
-            Stage::Clean { from: 0 }
+        let is_done = locked.finalizers().settle_some(finalizers, size.entries, epoch, &mut locked.markers())
+            && links.short.settle_some(short, size.entries, epoch)
+            && links.long.settle_some(long, size.entries, epoch);
+        if !is_done {
+            self.chores += size.work;
         }
+        is_done
     }
 }
 
 impl Locked {
     /// Whether a slice, perhaps the first of a collection, must come before `bytes` more are allocated.
     pub(super) fn is_slice_due(&self, bytes: usize, heap: HeapSize, limits: &Limits) -> bool {
+        let idle = heap.resident.saturating_sub(heap.in_spans);
         if let Some(collection) = &*self.unfinished() {
-            return collection.slices.is_due();
+            let slices = &collection.slices;
+            return match collection.phase {
+                Phase::Marking(_) => {
+                    slices.stage == Stage::Attempt || slices.is_behind(self, bytes) != Some(false)
+                }
+                // Until the sweep has freed pages, allocation would make the heap grow.
+                _ => slices.awaits_mutator || !self.has_background_thread() || idle < bytes.max(MIB),
+            };
         }
         let plan = self.pacer().plan;
-        plan.allocated(heap).saturating_add(bytes) >= plan.headroom(heap, limits) / 8 * 7
-            || self.is_due_for_another_reason(heap, limits)
+        let headroom = plan.headroom(heap, limits);
+        let (allocated, runway) = (plan.allocated(heap).saturating_add(bytes), self.runway(headroom));
+        // Resident pages are used first, but not without end, since each race that overruns adds to them.
+        let room = headroom.max(allocated.saturating_add(idle).min(LARGEST_IDLE_ROOM.of(headroom)));
+        allocated.saturating_add(runway) >= room || self.is_due_for_another_reason(heap, limits)
+    }
+
+    /// Whether the next collection is likely to take a pause within the goal, with time to spare.
+    pub(super) fn fits_one_pause(&self, heap: HeapSize) -> bool {
+        let plan = self.pacer().plan;
+        let work = plan.expected_work(plan.next, heap) + heap.resident / PAGE * PAGE_WORK;
+        self.unfinished().is_none() && Work::from_bytes(work) <= self.pause_budget()
+    }
+
+    /// The work that the pause goal allows.
+    fn pause_budget(&self) -> Work {
+        let config = self.config();
+        let work = config.pause_goal().as_micros() as usize * PAUSE_WORK_PER_MICROSECOND;
+        // Stress aims at the gaps between slices, so it makes more of them.
+        Work::from_bytes(if config.settings().stress > 0 { work >> 7 } else { work })
+    }
+
+    fn runway(&self, headroom: usize) -> usize {
+        let wanted = self.pacer().runway;
+        race::runway(headroom, self.wants_background_thread().then_some(wanted))
+    }
+
+    /// The bytes ever allocated and not freed by the program, with those that finalizers and links take.
+    fn race_clock(&self) -> usize {
+        USAGE.taken.get() - USAGE.returned.get() + self.table_entries() * TABLE_ENTRY_BYTES
     }
 }
 
 impl Collection {
-    /// Does a slice, or several if allocation is far ahead.
-    pub(super) fn run_slices(self, locked: &Locked, context: &Context) {
+    /// Does a slice on a mutator's thread, or all that is left if allocation has reached the bound.
+    pub(super) fn assist(self, locked: &Locked, context: &Context) {
+        let is_marking = matches!(self.phase, Phase::Marking(_));
+        if is_marking && self.slices.is_behind(locked, 0).is_none() {
+            // A collection that is postponed lets the heap grow, and is tried again.
+            let _ = self.finish(locked, context);
+            return;
+        }
+        if self.pauses.count == 0 {
+            locked.consider_background_thread();
+        }
+        let budget = locked.pause_budget();
+        let size = Size::of_work((budget.as_bytes() / 2).min(LARGEST_SLICE));
         self.hold_up_program(locked, |collection| {
-            loop {
-                let slices = &mut collection.slices;
-                slices.due_at = slices.due_at.min(USAGE.taken.get()) + slices.interval;
-                collection.slice(locked, context);
-                let has_caught_up = USAGE.taken.get() < collection.slices.due_at + collection.slices.credit;
-                if has_caught_up || matches!(collection.phase, Phase::Ended(_)) {
-                    return;
+            match &mut collection.phase {
+                Phase::Marking(_) if collection.slices.stage == Stage::Attempt => {
+                    collection.attempt(locked, context, budget);
                 }
+                Phase::Marking(marking) => {
+                    collection.slices.is_assisted = true;
+                    collection.slices.clean_or_trace(locked, marking, size);
+                }
+                _ => collection.sweep_and_release(locked, Effort::Spans(size.pages)),
             }
+            collection.slices.awaits_mutator = false;
         });
+        locked.wake_background_thread();
     }
 
-    fn slice(&mut self, locked: &Locked, context: &Context) {
-        // Stress aims at the gaps between slices, so it makes more of them.
-        let (budget, pages) = if locked.config().settings().stress > 0 {
-            (Work::from_bytes(SLICE_WORK >> 7), SLICE_PAGES >> 4)
-        } else {
-            (Work::from_bytes(SLICE_WORK), SLICE_PAGES)
+    fn attempt(&mut self, locked: &Locked, context: &Context, goal: Work) {
+        // The first pause only finds the roots, unless it stands a chance of finishing. Pauses that keep failing
+        // get longer, as they must where the roots alone lead to more new work than the goal allows.
+        let budget = match self.slices.attempts {
+            0 if self.slices.expected > goal * 2 => Work::ZERO,
+            attempts => goal * (1 << (attempts / ATTEMPTS_PER_DOUBLING).min(16)),
         };
+        let allocated = self.slices.allocated(locked);
+        if self.pause(locked, context, Budget::Work(budget)).is_err() {
+            return;
+        }
+        self.slices.attempts += 1;
+        self.slices.rounds = 0;
+        self.slices.stage = Stage::Clean { from: 0 };
+        if !matches!(self.phase, Phase::Marking(_)) {
+            locked.pacer().runway = self.slices.race.next_runway(allocated, self.slices.is_assisted);
+        }
+    }
+
+    /// Does a slice on the background thread, which never calls the program. Returns what that can do next.
+    pub(super) fn serve(&mut self, locked: &Locked, last: Chore) -> Chore {
+        let size = Size::of_work(BACKGROUND_SLICE);
         let Phase::Marking(marking) = &mut self.phase else {
-            return self.sweep_and_release(locked, Effort::Spans(pages));
+            self.slices.awaits_mutator =
+                self.slices.awaits_mutator || self.sweep_unaided(locked, Effort::Spans(size.pages));
+            return if self.slices.awaits_mutator { Chore::Wait } else { Chore::Slice };
         };
+        // Marking that ran dry needs a slice to tell what is next.
+        if self.slices.stage != Stage::Trace || last == Chore::Slice {
+            self.slices.clean_or_trace(locked, marking, size);
+        }
         match self.slices.stage {
-            Stage::Clean { from } => {
-                self.slices.stage =
-                    self.slices.clean(locked, marking, from..SPACE.page_count().min(from + pages));
-            }
-            Stage::Trace => match self.slices.trace(locked, context, marking, budget) {
-                Ok(stage) => self.slices.stage = stage,
-                Err(reason) => self.postpone(locked, reason),
-            },
-            Stage::Attempt => {
-                let budget = budget * (2 << (self.slices.attempts / 2).min(24));
-                self.slices.attempts += 1;
-                self.slices.rounds = 0;
-                self.slices.stage = Stage::Clean { from: 0 };
-                if self.pause(locked, context, Budget::Work(budget)).is_ok() {
-                    self.sweep_and_release(locked, Effort::Spans(pages));
-                }
-            }
+            Stage::Attempt => Chore::Wait,
+            Stage::Trace if locked.resume_background().is_ok() => Chore::Mark,
+            _ => Chore::Slice,
         }
     }
 }

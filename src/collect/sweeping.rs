@@ -6,6 +6,7 @@ use super::pacing::constants::{FAULT_WORK, PROTECTION_WORK};
 use super::pacing::{CollectionKind, Outcome};
 use super::stats::Pauses;
 use super::trigger::heap_size;
+use super::writes::Unwatch;
 use crate::heap::space::SPACE;
 use crate::heap::usage::USAGE;
 use crate::heap::{Disclaimer, PAGE, Reuse, SpanId, SweepScope};
@@ -24,7 +25,7 @@ pub(super) enum Effort {
 
 impl Effort {
     /// How many units of work to do, if each costs as much as sweeping `spans` spans.
-    fn units(self, spans: usize) -> usize {
+    pub fn units(self, spans: usize) -> usize {
         match self {
             Self::Unlimited => usize::MAX,
             Self::Spans(effort) => effort / spans,
@@ -40,12 +41,14 @@ pub(super) struct Sweeping {
     used: usize,
     reclaimed: usize,
     uncached: usize,
+    /// The bytes allocated while marking went on.
+    raced: usize,
     /// What the pacer was told, if that was done before the world resumed.
     pub planned: Option<Outcome>,
 }
 
 impl Sweeping {
-    pub fn begin(world: &World, marked: Marked, cause: Cause, uncached: usize) -> Self {
+    pub fn begin(world: &World, marked: Marked, cause: Cause, uncached: usize, raced: usize) -> Self {
         let locked = world.locked();
         // A callback may have freed unmarked objects into the cache.
         if let Some(thread) = Thread::current() {
@@ -54,6 +57,7 @@ impl Sweeping {
         let scope = if marked.kind == CollectionKind::Full { SweepScope::All } else { SweepScope::Young };
         let reuse = if cause == Cause::Scarcity { Reuse::EverySlot } else { Reuse::Worthwhile };
         locked.heap().start_sweep(scope, reuse);
+        locked.writes().rewind();
         let allocated = locked.pacer().plan.allocated(heap_size());
         Self {
             marked,
@@ -61,6 +65,7 @@ impl Sweeping {
             used: USAGE.bytes(),
             reclaimed: USAGE.reclaimed.get(),
             uncached,
+            raced,
             planned: None,
         }
     }
@@ -81,6 +86,7 @@ impl Sweeping {
             doomed_share: self.marked.doomed_share,
             uncached: self.uncached,
             allocated: self.allocated,
+            raced: self.raced,
             freed,
             died_young: heap.died_young(),
             sparse: heap.sparse(),
@@ -138,7 +144,7 @@ fn disclaim(locked: &Locked, span: SpanId, disclaimer: Disclaimer) {
     }
 }
 
-/// Gives surplus pages back to the system, and stops watching free ones. Returns whether that is done.
+/// Gives surplus pages back to the system, and stops watching those that would only take faults. Returns whether that is done.
 pub(super) fn release(locked: &Locked, cause: Cause, effort: Effort) -> bool {
     let keep = locked.retained(cause) / PAGE;
     let keep_for_now = keep.max(USAGE.resident_pages.get().saturating_sub(effort.units(4)));
@@ -148,9 +154,15 @@ pub(super) fn release(locked: &Locked, cause: Cause, effort: Effort) -> bool {
     }
     let limits = locked.limits();
     let has_given_up = locked.pacer().plan.has_given_up_on_minors(&limits) && !locked.is_incremental();
+    let is_next_minor = locked.pacer().plan.next == CollectionKind::Minor;
     let (mut writes, mut heap) = (locked.writes(), locked.heap());
     if writes.is_on() && has_given_up {
         writes.abandon(&mut heap);
     }
-    !writes.confirm(&mut heap) || writes.unwatch_free(&mut heap, effort.units(64))
+    !writes.confirm(&mut heap)
+        || writes.unwatch(
+            &mut heap,
+            if is_next_minor { Unwatch::WithRoom } else { Unwatch::All },
+            effort.units(1),
+        )
 }

@@ -15,6 +15,8 @@ use core::time::Duration;
 /// The plan in force, and what has been seen since it was made.
 pub(super) struct Pacer {
     pub plan: Plan,
+    /// The bytes that the program is expected to allocate while the background thread marks.
+    pub runway: usize,
     /// Why a full collection is due whatever the heap's size, if one is.
     urgent: Option<Cause>,
     /// After a collection was postponed: the bytes in use at which to try again.
@@ -54,6 +56,7 @@ impl Pacer {
     pub const fn new() -> Self {
         Self {
             plan: Plan::FIRST,
+            runway: usize::MAX,
             urgent: None,
             retry_at: 0,
             stressed: 0,
@@ -116,7 +119,7 @@ impl Locked {
             return Some(Ceiling::Unlimited);
         }
         let limits = self.limits();
-        if self.is_incremental() {
+        if self.is_incremental() && !self.fits_one_pause(heap) {
             return (!self.is_slice_due(bytes, heap, &limits)).then_some(Ceiling::Unlimited);
         }
         if self.is_due_for_another_reason(heap, &limits) {
@@ -208,7 +211,7 @@ impl Locked {
         self.limits().least_heap()
     }
 
-    fn table_entries(&self) -> usize {
+    pub(super) fn table_entries(&self) -> usize {
         self.finalizers().table.len() + self.weak_links().len()
     }
 

@@ -15,6 +15,8 @@ pub struct Writes {
     tracker: Option<WriteTracker>,
     /// How many pages the tracker has been told of.
     registered: usize,
+    /// The page that [`Writes::unwatch`] has come to.
+    unwatched_to: usize,
     /// Why the last attempt to track failed, if it did.
     refusal: Option<Refusal>,
     has_explained: bool,
@@ -26,6 +28,14 @@ pub struct Writes {
     pub faults: usize,
     /// The cost of watching since the pacer last took it, in changes to the protection of one page.
     pub protections: usize,
+}
+
+/// Which pages to stop watching after a collection.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unwatch {
+    /// Those that allocation will write to, since a minor collection follows.
+    WithRoom,
+    All,
 }
 
 /// How well it is known, since a page was last put under watch, that no write can bypass the tracker.
@@ -81,6 +91,7 @@ impl Writes {
         Self {
             tracker: None,
             registered: 0,
+            unwatched_to: 0,
             refusal: None,
             has_explained: false,
             pins: Pins::MayHidePointers,
@@ -278,21 +289,30 @@ impl Writes {
         }
     }
 
-    /// Stops watching free pages, so that allocating from them takes no faults. Returns whether `most` runs were all.
-    pub fn unwatch_free(&mut self, heap: &mut Heap, most: usize) -> bool {
-        let mut pages = 0..SPACE.page_count();
-        for _ in 0..most {
-            let Some(run) = heap
-                .pages
-                .sets
-                .run(pages.clone(), 4 * REGION, |group| group[Set::Free] & group[Set::Watched])
-            else {
-                return true;
-            };
-            pages.start = run.end;
-            self.unwatch_run(heap, run.start / unit() * unit()..run.end.next_multiple_of(unit()));
+    /// Stops watching about `most` pages on which a write could only take a fault. Returns whether that was all.
+    pub fn unwatch(&mut self, heap: &mut Heap, which: Unwatch, mut most: usize) -> bool {
+        let is_needless = |page: usize| which == Unwatch::All || !is_dense(page);
+        while let Some(mut run) =
+            heap.pages.sets.run(self.unwatched_to..SPACE.page_count(), 4 * REGION, watched)
+        {
+            if most == 0 {
+                return false;
+            }
+            most = most.saturating_sub(run.len());
+            self.unwatched_to = run.end;
+            while let Some(start) = run.find(|&page| is_needless(page)) {
+                let end = run.find(|&page| !is_needless(page)).unwrap_or(run.end);
+                most = most.saturating_sub(2 * CALL_COST);
+                self.unwatch_run(heap, start / unit() * unit()..end.next_multiple_of(unit()));
+            }
         }
-        false
+        self.unwatched_to = SPACE.page_count();
+        true
+    }
+
+    /// Has [`Writes::unwatch`] start again from the first page.
+    pub fn rewind(&mut self) {
+        self.unwatched_to = 0;
     }
 
     fn watch_run(&mut self, heap: &mut Heap, pages: Range<usize>) {

@@ -98,6 +98,9 @@ impl Heap {
         request: RefillRequest,
         claim: &mut Claim,
     ) -> Result<Range<usize>, Shortage> {
+        if bin.kind().traits().has_tracing_function() {
+            self.exclude_markers();
+        }
         self.claim_from_used_spans(bin, request.slots, claim);
         let reserve = if claim.count > 0 { 0..0 } else { self.claim_new_spans(bin, request, claim)? };
         let slots = claim.count * (1 + reserve.len());

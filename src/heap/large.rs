@@ -51,6 +51,9 @@ impl Heap {
         ceiling: Ceiling,
     ) -> Result<(usize, NeedsZeroing), Shortage> {
         let bytes = bytes.max(1).checked_next_multiple_of(GRANULE).ok_or(Shortage::Exhausted)?;
+        if kind.traits().has_tracing_function() {
+            self.exclude_markers();
+        }
         let mut taken = self.pages.take(&Request {
             count: bytes.div_ceil(PAGE),
             more: 0,
@@ -76,6 +79,7 @@ impl Heap {
     /// Returns the added part that may not be zero.
     pub fn resize_large(&mut self, object: Object, bytes: usize, ceiling: Ceiling) -> Option<Range<usize>> {
         let bytes = bytes.checked_next_multiple_of(GRANULE)?;
+        self.exclude_markers();
         let (first, old_bytes) = (object.span().first_page(), object.size());
         let (old_end, end) = (object.span().pages().end, first + bytes.div_ceil(PAGE));
         let mut unzeroed_end = old_end;

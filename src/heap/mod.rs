@@ -61,8 +61,8 @@ pub struct Heap {
     pub pages: Pages,
     /// Which value of a mark byte means "marked" at present.
     pub epoch: MarkEpoch,
-    /// Whether there has ever been an object that a function of the program's traces.
-    pub has_tracing_functions: bool,
+    /// While a marker runs beside the program: halts it, for a change that it must not see half done.
+    halt_markers: Option<fn()>,
     /// Whether there has ever been an object that a collection could reclaim.
     pub has_collected_objects: bool,
     /// While the verifier is on: where pointers may dangle. Explicit frees are added here.
@@ -80,7 +80,7 @@ impl Heap {
         Self {
             pages: Pages::new(),
             epoch: MarkEpoch::FIRST,
-            has_tracing_functions: false,
+            halt_markers: None,
             has_collected_objects: false,
             dangling: None,
             pages_in_tables: 0,
@@ -102,7 +102,6 @@ impl Heap {
     fn file_spans(&mut self, first: Range<usize>, pages: Range<usize>, kind: Kind) {
         let traits = kind.traits();
         self.has_collected_objects |= traits.collected;
-        self.has_tracing_functions |= matches!(traits.tracing, Tracing::Pure(_) | Tracing::Arbitrary(_));
         if !traits.collected || matches!(traits.tracing, Tracing::Arbitrary(_)) || self.keeps_referents(kind)
         {
             self.pages.sets.insert(Set::Rooted, first.clone());
@@ -110,6 +109,24 @@ impl Heap {
         self.pages.sets.insert(Set::Young, first);
         if traits.holds_pointers() {
             self.pages.sets.insert(Set::Scanned, pages);
+        }
+    }
+
+    /// Names the function that halts the markers which run without the lock, while there are any.
+    pub fn exclude_markers_with(&mut self, halt: Option<fn()>) {
+        self.halt_markers = halt;
+    }
+
+    pub fn has_concurrent_markers(&self) -> bool {
+        self.halt_markers.is_some()
+    }
+
+    /// Halts concurrent markers. One might otherwise mark a slot as it becomes free, or trace a new one by a stale
+    /// layout before it is zeroed.
+    #[inline(always)]
+    fn exclude_markers(&mut self) {
+        if let Some(halt) = self.halt_markers.take() {
+            halt();
         }
     }
 
@@ -122,6 +139,7 @@ impl Heap {
     /// Frees `count` consecutive slots of one span.
     #[inline(always)]
     pub fn free_run(&mut self, first: Object, count: usize) {
+        self.exclude_markers();
         let (span, bytes) = (first.span(), count * first.size());
         let used = span.used().checked_sub(count).expect("a slot is freed twice");
         self.note_freed(first.start..first.start + bytes);

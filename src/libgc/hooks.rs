@@ -97,6 +97,7 @@ impl Embedder for Libgc {
 
     fn configure(&self, locked: &Locked) {
         locked.restrict_interior_pointers(!GC_all_interior_pointers.is_on());
+        super::time_limit::apply_if_changed(locked);
         locked.config().set_headroom_percent(control::headroom_percent());
         if leaks::GC_find_leak.is_on() {
             locked.config().forbid_write_tracking();

@@ -31,6 +31,7 @@ pub mod start;
 pub mod statistics;
 pub mod suspension;
 pub mod threads;
+pub mod time_limit;
 pub mod toggles;
 pub mod typed;
 pub mod variables;

@@ -1,7 +1,8 @@
 //! Starting at the first call that needs it, which is also when the environment is read.
 
 use super::allocation::GC_all_interior_pointers;
-use super::variables::{GC_full_freq, GC_time_limit, GC_use_entire_heap, Variable};
+use super::time_limit::GC_time_limit;
+use super::variables::{GC_full_freq, GC_use_entire_heap, Variable};
 use super::{control, hooks, kinds, leaks, messages, statistics, threads};
 use crate::collect;
 use crate::lock;

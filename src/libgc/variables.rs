@@ -56,9 +56,7 @@ variables! {
     #[unsafe(no_mangle)] pub GC_java_finalization: c_int = 1;
     #[unsafe(no_mangle)] pub GC_max_retries: usize = 0;
     #[unsafe(no_mangle)] pub GC_non_gc_bytes: usize = 0;
-    #[unsafe(no_mangle)] pub GC_time_limit: usize = 999_999;
     #[unsafe(no_mangle)] pub GC_use_entire_heap: c_int = 0;
-    pub TIME_LIMIT_NANOSECONDS: usize = 0;
     pub BYTES_PER_FINALIZER: usize = 10_000;
     pub MANUAL_DIRTY_BITS: c_int = 0;
     pub PRIOR_ATTEMPTS: c_int = 1;

@@ -93,6 +93,11 @@ impl Markers {
         self.pool.limit()
     }
 
+    /// Whether the limit, the processors and the quota leave room for a marker beside a mutator.
+    pub fn has_spare_processor(&self) -> bool {
+        self.pool.most_helpers() > 0
+    }
+
     /// Prepares for a collection that is likely to take the `expected` work.
     pub fn begin(&mut self, epoch: MarkEpoch, expected: Work) {
         assert!(self.background == Background::Unused, "the last collection ended without a pause");
@@ -231,14 +236,12 @@ impl Markers {
     ///
     /// Until [`Markers::halt_background`], no span or slot may become free, and no page may be put under watch.
     /// A slot with a tracing function must be zero before a pointer can find it unmarked.
-    #[allow(dead_code)]
     pub fn resume_background(&mut self) -> Result<(), OutOfMemory> {
         self.pool.dismiss();
         self.background.resume(&mut self.leader)
     }
 
     /// Waits until the background marker is between two steps, and keeps it there. Its entries stay queued.
-    #[allow(dead_code)]
     pub fn halt_background(&mut self) {
         self.background.halt();
     }

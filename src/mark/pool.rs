@@ -104,7 +104,7 @@ impl MarkerPool {
     }
 
     /// More markers than a control group has time for would get the whole program throttled.
-    fn most_helpers(&self) -> usize {
+    pub fn most_helpers(&self) -> usize {
         match self.limit() {
             markers @ 2.. if self.limit == 0 => markers.min(limits::processor_quota()) - 1,
             markers => markers - 1,

@@ -38,6 +38,7 @@ mod start;
 mod statistics;
 mod suspension;
 mod threads;
+mod time_limit;
 mod toggles;
 mod typed;
 mod variables;

@@ -2,8 +2,8 @@
 
 use crate::libgc::variables::{
     BYTES_PER_FINALIZER, GC_dont_expand, GC_dont_precollect, GC_full_freq, GC_java_finalization,
-    GC_max_retries, GC_non_gc_bytes, GC_time_limit, LEAST_BYTES, MANUAL_DIRTY_BITS, PRIOR_ATTEMPTS, RATE,
-    RESTART_SIGNAL, SUSPEND_SIGNAL, TIME_LIMIT_NANOSECONDS,
+    GC_max_retries, GC_non_gc_bytes, LEAST_BYTES, MANUAL_DIRTY_BITS, PRIOR_ATTEMPTS, RATE, RESTART_SIGNAL,
+    SUSPEND_SIGNAL,
 };
 use core::ffi::c_int;
 
@@ -14,7 +14,6 @@ accessors! {
     GC_set_java_finalization, GC_get_java_finalization => GC_java_finalization: c_int;
     GC_set_max_retries, GC_get_max_retries => GC_max_retries: usize;
     GC_set_non_gc_bytes, GC_get_non_gc_bytes => GC_non_gc_bytes: usize;
-    GC_set_time_limit, GC_get_time_limit => GC_time_limit: usize;
     GC_set_allocd_bytes_per_finalizer, GC_get_allocd_bytes_per_finalizer => BYTES_PER_FINALIZER: usize;
     GC_set_manual_vdb_allowed, GC_get_manual_vdb_allowed => MANUAL_DIRTY_BITS: c_int;
     GC_set_max_prior_attempts, GC_get_max_prior_attempts => PRIOR_ATTEMPTS: c_int;
@@ -22,23 +21,6 @@ accessors! {
     GC_set_rate, GC_get_rate => RATE: c_int;
     GC_set_suspend_signal, GC_get_suspend_signal => SUSPEND_SIGNAL: c_int;
     GC_set_thr_restart_signal, GC_get_thr_restart_signal => RESTART_SIGNAL: c_int;
-}
-
-#[repr(C)]
-struct TimeLimit {
-    milliseconds: usize,
-    nanoseconds: usize,
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn GC_set_time_limit_tv(limit: TimeLimit) {
-    GC_time_limit.set(limit.milliseconds);
-    TIME_LIMIT_NANOSECONDS.set(limit.nanoseconds);
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn GC_get_time_limit_tv() -> TimeLimit {
-    TimeLimit { milliseconds: GC_time_limit.get(), nanoseconds: TIME_LIMIT_NANOSECONDS.get() }
 }
 
 /// Exports functions that have nothing to do here. C lets a callee ignore its arguments.

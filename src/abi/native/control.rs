@@ -5,6 +5,7 @@ use crate::alloc::native;
 use crate::api;
 use crate::collect::stats::Stats;
 use core::ffi::c_int;
+use core::time::Duration;
 
 /// Starts the collector, which any other call also does. May wait for the lock.
 /// Returns 0, or -1 with ENOMEM.
@@ -38,6 +39,16 @@ pub extern "C" fn gc_enable_incremental() {
     if let Ok(locked) = native::enter() {
         locked.config().request_short_pauses();
     }
+}
+
+/// Asks for pauses of at most about so many `milliseconds`, as gc_enable_incremental does for 1. With 0, every
+/// collection is done in one pause again. May wait for the lock.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_set_pause_goal(milliseconds: f64) {
+    let _floats = crate::sys::QuietFloats::begin();
+    api::set_pause_goal(
+        Duration::try_from_secs_f64(milliseconds / 1000.0).ok().filter(|goal| !goal.is_zero()),
+    );
 }
 
 /// Makes allocation fail rather than use more than `bytes` for objects; 0 removes the limit.

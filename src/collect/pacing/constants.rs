@@ -45,8 +45,8 @@ pub const POSTPONED_SHARE: Share = Share(1, 4);
 
 // What a collection costs besides marking, as work.
 
-/// Stopping a thread and waking it again: two context switches and a signal, about 8 µs.
-pub const THREAD_WORK: usize = 64 * KIB;
+/// Stopping a thread and waking it again: two context switches and a signal, about 20 µs.
+pub const THREAD_WORK: usize = 160 * KIB;
 /// A mapping or a descriptor in a survey of the process, about 1 µs.
 pub const SURVEY_ITEM_WORK: usize = 8 * KIB;
 /// A weak link, which is two lookups that mostly hit the cache.
@@ -86,6 +86,37 @@ pub const DESCRIPTOR_LOOK: Duration = Duration::from_micros(100);
 pub const MEMORY_LOOK: Duration = Duration::from_millis(1);
 /// How many descriptors finalizers may hold, however high the limit, unless as many others are open.
 pub const IDLE_DESCRIPTORS: usize = 1024;
+
+// Short pauses.
+
+/// The work that a pause may take for each microsecond of the goal. Marking that misses the cache does about
+/// 3,500, and the rest is left for stopping threads and for the tables.
+pub const PAUSE_WORK_PER_MICROSECOND: usize = 2500;
+/// The most work in a mutator's slice whatever the goal, and the work for which the background thread holds the lock.
+pub const LARGEST_SLICE: usize = 2 * MIB;
+pub const BACKGROUND_SLICE: usize = 256 * KIB;
+/// The work of sweeping or cleaning a page, about 0.12 µs, and of settling an entry of a table.
+pub const PAGE_WORK: usize = KIB;
+pub const SETTLING_WORK: usize = 256;
+/// The most work for each byte of any heap: pairs that all point to other pairs take 22.
+pub const DENSEST_WORK: usize = 24;
+/// The runway, as a part of the headroom: without a background marker, and the least with one.
+pub const SLICED_RUNWAY: Share = Share(1, 4);
+pub const LEAST_RUNWAY: Share = Share(1, 8);
+/// The next runway over what the last race took, so that mutators seldom have to assist.
+pub const RUNWAY_MARGIN: Share = Share(3, 2);
+/// The part of the runway in which no assist is asked for, while the background thread wakes and watches pages.
+pub const HEAD_START_SHARE: Share = Share(1, 4);
+/// How far beyond the headroom a race may go before it is finished in one pause: this part of it, or this many bytes.
+pub const OVERRUN_SHARE: Share = Share(1, 2);
+pub const LEAST_OVERRUN: usize = 4 * MIB;
+/// The most of the headroom that floating garbage is charged to.
+pub const FLOATING_SHARE: Share = Share(1, 2);
+/// How far idle resident pages may stretch the headroom.
+pub const LARGEST_IDLE_ROOM: Share = Share(3, 2);
+/// The rounds of cleaning after which a pause is attempted regardless, and the failed pauses that double its budget.
+pub const MOST_ROUNDS: usize = 3;
+pub const ATTEMPTS_PER_DOUBLING: usize = 6;
 
 // Minor collections.
 

@@ -165,6 +165,7 @@ mod tests {
                 work,
                 watching_work: 0,
                 doomed_share: 0.0,
+                raced: 0,
             };
             room = if kind == CollectionKind::Full { 20 * MIB } else { died_young };
             kind = match kind {

@@ -16,6 +16,7 @@
 pub mod constants;
 mod minors;
 pub mod outside;
+pub mod race;
 #[cfg(test)]
 mod simulation;
 
@@ -43,8 +44,9 @@ pub struct Outcome {
     pub scanned: usize,
     /// The share of that which is kept only for finalizers that are due, and so is as good as freed.
     pub doomed_share: f32,
-    /// What was allocated since the collection before.
+    /// What was allocated since the collection before, and the part of that while this one was marking.
     pub allocated: usize,
+    pub raced: usize,
     /// What was freed, and the part of that which was new.
     pub freed: usize,
     pub died_young: usize,
@@ -64,6 +66,12 @@ impl Outcome {
     /// The share of the new bytes that survived.
     fn survival(&self) -> f32 {
         (1.0 - ratio(self.died_young, self.allocated)).max(0.0)
+    }
+
+    /// An estimate of the floating garbage: what survived only because it was allocated while marking went on.
+    fn floating(&self) -> usize {
+        let survivors = self.allocated.saturating_sub(self.died_young).min(self.live);
+        (self.raced.min(survivors) as f32 * self.garbage_share()) as usize
     }
 
     /// The share of what was allocated that turned out to be garbage.
@@ -120,19 +128,23 @@ pub struct Plan {
     full_headroom: usize,
     /// The heap's target after each of the last few full collections, latest first.
     targets: [usize; RETENTION_COLLECTIONS],
+    /// The work that each byte allocated added to the last full collection.
+    growth: Share,
     minors: MinorRuns,
 }
 
 /// The headroom that the rule gives, if each collection is expected to take `work`.
 fn headroom_for(outcome: &Outcome, work: f32, limits: &Limits) -> usize {
-    let lasting = 1.0 - outcome.doomed_share;
+    let lasting = (1.0 - outcome.doomed_share) * (1.0 - ratio(outcome.floating(), outcome.live));
     let live = outcome.live as f32 * lasting;
     let scanned = outcome.scanned as f32 * lasting;
     let least = SCANNED_SHARE * (scanned + outcome.fixed_work as f32) + POINTER_FREE_SHARE * (live - scanned);
     let balanced = HEADROOM_FACTOR * (work * lasting * outcome.garbage_share() * live).sqrt();
     let is_only_growing = limits.expects_frees && outcome.garbage_share() <= FREEING_GARBAGE;
     let headroom = if is_only_growing { FREEING_SHARE * live } else { balanced.min(LARGEST_SHARE * live) };
-    Share(limits.percent, 100).of(headroom.max(least) as usize).max(LEAST_HEADROOM)
+    let headroom = Share(limits.percent, 100).of(headroom.max(least) as usize);
+    // Floating garbage has used up some of the headroom already.
+    (headroom - outcome.floating().min(FLOATING_SHARE.of(headroom))).max(LEAST_HEADROOM)
 }
 
 impl Plan {
@@ -143,6 +155,7 @@ impl Plan {
         full_base: 0,
         full_headroom: LEAST_HEADROOM,
         targets: [0; _],
+        growth: Share(DENSEST_WORK, 4),
         minors: MinorRuns::NONE,
     };
 
@@ -158,6 +171,8 @@ impl Plan {
                 let run = run.filter(|_| limits.generations != Generations::Off);
                 self.next = if run.is_some() { CollectionKind::Minor } else { CollectionKind::Full };
                 self.headroom = headroom_for(outcome, run.unwrap_or(outcome.work as f32), limits);
+                let density = ratio(outcome.work, outcome.live).min(DENSEST_WORK as f32);
+                self.growth = Share((16.0 * density * (1.0 - outcome.garbage_share())) as usize, 16);
                 self.full_base = outcome.live;
                 self.full_headroom = self.headroom;
                 self.targets.rotate_right(1);
@@ -234,6 +249,12 @@ impl Plan {
     /// The work of the last collection of a kind, if there has been one.
     pub fn last_work(&self, kind: CollectionKind) -> Option<usize> {
         self.minors.last_work(kind)
+    }
+
+    /// The work that a collection of this kind would take now, if the program behaves as it has.
+    pub fn expected_work(&self, kind: CollectionKind, heap: HeapSize) -> usize {
+        let allocated = self.allocated(heap);
+        self.last_work(kind).unwrap_or(allocated) + self.growth.of(allocated)
     }
 
     /// Whether a minor collection could follow one that has taken `work`.

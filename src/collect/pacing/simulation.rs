@@ -71,6 +71,7 @@ impl Simulation {
             live,
             scanned: live,
             doomed_share: self.doomed_share,
+            raced: 0,
             allocated: self.plan.allocated(self.size()),
             freed: self.in_use - live,
             died_young: self.in_use - live,

@@ -22,3 +22,33 @@ pub fn on_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: ex
     // SAFETY: the functions are safe to call, and the library is never unloaded.
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }
+
+/// Starts a detached thread of the C library's that takes none of the program's signals. Returns false if the system
+/// or a sandbox refuses. It may call `malloc`, and takes the C library's locks.
+pub fn start_detached(body: fn()) -> bool {
+    extern "C" fn run(body: *mut core::ffi::c_void) -> *mut core::ffi::c_void {
+        // SAFETY: `start_detached` passes a function of this type.
+        let body = unsafe { core::mem::transmute::<*mut core::ffi::c_void, fn()>(body) };
+        // SAFETY: the name is a C string of less than 16 bytes.
+        unsafe { libc::prctl(libc::PR_SET_NAME, super::helper::NAME.as_ptr()) };
+        body();
+        core::ptr::null_mut()
+    }
+
+    if !super::sandbox::allows_optional_calls() {
+        return false;
+    }
+    // SAFETY: zeros are valid signal sets and a valid handle, and each is filled before it is read.
+    unsafe {
+        let [mut all, mut earlier]: [libc::sigset_t; 2] = core::mem::zeroed();
+        let mut thread: libc::pthread_t = core::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut earlier);
+        let is_started = libc::pthread_create(&mut thread, core::ptr::null(), run, body as *mut _) == 0;
+        libc::pthread_sigmask(libc::SIG_SETMASK, &earlier, core::ptr::null_mut());
+        if is_started {
+            libc::pthread_detach(thread);
+        }
+        is_started
+    }
+}

@@ -1,0 +1,92 @@
+/* The pause goal, and the thread that marks in the background. */
+// env:
+// env: TIDEMARK_MARKERS=1
+// link: shared
+#include "tracking.h"
+
+#include <dirent.h>
+
+typedef struct pair { struct pair *item, *next; } pair;
+enum { PAIRS = 100000 };
+static pair *volatile list;
+
+/* Pairs that all point to other pairs take the most work for their size. */
+APART void rebuild_list(void) {
+    pair *head = 0, *item = 0;
+    for (int i = 0; i < PAIRS; i++) {
+        pair *cell = gc_malloc(sizeof *cell);
+        *cell = (pair){item, head};
+        item = head, head = cell;
+    }
+    list = head;
+}
+
+static void check_list(void) {
+    int length = 0;
+    for (pair *cell = list; cell; cell = cell->next) CHECK(!cell->item || cell->item == cell->next->next), length++;
+    CHECK(length == PAIRS);
+}
+
+/* Returns the pauses that each of the next few collections took. */
+static uint64_t pauses_of_a_collection(void) {
+    COLLECT();
+    gc_stats before = stats();
+    while (stats().collections < before.collections + 3) rebuild_list(), check_list();
+    return (stats().pauses - before.pauses) / (stats().collections - before.collections);
+}
+
+static void start(double goal) {
+    skip_unless_writes_can_be_tracked();
+    gc_set_pause_goal(goal), rebuild_list();
+}
+
+static void a_collection_that_fits_the_goal_is_one_pause(void) {
+    start(1000);
+    CHECK(pauses_of_a_collection() == 1);
+    gc_set_pause_goal(0.1);
+    CHECK(pauses_of_a_collection() > 1 && stats().mode == GC_MODE_INCREMENTAL);
+}
+
+static void short_pauses_can_be_turned_off_in_the_middle_of_a_collection(void) {
+    start(0.1);
+    for (gc_stats before = stats(); stats().pauses == before.pauses || stats().collections != before.collections;)
+        before = stats(), churn(4 * KIB, 64);
+    gc_set_pause_goal(0);
+    check_list();
+    CHECK(pauses_of_a_collection() == 1 && stats().mode != GC_MODE_INCREMENTAL);
+}
+
+static void floating_garbage_does_not_feed_on_itself(void) {
+    start(0.1);
+    for (int i = 0; i < 100; i++) rebuild_list();
+    CHECK(stats().heap_bytes < 5 * 2 * PAIRS * 32);
+}
+
+static int threads(void) {
+    int count = 0;
+    DIR *tasks = opendir("/proc/self/task");
+    for (struct dirent *task; (task = readdir(tasks));) count += task->d_name[0] != '.';
+    closedir(tasks);
+    return count;
+}
+
+static void go_on(void) { check_list(), CHECK(pauses_of_a_collection() > 1); }
+
+static void children_of_any_moment_go_on_collecting(void) {
+    start(0.1);
+    for (int i = 0; i < 8; i++) rebuild_list(), churn(i * 100 * KIB, 64), CHECK(status_of(spawn(go_on)) == 0);
+    go_on();
+}
+
+static void the_background_thread_follows_setuid_and_ends_when_idle(void) {
+    NATIVE_ONLY("the emulator has threads of its own");
+    start(0.1), go_on();
+    CHECK(!getenv("TIDEMARK_MARKERS") || threads() == 1);
+    CHECK(setgid(getgid()) == 0 && setuid(getuid()) == 0);
+    go_on();
+    while (threads() > 1) usleep(10000);
+}
+
+TESTS(TEST(a_collection_that_fits_the_goal_is_one_pause), TEST(short_pauses_can_be_turned_off_in_the_middle_of_a_collection),
+      TEST(floating_garbage_does_not_feed_on_itself), TEST(children_of_any_moment_go_on_collecting),
+      TEST(the_background_thread_follows_setuid_and_ends_when_idle))

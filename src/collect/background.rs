@@ -1,0 +1,135 @@
+//! The thread that does a collection's slices on a spare processor, for programs that ask for short pauses.
+//!
+//! It is an ordinary thread of the C library's, so `setuid` reaches it. It takes no signal of the program's, runs
+//! none of its code, and ends when it has had nothing to do for a while.
+
+use super::slices::Chore;
+use crate::lock::{self, LockCell, Locked};
+use crate::mark::background::{self, Step};
+use crate::sys::memory::OutOfMemory;
+use crate::sys::protection_keys::AllKeys;
+use crate::sys::{self, QuietFloats, SavedErrno, futex, threads};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU32};
+use core::time::Duration;
+
+/// How long the thread waits for work before it ends. A process whose other threads have ended waits as long.
+const LONGEST_IDLE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Presence {
+    Absent,
+    Present,
+    /// The system would not start it, or there is no processor for it. The next collection asks again.
+    Unavailable,
+}
+
+static PRESENCE: LockCell<Presence> = LockCell::new(Presence::Absent);
+/// Whether a mutator should start the thread once it has let go of the lock.
+static IS_CALLED_FOR: AtomicBool = AtomicBool::new(false);
+/// Changes when there may be work. The thread sleeps on it.
+static CALLS: AtomicU32 = AtomicU32::new(0);
+static IS_ASLEEP: AtomicBool = AtomicBool::new(false);
+
+impl Locked {
+    pub(super) fn has_background_thread(&self) -> bool {
+        *PRESENCE.borrow_mut(self) == Presence::Present
+    }
+
+    /// Whether the next slices are likely to be done in the background.
+    pub(super) fn wants_background_thread(&self) -> bool {
+        *PRESENCE.borrow_mut(self) != Presence::Unavailable
+    }
+
+    /// Decides, as a collection in slices begins, whether a processor is spare.
+    pub(super) fn consider_background_thread(&self) {
+        if !self.has_background_thread() {
+            let is_spare = self.markers().has_spare_processor();
+            *PRESENCE.borrow_mut(self) = if is_spare { Presence::Absent } else { Presence::Unavailable };
+        }
+    }
+
+    /// Tells the thread of work, or calls for [`start_if_called_for`].
+    pub(super) fn wake_background_thread(&self) {
+        if !self.is_collecting() {
+            return;
+        }
+        match *PRESENCE.borrow_mut(self) {
+            Presence::Absent => IS_CALLED_FOR.store(true, Relaxed),
+            Presence::Present if IS_ASLEEP.swap(false, Relaxed) => {
+                CALLS.fetch_add(1, Release);
+                futex::wake(&CALLS, 1);
+            }
+            _ => {}
+        }
+    }
+
+    /// Lets the background marker run, until the heap must change under it or the world is to stop.
+    pub(super) fn resume_background(&self) -> Result<(), OutOfMemory> {
+        self.heap().exclude_markers_with(Some(|| lock::lock().markers().halt_background()));
+        self.markers().resume_background()
+    }
+
+    pub(super) fn halt_background(&self) {
+        self.heap().exclude_markers_with(None);
+        self.markers().halt_background();
+    }
+
+    /// Forgets the thread, in a forked child.
+    pub(super) fn forget_background_thread(&self) {
+        *PRESENCE.borrow_mut(self) = Presence::Absent;
+    }
+}
+
+/// Starts the thread if a collection has called for it. That takes the C library's locks, so ours must be open.
+pub(super) fn start_if_called_for() {
+    if !IS_CALLED_FOR.load(Relaxed) || lock::is_held() || !IS_CALLED_FOR.swap(false, Relaxed) {
+        return;
+    }
+    let _errno = SavedErrno::save();
+    let was = core::mem::replace(&mut *PRESENCE.lock(), Presence::Present);
+    if was != Presence::Present && !threads::start_detached(run) {
+        *PRESENCE.lock() = Presence::Unavailable;
+    }
+}
+
+fn run() {
+    let _floats = QuietFloats::begin();
+    let _keys = AllKeys::grant();
+    let mut chore = Chore::Wait;
+    let mut last_work = sys::now();
+    loop {
+        let locked = lock::lock();
+        let mut unfinished = locked.unfinished().take();
+        chore = unfinished.as_mut().map_or(Chore::Wait, |collection| collection.serve(&locked, chore));
+        *locked.unfinished() = unfinished;
+        if chore != Chore::Wait {
+            last_work = sys::now();
+        } else if Duration::from_nanos(sys::now() - last_work) >= LONGEST_IDLE {
+            *PRESENCE.borrow_mut(&locked) = Presence::Absent;
+            return;
+        }
+        IS_ASLEEP.store(chore == Chore::Wait, Relaxed);
+        let calls = CALLS.load(Acquire);
+        drop(locked);
+        match chore {
+            Chore::Wait => futex::wait(&CALLS, calls, Some(LONGEST_IDLE)),
+            Chore::Slice => lock::let_waiters_in(),
+            Chore::Mark => chore = mark(),
+        }
+    }
+}
+
+/// Marks without the lock for as long as it can. Returns [`Chore::Slice`] if it ran dry.
+fn mark() -> Chore {
+    loop {
+        match background::step() {
+            Step::Marked => {}
+            Step::Idle => {
+                lock::let_waiters_in();
+                return Chore::Slice;
+            }
+            Step::Halted => return Chore::Mark,
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The race between marking and allocation, during a collection with short pauses.
+//!
+//! The collection begins one *runway* before the headroom is used up. Marking must keep above a line that reaches
+//! its expected work at the end of the runway, and the most that it could take at the *bound*. A mutator that gets
+//! ahead of the line assists. At the bound, the collection is finished in one pause.
+
+use super::constants::*;
+
+/// The terms of one race. Bytes are counted from its start.
+#[derive(Clone, Copy)]
+pub struct Race {
+    runway: usize,
+    bound: usize,
+    expected: usize,
+    worst: usize,
+}
+
+impl Race {
+    /// The race for a collection that is `expected` to take so much work, in a heap with `in_use` bytes.
+    pub fn new(expected: usize, runway: usize, headroom: usize, in_use: usize) -> Self {
+        let bound = runway + OVERRUN_SHARE.of(headroom).max(LEAST_OVERRUN);
+        Self { runway: runway.max(1), bound, expected, worst: 2 * expected + DENSEST_WORK * (in_use + bound) }
+    }
+
+    /// The work that must be done by the time that `bytes` are allocated, or `None` past the bound.
+    pub fn required(&self, bytes: usize) -> Option<usize> {
+        let along =
+            |work: usize, part: usize, whole: usize| (work as u128 * part as u128 / whole as u128) as usize;
+        let head_start = HEAD_START_SHARE.of(self.runway);
+        if bytes <= self.runway {
+            Some(along(self.expected, bytes.saturating_sub(head_start), self.runway - head_start))
+        } else if bytes < self.bound {
+            Some(
+                self.expected
+                    + along(self.worst - self.expected, bytes - self.runway, self.bound - self.runway),
+            )
+        } else {
+            None
+        }
+    }
+
+    /// The runway to ask for next time, after this race has taken `bytes` and was `assisted` or not.
+    pub fn next_runway(&self, bytes: usize, assisted: bool) -> usize {
+        RUNWAY_MARGIN.of(if assisted { bytes.max(self.runway) } else { bytes })
+    }
+}
+
+/// The runway for a heap with this `headroom`. A background marker has asked for `wanted`, if there is one.
+pub fn runway(headroom: usize, wanted: Option<usize>) -> usize {
+    wanted.map_or(SLICED_RUNWAY.of(headroom), |wanted| wanted.clamp(LEAST_RUNWAY.of(headroom), headroom))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The bytes that a program allocates before marking, which each of them adds `work_per_byte` to, catches up.
+    fn bytes_to_finish(race: Race, work: usize, work_per_byte: usize) -> Option<usize> {
+        let caught_up =
+            |&bytes: &usize| race.required(bytes).is_none_or(|done| done >= work + work_per_byte * bytes);
+        (0..).step_by(16 * KIB).find(caught_up).filter(|&bytes| race.required(bytes).is_some())
+    }
+
+    #[test]
+    fn marking_ends_with_the_runway_if_the_estimate_holds_and_before_the_bound_if_not() {
+        let race = Race::new(300 * MIB, 8 * MIB, 32 * MIB, 56 * MIB);
+        assert_eq!(race.required(MIB), Some(0));
+        assert_eq!(bytes_to_finish(race, 300 * MIB, 0), Some(8 * MIB));
+        for (work, work_per_byte) in [(600 * MIB, 0), (300 * MIB, 22), (1200 * MIB, 22)] {
+            assert!(bytes_to_finish(race, work, work_per_byte).is_some_and(|bytes| bytes < 24 * MIB));
+        }
+        assert_eq!(race.required(24 * MIB), None);
+    }
+
+    #[test]
+    fn the_runway_follows_what_the_background_marker_needs() {
+        let race = Race::new(300 * MIB, 8 * MIB, 32 * MIB, 56 * MIB);
+        assert!(runway(32 * MIB, Some(race.next_runway(4 * MIB, false))) < 8 * MIB);
+        assert!(runway(32 * MIB, Some(race.next_runway(4 * MIB, true))) > 8 * MIB);
+        assert_eq!(runway(32 * MIB, Some(usize::MAX)), 32 * MIB);
+    }
+}
