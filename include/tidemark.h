@@ -54,6 +54,12 @@ typedef enum gc_mode {
 } gc_mode;
 
 /**
+ * A key and a value. It never keeps the key, and keeps the value only while the key is reachable without it. It is
+ * itself collected when it is no longer reachable.
+ */
+typedef struct gc_ephemeron gc_ephemeron;
+
+/**
  * Where the pointers are in a structure. It is collected when neither the program nor an object needs it.
  */
 typedef struct gc_layout gc_layout;
@@ -290,6 +296,27 @@ void gc_remove_external_bytes(size_t bytes);
 void gc_get_stats(struct gc_stats *stats, size_t size);
 
 /**
+ * Makes an ephemeron. `key` and `value` may point anywhere into their objects, and may be tagged as
+ * gc_set_pointer_mask allows. A key outside the heap never dies, and the value may be any word.
+ *
+ * It is cleared by the collection that finds the key unreachable, before the key's finalizer runs.
+ *
+ * May collect. NULL means ENOMEM, or EINVAL if `key` is NULL.
+ */
+struct gc_ephemeron *gc_ephemeron_new(void *key, void *value);
+
+/**
+ * The key that `ephemeron` was made with, or NULL once it is cleared. Never blocks.
+ */
+void *gc_ephemeron_key(const struct gc_ephemeron *ephemeron);
+
+/**
+ * The value that `ephemeron` was made with, or NULL once it is cleared. The result is an ordinary pointer, which
+ * keeps its object even if the key then dies. Never blocks.
+ */
+void *gc_ephemeron_value(const struct gc_ephemeron *ephemeron);
+
+/**
  * Sets or replaces an object's finalizer; NULL for `finalize` removes it. `data` is kept alive.
  *
  * It runs before the finalizers of the objects that this one points to. Those on one cycle run in any
@@ -401,6 +428,16 @@ int gc_add_stack(void *start, void *end, void *const *saved_pointer);
  * Removes the declared stacks that lie wholly between `start` and `end`. May wait for the lock.
  */
 void gc_remove_stack(void *start, void *end);
+
+/**
+ * Makes a word count as a pointer whatever it holds outside `mask`, wherever the collector looks. For NaN-boxing
+ * and tags in the top 16 bits, pass 0xffffffffffff. Call it before the first tagged word is made. Plain pointers
+ * still count, and so do the tags of an earlier call.
+ *
+ * May wait for the lock. Returns 0, or -1 with ENOMEM, or with EINVAL if the mask lacks a bit of the heap's
+ * addresses. Bits 4 to 47 are always enough.
+ */
+int gc_set_pointer_mask(size_t mask);
 
 #ifdef __cplusplus
 }  // extern "C"

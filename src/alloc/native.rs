@@ -1,7 +1,7 @@
 //! What our own interfaces, for C and for Rust, have in common: they put the native rules in force.
 
 use super::{allocate_aligned, allocate_cached, allocate_slowly, observer, with_finalizers};
-use crate::collect::{self, Rules};
+use crate::collect::{self, Ephemeron, Rules};
 use crate::heap::Kind;
 use crate::lock::{self, Locked, Once};
 use crate::sys::memory::OutOfMemory;
@@ -41,4 +41,12 @@ fn start_and_allocate(size: usize, pad: usize, kind: Kind) -> Option<NonNull<u8>
 pub fn allocate_with_alignment(kind: Kind, size: usize, pad: usize, alignment: usize) -> Option<NonNull<u8>> {
     start();
     observer::allocated(allocate_aligned(kind, size.saturating_add(pad), alignment, false), size)
+}
+
+/// Allocates an ephemeron. It may run finalizers.
+pub fn new_ephemeron(key: usize, value: usize) -> Result<NonNull<Ephemeron>, OutOfMemory> {
+    let place = allocate(Kind::POINTER_FREE, size_of::<Ephemeron>(), 0).ok_or(OutOfMemory)?.cast();
+    // SAFETY: the object is new, pointer-free and large enough.
+    unsafe { enter()?.weak_links().add_ephemeron(place.as_ptr(), key, value) }?;
+    Ok(place)
 }

@@ -8,6 +8,7 @@ mod gc;
 #[cfg(feature = "malloc")]
 mod profile;
 mod root;
+mod tags;
 mod weak;
 
 pub use crate::collect::stats::{Mode, Stats};
@@ -21,6 +22,7 @@ pub use gc::Gc;
 #[cfg(feature = "malloc")]
 pub use profile::{profile_heap, write_heap_snapshot};
 pub use root::{Root, add_roots, remove_roots};
+pub use tags::{MaskError, set_pointer_mask};
 pub use weak::Weak;
 
 use crate::alloc::{PAD, native};

@@ -9,7 +9,7 @@
 
 use super::embedder::Event;
 use super::finalizers::Scrutiny;
-use super::marking::Marking;
+use super::marking::{self, Marking};
 use super::pacing::{CollectionKind, Outcome};
 use super::slices::Slices;
 use super::stats::Pauses;
@@ -118,6 +118,7 @@ impl Locked {
         self.finalizers().shrink();
         self.weak_links().short.shrink();
         self.weak_links().long.shrink();
+        self.weak_links().ephemerons.shrink();
     }
 
     /// Whether a collection has begun and not ended.
@@ -206,6 +207,7 @@ impl Collection {
         if !marking.trace(world, budget, work_before) {
             return Ok(());
         }
+        marking::mark_ephemerons(world);
         verify::check(&survey);
         let scrutiny = if self.cause == Cause::Explicit { Scrutiny::Always } else { Scrutiny::WhenSuspected };
         let marked = marking.process_weak_references(world, scrutiny);

@@ -44,9 +44,10 @@ impl Marking {
             locked.finalizers().table.unsettle();
             locked.weak_links().short.unsettle();
             locked.weak_links().long.unsettle();
+            locked.weak_links().ephemerons.unsettle();
         }
         let expected = locked.pacer().plan.last_work(kind).map_or(Work::ZERO, Work::from_bytes);
-        locked.markers().begin(locked.heap().epoch, expected);
+        locked.markers().begin(locked.heap().epoch(), expected);
         Self { kind, has_old_marks: !is_full, rooted_from: is_full.then_some(1), fixed_work: 0 }
     }
 
@@ -62,7 +63,7 @@ impl Marking {
 
     /// Marks the free slots in threads' caches. That comes first, so that nothing scans their stale contents.
     pub fn mark_cached_slots(&self, world: &World) {
-        let epoch = world.locked().heap().epoch;
+        let epoch = world.locked().heap().epoch();
         for cache in world.locked().threads().stopped_caches(world) {
             cache.for_each_slot(|slot| slot.mark(epoch));
         }
@@ -71,7 +72,7 @@ impl Marking {
     /// Attends to the spans whose objects are roots, or must be traced in every pause.
     pub fn mark_rooted_spans(&mut self, world: &World) {
         let locked = world.locked();
-        let epoch = locked.heap().epoch;
+        let epoch = locked.heap().epoch();
         let mut from = 1;
         while let Some(span) = next_rooted_span(locked, from) {
             let (first, kind) = (span.first_page(), span.bin().kind());
@@ -130,21 +131,27 @@ impl Marking {
     /// Clears weak links and queues finalizers, after which whatever is unmarked is dead.
     pub fn process_weak_references(&self, world: &World, scrutiny: Scrutiny) -> Marked {
         let locked = world.locked();
-        let epoch = locked.heap().epoch;
+        let epoch = locked.heap().epoch();
         for embedder in locked.embedders().iter() {
             embedder.marked(world);
         }
+        // An embedder may have marked keys.
+        mark_ephemerons(world);
         let work_before = locked.markers().work();
         let nothing_can_revive = locked.finalizers().table.len() == 0;
         locked.weak_links().short.clear_dead(epoch, nothing_can_revive);
+        locked.weak_links().ephemerons.clear_dead(epoch, nothing_can_revive);
         locked.finalizers().find_due(epoch, &mut locked.markers(), scrutiny);
+        // A finalizer can reach ephemerons that were unreachable, and whose keys are not.
+        mark_ephemerons(world);
 
         let mut links = locked.weak_links();
         links.short.clear_dead(epoch, true);
         links.long.clear_dead(epoch, true);
+        links.ephemerons.clear_dead(epoch, true);
         if self.kind == CollectionKind::Full {
             let links = &mut *links;
-            links.targets.release(&mut locked.heap(), &mut links.short);
+            links.targets.release(&mut locked.heap(), &mut links.short, &mut links.ephemerons);
         }
         let fixed_work = self.fixed_work + LINK_WORK * links.len();
         drop(links);
@@ -164,7 +171,7 @@ impl Locked {
     /// Marks the slots in the calling thread's cache. A callback must do so after it has added any, because the
     /// collection that called it may be past [`Marking::mark_cached_slots`].
     pub fn mark_own_cache(&self, thread: &Thread) {
-        let epoch = self.heap().epoch;
+        let epoch = self.heap().epoch();
         thread.mutator().for_each_slot(|slot| slot.mark(epoch));
     }
 }
@@ -178,13 +185,20 @@ pub(super) fn rescan_dirty_pages(locked: &Locked, pages: Range<usize>, keep_watc
         .for_each_dirty(&mut locked.heap(), pages, keep_watching, |_, range| markers.rescan(range));
 }
 
+/// Marks all that is reachable through ephemerons, once nothing else is left to trace.
+pub(super) fn mark_ephemerons(world: &World) {
+    let locked = world.locked();
+    let epoch = locked.heap().epoch();
+    locked.weak_links().ephemerons.mark_values(epoch, &mut locked.markers());
+}
+
 fn next_rooted_span(locked: &Locked, from: usize) -> Option<SpanId> {
     locked.heap().next_span_in(Set::Rooted, from)
 }
 
 fn mark_rooted_span(locked: &Locked, span: SpanId) {
     let bin = span.bin();
-    let epoch = locked.heap().epoch;
+    let epoch = locked.heap().epoch();
     let keeps_referents = locked.heap().keeps_referents(bin.kind());
     let unmarked = span.objects().filter(|object| !object.is_marked(epoch));
     let mut markers = locked.markers();

@@ -9,13 +9,16 @@
 //! | `slices`, `background` | The same phases in small steps, for short pauses, and the thread that does them |
 //! | `writes` | The remembered set: pages that may have been written |
 //! | `finalizers`, `finalizing`, `weak` | Finalizers and weak links |
+//! | `ephemerons`, `chains`, `tags` | Ephemerons, and the mask for tagged pointers |
 //! | `embedder`, `survey`, `stats`, `verify` | Hooks, roots, figures, and the verifier |
 
 mod background;
+mod chains;
 mod collection;
 mod config;
 pub mod embedder;
 mod entry;
+mod ephemerons;
 pub mod finalizers;
 mod finalizing;
 mod fork;
@@ -27,6 +30,7 @@ pub mod stats;
 mod survey;
 mod sweeping;
 pub mod table;
+mod tags;
 mod targets;
 mod trigger;
 mod verify;
@@ -36,11 +40,13 @@ mod writes;
 pub use collection::{Cause, NotCollected};
 pub use config::{Config, Rules, Schedule};
 pub use entry::{enter, with_context};
+pub use ephemerons::Ephemeron;
 pub use finalizing::{
     after_slow_path, defer_finalizers, replace_after_slow_path, run_finalizers,
     run_finalizers_unless_deferred,
 };
 pub use survey::Survey;
+pub use tags::BadMask;
 pub use weak::{LinkKind, WeakLinks};
 
 use crate::heap::granules::Granules;
@@ -139,7 +145,8 @@ impl Locked {
         }
         if rules == Rules::Malloc {
             self.roots().whole_process = true;
-            SPACE.ignore_tags();
+            // Programs keep tags in the top 16 bits.
+            SPACE.narrow_mask(usize::MAX >> 16);
         }
     }
 

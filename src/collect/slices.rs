@@ -73,8 +73,8 @@ pub(super) struct Slices {
     attempts: usize,
     rounds: usize,
     work_before: Work,
-    /// How far the finalizers and each table of links are settled in this round.
-    cursors: [usize; 3],
+    /// How far the finalizers, each table of links and the ephemerons are settled in this round.
+    cursors: [usize; 4],
 }
 
 impl Slices {
@@ -92,7 +92,7 @@ impl Slices {
             attempts: 0,
             rounds: 0,
             work_before: Work::ZERO,
-            cursors: [0; 3],
+            cursors: [0; 4],
         }
     }
 
@@ -150,19 +150,20 @@ impl Slices {
             return Stage::Trace;
         }
         self.rounds += 1;
-        self.cursors = [0; 3];
+        self.cursors = [0; 4];
         let has_left_little = locked.markers().work() - self.work_before < locked.pause_budget();
         if has_left_little || self.rounds >= MOST_ROUNDS { Stage::Attempt } else { Stage::Clean { from: 0 } }
     }
 
-    /// Settles some finalizers and links. Returns whether all are done.
+    /// Settles some finalizers, links and ephemerons. Returns whether all are done.
     fn settle_tables(&mut self, locked: &Locked, size: Size) -> bool {
         let epoch = locked.heap().epoch;
-        let [finalizers, short, long] = &mut self.cursors;
+        let [finalizers, short, long, ephemerons] = &mut self.cursors;
         let mut links = locked.weak_links();
         let is_done = locked.finalizers().settle_some(finalizers, size.entries, epoch, &mut locked.markers())
             && links.short.settle_some(short, size.entries, epoch)
-            && links.long.settle_some(long, size.entries, epoch);
+            && links.long.settle_some(long, size.entries, epoch)
+            && links.ephemerons.settle_some(ephemerons, size.entries, epoch, &mut locked.markers().tracer());
         if !is_done {
             self.chores += size.work;
         }

@@ -3,6 +3,7 @@
 //! Links cannot be looked up by their target. So when the program frees such an object, it stays until the
 //! next full collection has gone through the links, and no weak reference comes to name its successor.
 
+use super::ephemerons::Ephemerons;
 use super::links::Links;
 use super::table::{Table, Verdict};
 use crate::heap::{Heap, Object};
@@ -37,8 +38,8 @@ impl Targets {
         adopted
     }
 
-    /// Clears the links to the freed objects, and frees them. Marking must be complete.
-    pub(super) fn release(&mut self, heap: &mut Heap, links: &mut Links) {
+    /// Clears the links and ephemerons that lead to the freed objects, and frees them. Marking must be complete.
+    pub(super) fn release(&mut self, heap: &mut Heap, links: &mut Links, ephemerons: &mut Ephemerons) {
         let mut any = false;
         self.0.review(|start, &mut freed| {
             any |= freed;
@@ -49,7 +50,9 @@ impl Targets {
         });
         if any {
             links.unsettle();
-            links.clear_dead(heap.epoch, true);
+            links.clear_dead(heap.epoch(), true);
+            ephemerons.unsettle();
+            ephemerons.clear_dead(heap.epoch(), true);
             self.0.review(|start, _| {
                 Object::at(start).into_iter().for_each(|object| heap.free(object));
                 Verdict::Remove

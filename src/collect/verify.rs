@@ -131,6 +131,13 @@ pub fn check(survey: &Survey) {
     let _ = survey.trace_roots(&mut tracer);
     locked.finalizers().trace(&mut tracer, true);
     drop(tracer);
+    for entry in locked.weak_links().ephemerons.entries() {
+        let is_marked = |start| Object::at(start).is_none_or(|object| object.is_marked(verifier.epoch));
+        if is_marked(entry.object) && is_marked(entry.key) {
+            verifier.parent = entry.object;
+            Tracer::new(&mut verifier).visit(entry.value);
+        }
+    }
     while let Some(object) = verifier.pending.pop().and_then(Object::at) {
         if !matches!(object.kind().traits().tracing, Tracing::None) {
             verifier.parent = object.start;

@@ -1,8 +1,10 @@
 //! All weak links, and what the program can do with them.
 
+use super::ephemerons::{Ephemeron, Ephemerons};
 use super::links::Links;
 use super::targets::Targets;
 use crate::heap::Object;
+use crate::heap::space::SPACE;
 use crate::sys::memory::OutOfMemory;
 
 /// When a weak link is cleared.
@@ -14,16 +16,22 @@ pub enum LinkKind {
     Long,
 }
 
-/// The weak links of both kinds.
+/// The weak links of both kinds, and the ephemerons.
 pub struct WeakLinks {
     pub(super) short: Links,
     pub(super) long: Links,
+    pub ephemerons: Ephemerons,
     pub(super) targets: Targets,
 }
 
 impl WeakLinks {
     pub(super) const fn new() -> Self {
-        Self { short: Links::new(), long: Links::new(), targets: Targets::new() }
+        Self {
+            short: Links::new(),
+            long: Links::new(),
+            ephemerons: Ephemerons::new(),
+            targets: Targets::new(),
+        }
     }
 
     #[inline(always)]
@@ -35,7 +43,7 @@ impl WeakLinks {
     }
 
     pub(super) fn len(&self) -> usize {
-        self.short.len() + self.long.len()
+        self.short.len() + self.long.len() + self.ephemerons.len()
     }
 
     /// Adds a short link that is also cleared if its target is uncollectable and the program frees that.
@@ -43,10 +51,26 @@ impl WeakLinks {
     /// # Safety
     /// The link must be a word of an object in the heap.
     pub unsafe fn add_reference(&mut self, link: usize, target: usize) -> Result<(), OutOfMemory> {
+        let target = SPACE.untag(target);
         self.targets.add(target)?;
         // SAFETY: a link in the heap stays writable until its object dies.
         unsafe { self.short.insert(link, target) }?;
         Ok(())
+    }
+
+    /// Makes an ephemeron of a new object. It is also cleared if its key is uncollectable and the program frees that.
+    ///
+    /// # Safety
+    /// `place` must be the start of a collected, pointer-free object that has room, and no other use.
+    pub unsafe fn add_ephemeron(
+        &mut self,
+        place: *mut Ephemeron,
+        key: usize,
+        value: usize,
+    ) -> Result<(), OutOfMemory> {
+        self.targets.add(SPACE.untag(key))?;
+        // SAFETY: `insert` asks just what the caller has promised.
+        unsafe { self.ephemerons.insert(place, key, value) }
     }
 
     /// Forgets the links in an uncollectable object that the program frees. Returns true if a weak reference may

@@ -199,9 +199,15 @@ impl Space {
         PageTable(self.pages.load(Relaxed))
     }
 
-    /// Makes words count as pointers whatever their top 16 bits hold.
-    pub fn ignore_tags(&self) {
-        self.mask.store(usize::MAX >> 16, Relaxed);
+    /// Makes words count as pointers whatever they hold outside `mask`, which must keep every object's address.
+    pub fn narrow_mask(&self, mask: usize) {
+        self.mask.fetch_and(mask, Relaxed);
+    }
+
+    /// The address in a word that may be tagged.
+    #[inline]
+    pub fn untag(&self, word: usize) -> usize {
+        word & self.mask.load(Relaxed)
     }
 
     /// Lets code run from the heap, as it is and as it grows. The caller holds the lock.

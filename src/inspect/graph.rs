@@ -176,6 +176,7 @@ impl Graph<'_> {
         let mut tracer = Tracer::new(&mut edges);
         self.locked().embedders().trace_roots(self.survey.world(), &mut tracer);
         self.locked().finalizers().trace(&mut tracer, true);
+        self.locked().weak_links().ephemerons.trace_all(&mut tracer);
         self.interruption.poll()
     }
 }

@@ -2,6 +2,7 @@
 
 mod allocation;
 mod control;
+mod ephemerons;
 mod finalization;
 mod precise;
 #[cfg(feature = "malloc")]

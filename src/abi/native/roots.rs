@@ -2,7 +2,7 @@
 //!
 //! No range is a pointer to `const`, or GCC would warn of one that is not yet written, such as a new stack.
 
-use super::status;
+use super::{fail, status};
 use crate::alloc::native;
 use core::ffi::{c_int, c_void};
 
@@ -43,4 +43,19 @@ pub unsafe extern "C" fn gc_add_stack(
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_remove_stack(start: *mut c_void, end: *mut c_void) {
     crate::lock::lock().roots().remove_stacks(start as usize..end as usize);
+}
+
+/// Makes a word count as a pointer whatever it holds outside `mask`, wherever the collector looks. For NaN-boxing
+/// and tags in the top 16 bits, pass 0xffffffffffff. Call it before the first tagged word is made. Plain pointers
+/// still count, and so do the tags of an earlier call.
+///
+/// May wait for the lock. Returns 0, or -1 with ENOMEM, or with EINVAL if the mask lacks a bit of the heap's
+/// addresses. Bits 4 to 47 are always enough.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_set_pointer_mask(mask: usize) -> c_int {
+    match native::enter().map(|locked| locked.set_pointer_mask(mask)) {
+        Ok(Ok(())) => 0,
+        Ok(Err(_)) => fail(libc::EINVAL),
+        Err(_) => fail(libc::ENOMEM),
+    }
 }

@@ -12,7 +12,7 @@ use super::table::Table;
 use crate::array::Array;
 use crate::heap::Object;
 use crate::heap::mark_bytes::MarkEpoch;
-use crate::heap::space::Page;
+use crate::heap::space::{Page, SPACE};
 use crate::heap::tracer::Tracer;
 use crate::mark::{Lookup, Markers};
 use crate::sys::arch;
@@ -136,7 +136,7 @@ impl Finalizers {
     ) -> Result<Option<Finalizer>, OutOfMemory> {
         let Some(finalizer) = finalizer else { return Ok(self.table.remove(object.start)) };
         object.set_flag(Page::FINALIZABLE);
-        self.has_data |= finalizer.data != 0 && Object::page_at(finalizer.data).is_some();
+        self.has_data |= finalizer.data != 0 && Object::page_at(SPACE.untag(finalizer.data)).is_some();
         self.has_last |= finalizer.order == Order::Last;
         self.table.insert(object.start, finalizer)
     }
