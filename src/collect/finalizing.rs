@@ -6,11 +6,12 @@ use super::{enter, finalizers};
 use crate::lock;
 use crate::sys::SavedErrno;
 use crate::threads::Thread;
+use core::num::NonZeroUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr};
 
 static DEFERRED: AtomicBool = AtomicBool::new(false);
-static BY_DEFAULT: fn() = run_finalizers_unless_deferred;
+static BY_DEFAULT: fn() = || run_finalizers_unless_deferred(None);
 static AFTER_SLOW_PATH: AtomicPtr<fn()> = AtomicPtr::new((&raw const BY_DEFAULT).cast_mut());
 
 /// While `deferred`, finalizers run only in [`run_finalizers`].
@@ -33,8 +34,15 @@ pub fn replace_after_slow_path(function: &'static fn()) {
 
 /// Runs the finalizers that are due, and counts them.
 pub fn run_finalizers() -> usize {
+    run_some_finalizers(None)
+}
+
+/// Runs the finalizers that are due, but no more than `limit`, and counts them.
+pub fn run_some_finalizers(limit: Option<NonZeroUsize>) -> usize {
     let mut count = 0;
-    while let Some(due) = take_due() {
+    while limit.is_none_or(|limit| count < limit.get())
+        && let Some(due) = take_due()
+    {
         due.run();
         count += 1;
     }
@@ -49,9 +57,9 @@ fn take_due() -> Option<finalizers::Due> {
     locked.finalizers().take_due()
 }
 
-/// Runs the finalizers that are due, unless they are deferred or the thread is in a finalizer or a callback.
+/// Runs up to `limit` due finalizers, unless they are deferred or the thread is in a finalizer or a callback.
 #[inline]
-pub fn run_finalizers_unless_deferred() {
+pub fn run_finalizers_unless_deferred(limit: Option<NonZeroUsize>) {
     struct Finalizing(&'static Thread);
 
     impl Drop for Finalizing {
@@ -68,6 +76,6 @@ pub fn run_finalizers_unless_deferred() {
     {
         let _errno = SavedErrno::save();
         let _until_return_or_unwind = Finalizing(thread);
-        run_finalizers();
+        run_some_finalizers(limit);
     }
 }

@@ -43,7 +43,7 @@ pub use entry::{enter, with_context};
 pub use ephemerons::Ephemeron;
 pub use finalizing::{
     after_slow_path, defer_finalizers, replace_after_slow_path, run_finalizers,
-    run_finalizers_unless_deferred,
+    run_finalizers_unless_deferred, run_some_finalizers,
 };
 pub use survey::Survey;
 pub use tags::BadMask;

@@ -8,6 +8,8 @@ mod check;
 mod claim;
 pub mod class;
 pub mod entry;
+#[cfg(feature = "libgc")]
+pub mod extents;
 pub mod granules;
 pub mod kind;
 mod large;

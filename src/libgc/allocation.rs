@@ -182,3 +182,17 @@ pub fn make_executable() {
 pub fn is_executable() -> bool {
     SPACE.is_executable()
 }
+
+/// Zeroes at most `bytes` of an object, and frees it like `GC_free`.
+///
+/// # Safety
+/// The program has given the object up.
+pub unsafe fn wipe_and_free(address: usize, bytes: usize) {
+    // SAFETY: the bytes lie in the object, which nothing uses again.
+    unsafe {
+        if let Some(object) = Object::at(address) {
+            (address as *mut u8).write_bytes(0, bytes.min(object.size()));
+        }
+        free(address);
+    }
+}

@@ -7,12 +7,13 @@ use crate::heap::Object;
 use crate::mark::interior;
 use crate::sys::WORD;
 
-type Complaint = unsafe extern "C-unwind" fn(usize);
+pub type Complaint = unsafe extern "C-unwind" fn(usize);
+pub type PairComplaint = unsafe extern "C-unwind" fn(usize, usize);
 
 variables! {
-    #[unsafe(no_mangle)] GC_same_obj_print_proc: Option<unsafe extern "C-unwind" fn(usize, usize)> = Some(not_same);
-    #[unsafe(no_mangle)] GC_is_visible_print_proc: Option<Complaint> = Some(not_visible);
-    #[unsafe(no_mangle)] GC_is_valid_displacement_print_proc: Option<Complaint> = Some(not_valid);
+    #[unsafe(no_mangle)] pub GC_same_obj_print_proc: Option<PairComplaint> = Some(not_same);
+    #[unsafe(no_mangle)] pub GC_is_visible_print_proc: Option<Complaint> = Some(not_visible);
+    #[unsafe(no_mangle)] pub GC_is_valid_displacement_print_proc: Option<Complaint> = Some(not_valid);
 }
 
 extern "C-unwind" fn not_same(pointer: usize, other: usize) {

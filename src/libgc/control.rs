@@ -126,3 +126,23 @@ pub fn let_go() {
         drop(unsafe { Locked::reclaim() });
     }
 }
+
+/// Holds collections off until the matching `GC_enable`.
+pub fn disable(_: &Locked) {
+    GC_dont_gc.set(GC_dont_gc.get() + 1);
+}
+
+/// Completes a collection that is between its slices, and lets no other begin.
+pub fn finish_and_disable() {
+    start::start();
+    let result = collect::with_context(|locked, context| {
+        if locked.is_incremental() && locked.is_collecting() {
+            // A collection that is held off already, or whose threads do not stop, stays unfinished.
+            let _ = locked.collect(context, Cause::Explicit);
+        }
+        disable(locked);
+    });
+    if result.is_err() {
+        disable(&lock::lock());
+    }
+}

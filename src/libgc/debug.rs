@@ -80,6 +80,11 @@ impl Checked {
         (IN_USE.get() && object.size() >= HEADER + WORD && guarded()).then_some(this)
     }
 
+    /// The object that the program knows by `address`.
+    fn with_body(address: usize) -> Option<Self> {
+        Object::containing(address).and_then(Self::of).filter(|checked| checked.body() == address)
+    }
+
     fn guard(self) -> usize {
         self.0.start ^ 0xfeed_c0de_7100_3a2c
     }
@@ -168,10 +173,9 @@ pub fn allocate(kind: Kind, size: usize, site: Site) -> *mut c_void {
     Checked(object).body() as *mut c_void
 }
 
-/// The object that the program knows by `address`: `None` if it is an ordinary one.
+/// Finds the object that the program has passed to `function`, and complains if it is not a checked one.
 fn look_up(function: &str, address: usize) -> Option<Checked> {
-    let checked =
-        Object::containing(address).and_then(Checked::of).filter(|checked| checked.body() == address);
+    let checked = Checked::with_body(address);
     if checked.is_none() {
         messages::complain(format_args!(
             "{function}({address:#x}): not from the checking allocator, or freed already"
@@ -213,6 +217,39 @@ pub unsafe fn free(address: usize) {
         statistics::count_freed(object.size());
     }
     leaks::report();
+}
+
+/// Zeroes at most `bytes` of an object, and frees it.
+///
+/// # Safety
+/// The program has given the object up.
+pub unsafe fn wipe_and_free(address: usize, bytes: usize) {
+    let room = match Checked::with_body(address) {
+        Some(checked) => checked.header().size.min(checked.capacity()),
+        None => Object::at(address).map_or(0, Object::size),
+    };
+    // SAFETY: the bytes are the program's part of the object, which nothing uses again.
+    unsafe {
+        if room > 0 {
+            (address as *mut u8).write_bytes(0, bytes.min(room));
+        }
+        free(address);
+    }
+}
+
+/// Moves an object to a new one, or frees it if there is no memory for that.
+///
+/// # Safety
+/// The program gives up the old address.
+pub unsafe fn resize_or_free(address: usize, size: usize, site: Site) -> *mut c_void {
+    // SAFETY: the old address is given up, and a resize that fails has not freed it.
+    unsafe {
+        let new = resize(address, size, site);
+        if new.is_null() && size != 0 {
+            free(address);
+        }
+        new
+    }
 }
 
 /// Moves an object to a new one of `size` bytes.

@@ -11,7 +11,8 @@ use crate::lock::{self, Locked};
 use crate::sys::SavedErrno;
 use crate::sys::memory::OutOfMemory;
 use crate::threads::Thread;
-use core::ffi::{c_int, c_void};
+use core::ffi::{c_int, c_uint, c_void};
+use core::num::NonZeroUsize;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -19,7 +20,14 @@ variables! {
     #[unsafe(no_mangle)] pub GC_finalize_on_demand: c_int = 0;
     #[unsafe(no_mangle)]
     pub GC_finalizer_notifier: Option<unsafe extern "C-unwind" fn()> = None;
+    /// The most finalizers that one call runs, or zero for no limit.
+    pub LIMIT: c_uint = 0;
     pub ON_DUE: Option<unsafe extern "C" fn(*mut c_void)> = None;
+}
+
+/// The most finalizers that one call runs.
+pub fn limit() -> Option<NonZeroUsize> {
+    NonZeroUsize::new(LIMIT.get() as usize)
 }
 
 /// Runs the finalizers that are due, or tells the program to.
@@ -33,7 +41,7 @@ pub fn after_slow_path() {
             if let Some(thread) = Thread::current() {
                 give_up_on_stuck_finalizer(thread);
             }
-            collect::run_finalizers_unless_deferred();
+            collect::run_finalizers_unless_deferred(limit());
         }
     } else if finalizers::any_due()
         && let (Some(notify), collection) = (GC_finalizer_notifier.get(), GC_gc_no.get())
@@ -109,6 +117,7 @@ pub unsafe fn register(
 
 /// Runs every finalizer, reachable or not, until none is registered.
 pub fn finalize_all() {
+    LIMIT.set(0);
     loop {
         start::lock().finalizers().make_all_due();
         if collect::run_finalizers() == 0 {

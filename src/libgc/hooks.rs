@@ -117,6 +117,8 @@ impl Embedder for Libgc {
             Event::Resumed if ROOTS_OWED.get() => {
                 call(take_owed_roots().filter(|_| ON_START.get().is_some()))
             }
+            Event::MarkStart => statistics::MarkTimes::begin(locked),
+            Event::MarkEnd => statistics::MarkTimes::end(locked),
             Event::SweepStart => finalization::announce_due(locked),
             Event::End => {
                 statistics::end_period();

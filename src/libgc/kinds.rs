@@ -114,7 +114,7 @@ impl Descriptor {
     /// Reports the pointers in `part` of `object`, and perhaps others of its pointers.
     ///
     /// # Safety
-    /// The object must lie in the heap, and be all zero or as the descriptor says.
+    /// The object must be readable as far as the descriptor reaches, and be all zero or as that says.
     #[inline(always)]
     pub unsafe fn trace(mut self, object: Range<usize>, part: Range<usize>, tracer: &mut Tracer) {
         // SAFETY: every word that is read lies in the object, or in a record that its descriptor names.

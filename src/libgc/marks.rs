@@ -1,5 +1,6 @@
 //! The calls with which mark procedures and the other-roots hook take part in marking.
 
+use super::kinds::Descriptor;
 use super::variables::variables;
 use crate::heap::Object;
 use crate::heap::tracer::{Reach, Tracer};
@@ -71,4 +72,19 @@ pub fn unmark(address: usize) {
     }
     // A minor collection takes for granted that what old objects point to is marked.
     locked.distrust_marks();
+}
+
+/// Traces memory by a descriptor at once, if a tracer is lent.
+///
+/// # Safety
+/// The memory must be readable, and as the descriptor says.
+pub unsafe fn push_described(start: usize, descriptor: Descriptor) {
+    let Some(tracer) = lent() else { return };
+    let end = Object::containing(start).map_or(isize::MAX as usize, |object| object.range().end);
+    // A mark procedure borrows the tracer anew, and that loan ends when it returns.
+    let (top, pushed) = (LENT.get(), PUSHED.get());
+    // SAFETY: the descriptor, and not `end`, bounds what is read outside the heap.
+    unsafe { descriptor.trace(start..end, start..end, tracer) };
+    LENT.set(top);
+    PUSHED.set(pushed);
 }

@@ -3,12 +3,16 @@
 use super::variables::variables;
 use crate::collect::stats::HISTORY;
 use crate::heap::PAGE;
+use crate::heap::space::SPACE;
 use crate::heap::usage::USAGE;
 use crate::lock;
-use crate::lock::Locked;
+use crate::lock::{LockCell, Locked};
+use crate::sys;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
+
+pub type MapFn = unsafe extern "C" fn(start: usize, bytes: usize);
 
 variables! {
     /// It starts at 1, for the collection of the empty heap that libgc does first.
@@ -26,6 +30,9 @@ variables! {
     /// Whether the program measures pauses, and the nanoseconds that they had taken before it began.
     IS_TIMING: bool = false;
     PAUSED_BEFORE: usize = 0;
+    pub ON_MAP: Option<MapFn> = None;
+    /// The bytes of the heap that were mapped at the last look.
+    MAPPED_BEFORE: usize = 0;
 }
 
 /// Bytes that the program reports having allocated and freed without the collector.
@@ -99,8 +106,12 @@ pub fn end_period() {
     RECLAIMED.set(USAGE.reclaimed.get());
 }
 
+/// Tells the program of the heap's new size and its newly mapped pages, if there is news.
 #[inline]
 pub fn announce_resize() {
+    if SPACE.mapped().len() != MAPPED_BEFORE.get() {
+        announce_mapping();
+    }
     if let Some(callback) = GC_on_heap_resize.get().filter(|_| heap_size() != ANNOUNCED_SIZE.get()) {
         let _locked = lock::lock();
         ANNOUNCED_SIZE.set(heap_size());
@@ -126,6 +137,44 @@ pub fn time_paused() -> Duration {
     Duration::from_nanos(HISTORY.total_pause.get().saturating_sub(PAUSED_BEFORE.get()) as u64)
 }
 
+/// The timed pauses of marking.
+#[derive(Clone, Copy)]
+pub struct MarkTimes {
+    pub total: Duration,
+    count: u32,
+    /// When the pause that is under way began, in nanoseconds.
+    began: Option<u64>,
+}
+
+static MARK_TIMES: LockCell<MarkTimes> =
+    LockCell::new(MarkTimes { total: Duration::ZERO, count: 0, began: None });
+
+impl MarkTimes {
+    pub fn get() -> Self {
+        *MARK_TIMES.lock()
+    }
+
+    pub fn average(self) -> Duration {
+        self.total.checked_div(self.count).unwrap_or_default()
+    }
+
+    /// Notes that marking begins with the world stopped.
+    pub fn begin(locked: &Locked) {
+        if IS_TIMING.get() {
+            MARK_TIMES.borrow_mut(locked).began = Some(sys::now());
+        }
+    }
+
+    /// Notes that marking ends or is interrupted.
+    pub fn end(locked: &Locked) {
+        let mut times = MARK_TIMES.borrow_mut(locked);
+        if let Some(began) = times.began.take() {
+            times.total += Duration::from_nanos(sys::now().saturating_sub(began));
+            times.count = times.count.saturating_add(1);
+        }
+    }
+}
+
 /// Adds to the total of allocated bytes, for memory that the heap does not count.
 pub fn count_allocated(bytes: usize) {
     OTHER_ALLOCATED.fetch_add(bytes, Relaxed);
@@ -134,4 +183,17 @@ pub fn count_allocated(bytes: usize) {
 /// Adds to the total of freed bytes, for memory that the heap does not count.
 pub fn count_freed(bytes: usize) {
     OTHER_FREED.fetch_add(bytes, Relaxed);
+}
+
+#[cold]
+fn announce_mapping() {
+    let _locked = lock::lock();
+    let (mapped, known) = (SPACE.mapped(), MAPPED_BEFORE.get());
+    MAPPED_BEFORE.set(mapped.len());
+    if mapped.len() > known
+        && let Some(callback) = ON_MAP.get()
+    {
+        // SAFETY: the program gave the function to be called under the lock.
+        unsafe { callback(mapped.start + known, mapped.len() - known) };
+    }
 }

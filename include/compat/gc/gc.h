@@ -56,6 +56,9 @@ GC_ALLOCATOR void *GC_malloc_atomic_ignore_off_page(size_t bytes);
 GC_API GC_ATTR_MALLOC GC_ATTR_ALLOC_SIZE(2) void *GC_memalign(size_t alignment, size_t bytes);
 /* Returns 0, EINVAL or ENOMEM. */
 GC_API int GC_posix_memalign(void **result, size_t alignment, size_t bytes);
+/* Aligned to the system's page. GC_pvalloc also rounds the size up to whole pages. */
+GC_ALLOCATOR void *GC_valloc(size_t bytes);
+GC_API GC_ATTR_MALLOC void *GC_pvalloc(size_t bytes);
 GC_API GC_ATTR_MALLOC char *GC_strdup(const char *text);
 GC_API GC_ATTR_MALLOC char *GC_strndup(const char *text, size_t most);
 /* A chain of objects like GC_malloc's, linked through their first words. */
@@ -63,8 +66,12 @@ GC_API void *GC_malloc_many(size_t bytes);
 #define GC_NEXT(object) (*(void **)(object))
 /* Keeps the object's kind. A size of 0 frees it and gives NULL; a failure leaves it as it was. */
 GC_API GC_ATTR_ALLOC_SIZE(2) void *GC_realloc(void *object, size_t bytes);
+/* Like GC_realloc, but a failure frees the object. */
+GC_API GC_ATTR_ALLOC_SIZE(2) void *GC_reallocf(void *object, size_t bytes);
 /* Takes NULL or the start of an object that has no finalizer and holds no registered link. */
 GC_API void GC_free(void *object);
+/* Zeroes the first `bytes` of the object, or all if it has fewer, and frees it. */
+GC_API void GC_freezero(void *object, size_t bytes);
 
 /* The start of the object that holds `address`, or NULL. */
 GC_API void *GC_base(void *address);
@@ -82,6 +89,7 @@ GC_API void GC_abort_on_oom(void);
 
 /* Keeps the compiler from dropping its last copy of `pointer` before this point. */
 GC_API void GC_noop1(GC_word);
+GC_API void GC_noop1_ptr(volatile void *);
 #ifdef __GNUC__
 #  define GC_reachable_here(pointer) __asm__ __volatile__("" : : "X"(pointer) : "memory")
 #else
@@ -114,6 +122,8 @@ GC_API void GC_disable(void);
 GC_API void GC_enable(void);
 GC_API int GC_is_disabled(void);
 GC_API int GC_dont_gc;
+/* GC_disable, after completing any incremental collection that is under way. */
+GC_API void GC_finish_and_disable(void);
 /* Leaves only the collections that the program asks for. */
 GC_API void GC_set_disable_automatic_collection(int);
 GC_API int GC_get_disable_automatic_collection(void);
@@ -128,6 +138,17 @@ GC_API int GC_incremental_protection_needs(void);
 #define GC_PROTECTS_PTRFREE_HEAP 2
 #define GC_PROTECTS_STATIC_DATA 4
 #define GC_PROTECTS_STACK 8
+/* How writes are tracked in incremental mode: the ways that this library has, and the one in use. */
+GC_API unsigned GC_get_supported_vdbs(void);
+GC_API unsigned GC_get_actual_vdb(void);
+#define GC_VDB_NONE 0
+#define GC_VDB_MPROTECT 1
+#define GC_VDB_MANUAL 2
+#define GC_VDB_DEFAULT 4
+#define GC_VDB_GWW 8
+#define GC_VDB_PROC 32
+#define GC_VDB_SOFT 64
+#define GC_VDB_UFFDWP 128
 
 /* Lets the heap grow by `bytes` before the next collection. Returns 0 if it cannot. */
 GC_API int GC_expand_hp(size_t bytes);
@@ -138,6 +159,8 @@ GC_API void GC_set_max_heap_size(GC_word bytes);
 GC_API void GC_alloc_lock(void);
 GC_API void GC_alloc_unlock(void);
 GC_API void *GC_call_with_alloc_lock(GC_fn_type function, void *data);
+/* Takes the same lock, so readers wait for each other, and `release` makes no difference. */
+GC_API void *GC_call_with_reader_lock(GC_fn_type function, void *data, int release);
 
 /* ---- Roots ----
  * A range includes `low` and excludes `high`; neither need be aligned. */
@@ -190,6 +213,7 @@ GC_SETTING(int, manual_vdb_allowed);
 GC_SETTING(int, max_prior_attempts);
 GC_SETTING(GC_word, max_retries);
 GC_SETTING(size_t, min_bytes_allocd);
+GC_SETTING(int, mprotect_vdb_allowed);
 GC_SETTING(GC_word, non_gc_bytes);
 GC_SETTING(int, rate);
 GC_SETTING(unsigned long, time_limit);
@@ -224,6 +248,8 @@ GC_API void GC_register_finalizer_unreachable(GC_FINALIZER_PARAMS);
 /* Runs the finalizers that are ready, and returns their number. */
 GC_API int GC_invoke_finalizers(void);
 GC_API int GC_should_invoke_finalizers(void);
+/* The most finalizers that one call runs, or 0 for no limit. GC_finalize_all sets it to 0. */
+GC_SETTING(unsigned, interrupt_finalizers);
 /* Nonzero: only GC_invoke_finalizers runs them. Otherwise allocation and GC_gcollect do too. */
 GC_SETTING(int, finalize_on_demand);
 GC_API int GC_finalize_on_demand;
@@ -270,6 +296,8 @@ typedef enum { GC_TOGGLE_REF_DROP, GC_TOGGLE_REF_STRONG, GC_TOGGLE_REF_WEAK } GC
 typedef GC_ToggleRefStatus (*GC_toggleref_func)(void *object);
 GC_SETTING(GC_toggleref_func, toggleref_func);
 GC_API int GC_toggleref_add(void *object, int strong);
+/* For an object of the checking allocator. The function is then given its GC_base. */
+GC_API int GC_debug_toggleref_add(void *object, int strong);
 
 /* ---- Threads and stacks ----
  * A thread is scanned from its first allocation until it ends, whether or not it registers. */
@@ -351,6 +379,9 @@ GC_SETTING(GC_on_thread_event_proc, on_thread_event);
 typedef void (*GC_on_heap_resize_proc)(GC_word heap_bytes);
 GC_SETTING(GC_on_heap_resize_proc, on_heap_resize);
 GC_API GC_on_heap_resize_proc GC_on_heap_resize;
+/* Told, under the lock, of each range that has been mapped for objects. */
+typedef void (*GC_on_os_get_mem_proc)(void *start, size_t bytes);
+GC_SETTING(GC_on_os_get_mem_proc, on_os_get_mem);
 
 /* A warning is a printf format that takes one word. */
 typedef void (*GC_warn_proc)(char *format, GC_word argument);
@@ -402,12 +433,29 @@ GC_API size_t GC_get_size_map_at(int bytes);
 /* The milliseconds spent collecting since the first call. */
 GC_API void GC_start_performance_measurement(void);
 GC_API unsigned long GC_get_full_gc_total_time(void);
+/* The nanoseconds that GC_get_full_gc_total_time has rounded off. */
+GC_API unsigned long GC_get_full_gc_total_ns_frac(void);
+/* Marking with the other threads stopped: the milliseconds in all, and the nanoseconds of the average pause. */
+GC_API unsigned long GC_get_stopped_mark_total_time(void);
+GC_API unsigned long GC_get_avg_stopped_mark_time_ns(void);
 
 /* These describe the heap on the standard output. */
 GC_API void GC_dump(void);
 GC_API void GC_dump_named(const char *name);
 GC_API void GC_dump_regions(void);
 GC_API void GC_dump_finalization(void);
+
+/* Visits the whole heap, and then each of its parts in the order of their addresses. */
+typedef enum {
+    GC_HEAP_SECTION_TYPE_FREE,
+    GC_HEAP_SECTION_TYPE_PADDING,
+    GC_HEAP_SECTION_TYPE_USED,
+    GC_HEAP_SECTION_TYPE_UNMAPPED,
+    GC_HEAP_SECTION_TYPE_FORWARDING,
+    GC_HEAP_SECTION_TYPE_WHOLE_SECT
+} GC_heap_section_type;
+typedef void (*GC_heap_section_proc)(void *start, void *end, GC_heap_section_type type, void *data);
+GC_API void GC_foreach_heap_section_inner(GC_heap_section_proc visit, void *data);
 
 /* ---- The checking allocator ----
  * Its objects record where they were allocated and have guard words at both ends, which collections and
@@ -425,11 +473,15 @@ GC_ALLOCATOR void *GC_debug_malloc_ignore_off_page(size_t bytes, GC_EXTRA_PARAMS
 GC_ALLOCATOR void *GC_debug_malloc_atomic_ignore_off_page(size_t bytes, GC_EXTRA_PARAMS);
 GC_ALLOCATOR void *GC_debug_malloc_stubborn(size_t bytes, GC_EXTRA_PARAMS);
 GC_ALLOCATOR void *GC_debug_malloc_replacement(size_t bytes);
+GC_ALLOCATOR void *GC_debug_malloc_uncollectable_replacement(size_t bytes);
 GC_API GC_ATTR_MALLOC char *GC_debug_strdup(const char *text, GC_EXTRA_PARAMS);
 GC_API GC_ATTR_MALLOC char *GC_debug_strndup(const char *text, size_t most, GC_EXTRA_PARAMS);
 GC_API GC_ATTR_ALLOC_SIZE(2) void *GC_debug_realloc(void *object, size_t bytes, GC_EXTRA_PARAMS);
 GC_API GC_ATTR_ALLOC_SIZE(2) void *GC_debug_realloc_replacement(void *object, size_t bytes);
+GC_API GC_ATTR_ALLOC_SIZE(2) void *GC_debug_reallocf(void *object, size_t bytes, GC_EXTRA_PARAMS);
+GC_API GC_ATTR_ALLOC_SIZE(2) void *GC_debug_reallocf_replacement(void *object, size_t bytes);
 GC_API void GC_debug_free(void *object);
+GC_API void GC_debug_freezero(void *object, size_t bytes);
 GC_API void GC_debug_register_displacement(size_t offset);
 GC_API void GC_debug_register_finalizer(GC_FINALIZER_PARAMS);
 GC_API void GC_debug_register_finalizer_ignore_self(GC_FINALIZER_PARAMS);
@@ -451,6 +503,11 @@ GC_API void (*GC_is_visible_print_proc)(void *slot);
 /* If it points into the heap, `pointer` would keep its object. */
 GC_API void *GC_is_valid_displacement(void *pointer);
 GC_API void (*GC_is_valid_displacement_print_proc)(void *pointer);
+typedef void (*GC_same_obj_print_proc_t)(void *pointer, void *other);
+typedef void (*GC_valid_ptr_print_proc_t)(void *pointer);
+GC_SETTING(GC_same_obj_print_proc_t, same_obj_print_proc);
+GC_SETTING(GC_valid_ptr_print_proc_t, is_visible_print_proc);
+GC_SETTING(GC_valid_ptr_print_proc_t, is_valid_displacement_print_proc);
 /* These move `*pointer` by `bytes` within its object, and return the new and the old value. */
 GC_API void *GC_pre_incr(void **pointer, ptrdiff_t bytes);
 GC_API void *GC_post_incr(void **pointer, ptrdiff_t bytes);
@@ -491,12 +548,15 @@ GC_END_DECLARATIONS
 #ifdef GC_DEBUG_REPLACEMENT
 #  define GC_MALLOC(bytes) GC_debug_malloc_replacement(bytes)
 #  define GC_REALLOC(object, bytes) GC_debug_realloc_replacement(object, bytes)
+#  define GC_REALLOCF(object, bytes) GC_debug_reallocf_replacement(object, bytes)
+#  define GC_MALLOC_UNCOLLECTABLE(bytes) GC_debug_malloc_uncollectable_replacement(bytes)
 #else
 #  define GC_MALLOC(bytes) GC_CHECKED_INLINE(LIBGC_SCANNED, malloc, bytes)
 #  define GC_REALLOC(object, bytes) GC_CHECKED_ALLOC2(realloc, object, bytes)
+#  define GC_REALLOCF(object, bytes) GC_CHECKED_ALLOC2(reallocf, object, bytes)
+#  define GC_MALLOC_UNCOLLECTABLE(bytes) GC_CHECKED_ALLOC(malloc_uncollectable, bytes)
 #endif
 #define GC_MALLOC_ATOMIC(bytes) GC_CHECKED_INLINE(LIBGC_ATOMIC, malloc_atomic, bytes)
-#define GC_MALLOC_UNCOLLECTABLE(bytes) GC_CHECKED_ALLOC(malloc_uncollectable, bytes)
 #define GC_MALLOC_ATOMIC_UNCOLLECTABLE(bytes) GC_CHECKED_ALLOC(malloc_atomic_uncollectable, bytes)
 #define GC_MALLOC_IGNORE_OFF_PAGE(bytes) GC_CHECKED_ALLOC(malloc_ignore_off_page, bytes)
 #define GC_MALLOC_ATOMIC_IGNORE_OFF_PAGE(bytes) GC_CHECKED_ALLOC(malloc_atomic_ignore_off_page, bytes)
@@ -504,6 +564,8 @@ GC_END_DECLARATIONS
 #define GC_STRDUP(text) GC_CHECKED_ALLOC(strdup, text)
 #define GC_STRNDUP(text, most) GC_CHECKED_ALLOC2(strndup, text, most)
 #define GC_FREE(object) GC_CHECKED(free)(object)
+#define GC_FREEZERO(object, bytes) GC_CHECKED(freezero)(object, bytes)
+#define GC_FREEZEROALL(object) GC_FREEZERO(object, ~(size_t)0)
 
 /* The size of an array. One that overflows becomes a size that no allocation can have. */
 static __inline__ size_t GC_array_bytes(size_t count, size_t bytes) {
@@ -521,6 +583,7 @@ static __inline__ size_t GC_array_bytes(size_t count, size_t bytes) {
 #define GC_REGISTER_FINALIZER_NO_ORDER GC_CHECKED(register_finalizer_no_order)
 #define GC_REGISTER_FINALIZER_UNREACHABLE GC_CHECKED(register_finalizer_unreachable)
 #define GC_REGISTER_DISPLACEMENT GC_CHECKED(register_displacement)
+#define GC_TOGGLEREF_ADD GC_CHECKED(toggleref_add)
 #define GC_GENERAL_REGISTER_DISAPPEARING_LINK(link, object) \
     GC_general_register_disappearing_link(link, GC_LINK_TARGET(object))
 #define GC_REGISTER_LONG_LINK(link, object) GC_register_long_link(link, GC_LINK_TARGET(object))

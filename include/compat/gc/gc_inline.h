@@ -22,6 +22,9 @@
 
 GC_BEGIN_DECLARATIONS
 
+/* Always 0: while interior pointers are on, a byte is added to each request. */
+GC_API int GC_get_dont_add_byte_at_end(void);
+
 /* Stores a chain of new objects, linked through their first words, or NULL. `bytes` is a whole number of
  * granules. The collector does not follow the links of an atomic chain. */
 GC_API void GC_generic_malloc_many(size_t bytes, int kind, void **chain);

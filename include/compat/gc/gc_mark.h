@@ -59,6 +59,9 @@ GC_API void *GC_least_plausible_heap_addr, *GC_greatest_plausible_heap_addr;
 /* Returns the index for GC_MAKE_PROC. Here and below, the _inner form is for holders of the lock. */
 GC_API unsigned GC_new_proc(GC_mark_proc procedure);
 GC_API unsigned GC_new_proc_inner(GC_mark_proc procedure);
+/* GC_init_gcj_malloc with exact types. `descriptor_offset` must be GC_GCJ_MARK_DESCR_OFFSET. */
+GC_API void GC_init_gcj_malloc_mp(unsigned index, GC_mark_proc procedure, size_t descriptor_offset);
+#define GC_GCJ_MARK_DESCR_OFFSET sizeof(void *)
 
 /* ---- Kinds ----
  * 0 is atomic, 1 normal, 2 uncollectable and 3 atomic uncollectable. */
@@ -73,6 +76,8 @@ GC_API unsigned GC_new_kind_inner(void **free_list, GC_word descriptor, int add_
 GC_ALLOCATOR void *GC_generic_malloc(size_t bytes, int kind);
 GC_ALLOCATOR void *GC_generic_malloc_ignore_off_page(size_t bytes, int kind);
 GC_ALLOCATOR void *GC_generic_malloc_uncollectable(size_t bytes, int kind);
+GC_ALLOCATOR void *GC_debug_generic_malloc(size_t bytes, int kind, GC_EXTRA_PARAMS);
+#define GC_GENERIC_MALLOC(bytes, kind) GC_CHECKED_ALLOC2(generic_malloc, bytes, kind)
 /* Takes any kind that GC_get_kind_and_size gives, except those of typed and gcj objects. */
 GC_ALLOCATOR void *GC_generic_or_special_malloc(size_t bytes, int kind);
 GC_ALLOCATOR void *GC_debug_generic_or_special_malloc(size_t bytes, int kind, GC_EXTRA_PARAMS);
@@ -108,6 +113,19 @@ GC_API void GC_push_all(void *low, void *high);
 GC_API void GC_push_all_eager(void *low, void *high);
 GC_API void GC_push_conditional(void *low, void *high, int even_if_unchanged);
 GC_API void GC_push_finalizer_structures(void);
+/* Pushes the pointers that a descriptor finds at `start`, which need not be in the heap. */
+GC_API void GC_push_obj_descr(void *start, GC_word descriptor);
+/* The forms for callbacks that are given a mark stack. They return the new `top`. */
+GC_API struct GC_ms_entry *GC_ms_push_all(void *low, void *high, struct GC_ms_entry *top, struct GC_ms_entry *limit);
+GC_API struct GC_ms_entry *GC_ms_push_obj_descr(void *start, GC_word descriptor, struct GC_ms_entry *top,
+                                                struct GC_ms_entry *limit);
+
+/* Passes the caller's registers, and its stack up to `base`, to `push`. `cold_frame` is not used. */
+typedef void (*GC_custom_push_proc)(void **low, void **high, void *data, unsigned hint);
+/* The hint that a range must be read before `push` returns. */
+#define GC_CUSTOM_PUSH_HINT_EAGER 1U
+GC_API void GC_custom_push_regs_and_stack(GC_custom_push_proc push, void *data, const struct GC_stack_base *base,
+                                          void *cold_frame);
 
 /* ---- Marks ----
  * The caller holds the lock. Setting a mark keeps the object, but not what it points to. */
@@ -123,6 +141,22 @@ GC_API void GC_enumerate_reachable_objects_inner(GC_reachable_object_proc visit,
 GC_API int GC_is_tmp_root(void *address);
 /* Zeroes some dead stack below the caller, and returns `result`. */
 GC_API void *GC_clear_stack(void *result);
+
+/* ---- Blocks ----
+ * Objects of one size and kind lie together in a run of blocks, which is known by its first. */
+
+struct GC_hblk_s;
+GC_API GC_ATTR_CONST size_t GC_get_hblk_size(void);
+/* Visits each run that holds objects. */
+typedef void (*GC_walk_hblk_fn)(struct GC_hblk_s *run, void *data);
+GC_API void GC_apply_to_all_blocks(GC_walk_hblk_fn visit, void *data);
+/* Visits each free run. `list` is always 0. */
+typedef void (*GC_walk_free_blk_fn)(struct GC_hblk_s *run, int list, void *data);
+GC_API void GC_iterate_free_hblks(GC_walk_free_blk_fn visit, void *data);
+/* The end of the first free blocks in the range that are avoided because of a false pointer, or NULL. */
+GC_API struct GC_hblk_s *GC_is_black_listed(struct GC_hblk_s *start, size_t bytes);
+/* The marked objects in the run that holds `object`. */
+GC_API unsigned GC_count_set_marks_in_hblk(const void *object);
 
 GC_END_DECLARATIONS
 

@@ -32,6 +32,15 @@ GC_ALLOCATOR void *GC_malloc_explicitly_typed_ignore_off_page(size_t bytes, GC_d
 GC_API GC_ATTR_MALLOC GC_ATTR_CALLOC_SIZE(1, 2) void *GC_calloc_explicitly_typed(size_t count, size_t bytes,
                                                                                  GC_descr layout);
 
+/* GC_calloc_explicitly_typed in two steps, for many arrays of one shape. `size` is that of the structure.
+ * Preparing returns 0 if the array's size overflows, and allocating then runs out of memory. */
+struct GC_calloc_typed_descr_s {
+    GC_word opaque[8];
+};
+GC_API int GC_calloc_prepare_explicitly_typed(struct GC_calloc_typed_descr_s *shape, size_t size, size_t count,
+                                              size_t bytes, GC_descr layout);
+GC_API GC_ATTR_MALLOC void *GC_calloc_do_explicitly_typed(const struct GC_calloc_typed_descr_s *shape, size_t size);
+
 GC_END_DECLARATIONS
 
 /* The checking allocator has no typed objects. */

@@ -18,21 +18,27 @@
 #undef malloc
 #undef calloc
 #undef realloc
+#undef reallocf
 #undef free
 #undef strdup
 #undef strndup
 #undef memalign
 #undef posix_memalign
+#undef valloc
+#undef pvalloc
 #undef malloc_usable_size
 
 #define malloc(bytes) GC_MALLOC(bytes)
 #define calloc(count, bytes) GC_MALLOC(GC_array_bytes(count, bytes))
 #define realloc(object, bytes) GC_REALLOC(object, bytes)
+#define reallocf(object, bytes) GC_REALLOCF(object, bytes)
 #define free(object) GC_FREE(object)
 #define strdup(text) GC_STRDUP(text)
 #define strndup(text, most) GC_STRNDUP(text, most)
 #define memalign(alignment, bytes) GC_memalign(alignment, bytes)
 #define posix_memalign(result, alignment, bytes) GC_posix_memalign(result, alignment, bytes)
+#define valloc(bytes) GC_valloc(bytes)
+#define pvalloc(bytes) GC_pvalloc(bytes)
 #define malloc_usable_size(object) GC_size(object)
 
 #ifndef CHECK_LEAKS

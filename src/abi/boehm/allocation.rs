@@ -2,12 +2,14 @@
 
 use crate::abi::{WHOLE_STRING, copy_string};
 use crate::heap::{Class, GRANULE, Kind, Object};
+use crate::libgc::allocation::wipe_and_free;
 use crate::libgc::allocation::{
     GC_all_interior_pointers, GC_oom_fn, OutOfMemoryFn, allocate, allocate_aligned, allocate_chain,
     allocate_unpadded, free, is_executable, kind_numbered, make_executable, pad, resize,
     set_all_interior_pointers,
 };
 use crate::libgc::messages;
+use crate::sys::memory::system_page;
 use crate::sys::{self, WORD};
 use core::ffi::{c_char, c_int, c_void};
 use core::ptr::{NonNull, null_mut};
@@ -167,4 +169,38 @@ extern "C" fn GC_set_pages_executable(wanted: c_int) {
 #[unsafe(no_mangle)]
 extern "C" fn GC_get_pages_executable() -> c_int {
     is_executable().into()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn GC_freezero(address: usize, bytes: usize) {
+    // SAFETY: the caller gives the object up.
+    unsafe { wipe_and_free(address, bytes) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn GC_reallocf(address: usize, size: usize) -> *mut c_void {
+    // SAFETY: the caller gives up the old address, and a resize that fails has not freed it.
+    unsafe {
+        let new = resize(address, size);
+        if new.is_null() && size != 0 {
+            free(address);
+        }
+        new
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn GC_valloc(size: usize) -> *mut c_void {
+    allocate_aligned(system_page(), size)
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn GC_pvalloc(size: usize) -> *mut c_void {
+    allocate_aligned(system_page(), size.checked_next_multiple_of(system_page()).unwrap_or(usize::MAX))
+}
+
+/// While interior pointers are on, every request gets its byte.
+#[unsafe(no_mangle)]
+extern "C" fn GC_get_dont_add_byte_at_end() -> c_int {
+    0
 }

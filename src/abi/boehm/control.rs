@@ -6,6 +6,7 @@ use crate::libgc::control::{
     GC_dont_gc, GC_free_space_divisor, GC_parallel, MARKERS, STOP, StopFn, UNMAPS, advance_if, collect,
     enable_incremental, expand_to, hold, let_go, never_stop, publish_markers, set_heap_limit,
 };
+use crate::libgc::control::{disable, finish_and_disable};
 use crate::libgc::start::{self};
 use crate::libgc::statistics;
 use crate::lock;
@@ -62,6 +63,19 @@ extern "C" fn GC_is_incremental_mode() -> c_int {
     lock::lock().is_incremental().into()
 }
 
+/// `GC_VDB_UFFDWP`: the kernel records writes, by way of `userfaultfd`.
+const WRITE_TRACKING: c_uint = 0x80;
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_get_supported_vdbs() -> c_uint {
+    WRITE_TRACKING
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_get_actual_vdb() -> c_uint {
+    if lock::lock().is_incremental() { WRITE_TRACKING } else { 0 }
+}
+
 /// `GC_PROTECTS_NONE`: tracked pages can be written by system calls too.
 #[unsafe(no_mangle)]
 extern "C" fn GC_incremental_protection_needs() -> c_int {
@@ -70,8 +84,12 @@ extern "C" fn GC_incremental_protection_needs() -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_disable() {
-    let _locked = lock::lock();
-    GC_dont_gc.set(GC_dont_gc.get() + 1);
+    disable(&lock::lock());
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn GC_finish_and_disable() {
+    finish_and_disable();
 }
 
 #[unsafe(no_mangle)]
@@ -138,4 +156,16 @@ extern "C" fn GC_alloc_lock() {
 #[unsafe(no_mangle)]
 extern "C" fn GC_alloc_unlock() {
     let_go();
+}
+
+/// The lock has no shared mode, so readers take turns.
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn GC_call_with_reader_lock(
+    function: Callback,
+    data: *mut c_void,
+    _release: c_int,
+) -> *mut c_void {
+    let _locked = start::enter();
+    // SAFETY: the caller gave the function for this data.
+    unsafe { function(data) }
 }

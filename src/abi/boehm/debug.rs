@@ -4,6 +4,7 @@ use crate::abi::{WHOLE_STRING, copy_string};
 use crate::heap::Kind;
 use crate::libgc::allocation::kind_numbered;
 use crate::libgc::debug::{HEADER, Site, allocate, free, resize};
+use crate::libgc::debug::{resize_or_free, wipe_and_free};
 use crate::libgc::{checks, roots};
 use core::ffi::{c_char, c_int, c_void};
 
@@ -102,4 +103,42 @@ unsafe extern "C-unwind" fn GC_debug_ptr_store_and_dirty(slot: *mut usize, value
 #[unsafe(no_mangle)]
 extern "C" fn GC_get_debug_header_size() -> usize {
     HEADER
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn GC_debug_generic_malloc(
+    size: usize,
+    kind: c_int,
+    file: *const c_char,
+    line: c_int,
+) -> *mut c_void {
+    allocate(kind_numbered(kind), size, Site { file, line })
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn GC_debug_malloc_uncollectable_replacement(size: usize) -> *mut c_void {
+    allocate(Kind::LIBGC_UNCOLLECTABLE, size, Site::UNKNOWN)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn GC_debug_freezero(address: usize, bytes: usize) {
+    // SAFETY: the caller gives the object up.
+    unsafe { wipe_and_free(address, bytes) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn GC_debug_reallocf(
+    address: usize,
+    size: usize,
+    file: *const c_char,
+    line: c_int,
+) -> *mut c_void {
+    // SAFETY: the caller gives up the old address.
+    unsafe { resize_or_free(address, size, Site { file, line }) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn GC_debug_reallocf_replacement(address: usize, size: usize) -> *mut c_void {
+    // SAFETY: the caller gives up the old address.
+    unsafe { resize_or_free(address, size, Site::UNKNOWN) }
 }

@@ -5,9 +5,12 @@ use crate::collect::finalizers::{self, FinalizeFn, Order};
 use crate::libgc::finalization::{
     GC_finalize_on_demand, GC_finalizer_notifier, ON_DUE, finalize_all, register,
 };
+use crate::libgc::finalization::{LIMIT, limit};
+use core::ffi::c_uint;
 use core::ffi::{c_int, c_void};
 
 accessors! {
+    GC_set_interrupt_finalizers, GC_get_interrupt_finalizers => LIMIT: c_uint;
     GC_set_finalize_on_demand, GC_get_finalize_on_demand => GC_finalize_on_demand: c_int;
     GC_set_finalizer_notifier, GC_get_finalizer_notifier => GC_finalizer_notifier: Option<unsafe extern "C-unwind" fn()>;
     GC_set_await_finalize_proc, GC_get_await_finalize_proc => ON_DUE: Option<unsafe extern "C" fn(*mut c_void)>;
@@ -51,7 +54,7 @@ extern "C" fn GC_should_invoke_finalizers() -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn GC_invoke_finalizers() -> c_int {
-    collect::run_finalizers() as c_int
+    collect::run_some_finalizers(limit()) as c_int
 }
 
 #[unsafe(no_mangle)]

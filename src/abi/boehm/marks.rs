@@ -2,6 +2,8 @@
 
 use crate::heap::tracer::{Reach, Tracer};
 use crate::heap::{Object, SpanId};
+use crate::libgc::kinds::Descriptor;
+use crate::libgc::marks::push_described;
 use crate::libgc::marks::{mark, push, unmark};
 use crate::libgc::start;
 use crate::lock;
@@ -61,4 +63,28 @@ unsafe extern "C-unwind" fn GC_enumerate_reachable_objects_inner(
             unsafe { visit(object.start, object.size(), data) };
         }
     }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn GC_ms_push_all(low: usize, high: usize, top: *mut c_void) -> *mut c_void {
+    // SAFETY: the caller passes a readable range.
+    unsafe { push(low..high, Reach::AsInHeap) };
+    top
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn GC_push_obj_descr(start: usize, descriptor: Descriptor) {
+    // SAFETY: the caller passes memory that the descriptor describes.
+    unsafe { push_described(start, descriptor) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn GC_ms_push_obj_descr(
+    start: usize,
+    descriptor: Descriptor,
+    top: *mut c_void,
+) -> *mut c_void {
+    // SAFETY: the caller passes memory that the descriptor describes.
+    unsafe { push_described(start, descriptor) };
+    top
 }

@@ -20,6 +20,7 @@ macro_rules! accessors {
 }
 
 mod allocation;
+mod blocks;
 mod checks;
 mod control;
 mod debug;

@@ -5,11 +5,13 @@ use crate::libgc::statistics::{
     GC_gc_no, GC_on_heap_resize, Totals, count_allocated, count_freed, free_bytes, heap_size,
     reclaimed_earlier, reclaimed_recently, start_timing, time_paused, unmapped_bytes, used_bytes,
 };
+use crate::libgc::statistics::{MapFn, MarkTimes, ON_MAP};
 use crate::libgc::variables::GC_non_gc_bytes;
 use crate::lock;
 use crate::sys::WORD;
 
 accessors! {
+    GC_set_on_os_get_mem, GC_get_on_os_get_mem => ON_MAP: Option<MapFn>;
     GC_set_on_heap_resize, GC_get_on_heap_resize => GC_on_heap_resize: Option<unsafe extern "C" fn(usize)>;
 }
 
@@ -33,6 +35,9 @@ figures! {
     GC_get_bytes_since_gc = Totals::ever().since_collection().allocated;
     GC_get_expl_freed_bytes_since_gc = Totals::ever().since_collection().freed;
     GC_get_full_gc_total_time = time_paused().as_millis() as usize;
+    GC_get_full_gc_total_ns_frac = time_paused().subsec_nanos() as usize % 1_000_000;
+    GC_get_stopped_mark_total_time = MarkTimes::get().total.as_millis() as usize;
+    GC_get_avg_stopped_mark_time_ns = MarkTimes::get().average().as_nanos() as usize;
 }
 
 #[unsafe(no_mangle)]

@@ -7,8 +7,9 @@ use crate::libgc::threads::{
 };
 use crate::libgc::{control, start};
 use crate::lock;
+use crate::sys::WORD;
 use crate::threads::{Context, Thread};
-use core::ffi::{c_int, c_void};
+use core::ffi::{c_int, c_uint, c_void};
 
 /// `struct GC_stack_base`.
 #[repr(C)]
@@ -91,4 +92,20 @@ unsafe extern "C-unwind" fn GC_call_with_gc_active(function: Callback, data: *mu
     let _active = current().activity.is_blocked().then(Transition::to_active);
     // SAFETY: the caller gave the function for this data.
     unsafe { function(data) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn GC_custom_push_regs_and_stack(
+    push: unsafe extern "C-unwind" fn(low: usize, high: usize, data: *mut c_void, hint: c_uint),
+    data: *mut c_void,
+    base: &StackBase,
+) {
+    /// `GC_CUSTOM_PUSH_HINT_EAGER`: the range does not outlast the call.
+    const EAGER: c_uint = 1;
+    Context::capture(|context| {
+        for range in [context.registers.clone(), context.stack_pointer..base.0 & !(WORD - 1)] {
+            // SAFETY: the caller gave the function for this data, and for ranges of its stack.
+            unsafe { push(range.start, range.end, data, EAGER) };
+        }
+    });
 }

@@ -2,8 +2,8 @@
 
 use crate::libgc::variables::{
     BYTES_PER_FINALIZER, GC_dont_expand, GC_dont_precollect, GC_full_freq, GC_java_finalization,
-    GC_max_retries, GC_non_gc_bytes, LEAST_BYTES, MANUAL_DIRTY_BITS, PRIOR_ATTEMPTS, RATE, RESTART_SIGNAL,
-    SUSPEND_SIGNAL,
+    GC_max_retries, GC_non_gc_bytes, LEAST_BYTES, MANUAL_DIRTY_BITS, MAY_PROTECT_PAGES, PRIOR_ATTEMPTS, RATE,
+    RESTART_SIGNAL, SUSPEND_SIGNAL,
 };
 use core::ffi::c_int;
 
@@ -16,6 +16,7 @@ accessors! {
     GC_set_non_gc_bytes, GC_get_non_gc_bytes => GC_non_gc_bytes: usize;
     GC_set_allocd_bytes_per_finalizer, GC_get_allocd_bytes_per_finalizer => BYTES_PER_FINALIZER: usize;
     GC_set_manual_vdb_allowed, GC_get_manual_vdb_allowed => MANUAL_DIRTY_BITS: c_int;
+    GC_set_mprotect_vdb_allowed, GC_get_mprotect_vdb_allowed => MAY_PROTECT_PAGES: c_int;
     GC_set_max_prior_attempts, GC_get_max_prior_attempts => PRIOR_ATTEMPTS: c_int;
     GC_set_min_bytes_allocd, GC_get_min_bytes_allocd => LEAST_BYTES: usize;
     GC_set_rate, GC_get_rate => RATE: c_int;
@@ -37,5 +38,7 @@ needless!(GC_change_stubborn GC_end_stubborn_change GC_debug_change_stubborn GC_
 needless!(GC_set_handle_fork GC_atfork_prepare GC_atfork_parent GC_atfork_child);
 // A stopped thread tells where its signal stack is, and the finalizers' tables are always roots.
 needless!(GC_register_altstack GC_push_finalizer_structures);
-// The first exists to be opaque to the caller's compiler, and the second to free handles on Windows.
-needless!(GC_noop1 GC_deinit);
+// These exist to be opaque to the caller's compiler.
+needless!(GC_noop1 GC_noop1_ptr);
+// It frees handles on Windows.
+needless!(GC_deinit);
