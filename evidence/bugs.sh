@@ -41,6 +41,13 @@ bug list-taken-in-use src/threads/cache/reclaim.rs 'head == 0 || ⟦list.walk(he
 bug writes-between-slices-lost src/collect/slices.rs '⟦self.rescan_dirty(pages.clone(), true)⟧;' '()'
 bug shared-work-dropped src/mark/worklist.rs 'contents.entries[⟦rest⟧..]' 'len.min(rest + 1)'
 
+# Ephemerons and tags
+bug ephemeron-values-not-marked src/collect/ephemerons.rs '⟦tracer.visit(self.value)⟧;' 'tracer.visit(0)'
+bug ephemeron-keeps-its-key src/collect/ephemerons.rs '[self.object, ⟦self.key⟧]' '0'
+bug ephemeron-key-reused src/collect/ephemerons.rs '⟦Object::set_flag_at(entry.key, Page::LINKED)⟧;' '()'
+bug old-ephemerons-not-traced src/collect/marking.rs '⟦locked.weak_links().ephemerons.unsettle()⟧;' '()'
+bug pointer-mask-ignored src/collect/tags.rs '⟦SPACE.narrow_mask(mask)⟧;' '()'
+
 # Finalizers and weak references
 bug due-objects-not-kept src/collect/finalizers.rs '[⟦due.object⟧, due.finalizer.data]' '0'
 bug referents-not-traced src/collect/finalizers.rs '⟦!markers.trace_only(found)⟧' 'false'

@@ -9,10 +9,8 @@ use crate::array::Array;
 use crate::heap::Object;
 use crate::heap::mark_bytes::MarkEpoch;
 use crate::heap::space::{Page, SPACE};
-use crate::heap::tracer::{Reach, Sink, Tracer};
-use crate::heap::unaligned::MisalignedFilter;
+use crate::heap::tracer::{EachOffset, Tracer};
 use crate::mark::{Budget, Lookup, Markers, Mutators, Work};
-use core::ops::Range;
 
 #[derive(Clone, Copy)]
 struct Waiter {
@@ -52,7 +50,7 @@ impl<'a> Chains<'a> {
             Some(start) => waiter.next = self.latest.insert(start, index).unwrap_or(None),
             None => {
                 let value = waiter.entry.value;
-                Tracer::new(self).visit(value);
+                Tracer::new(&mut EachOffset(|offset| self.mark(offset))).visit(value);
             }
         }
     }
@@ -67,7 +65,7 @@ impl<'a> Chains<'a> {
             }
             if object.kind().traits().holds_pointers() {
                 self.markers.charge(Work::FETCH + Work::from_bytes(object.size()));
-                object.trace(&mut Tracer::new(&mut self));
+                object.trace(&mut Tracer::new(&mut EachOffset(|offset| self.mark(offset))));
             }
         }
         self.markers.drain(Budget::Unlimited, Mutators::Stopped);
@@ -80,25 +78,6 @@ impl<'a> Chains<'a> {
             object.mark(self.epoch);
             if self.stack.push(object).is_err() {
                 self.markers.keep(object);
-            }
-        }
-    }
-}
-
-impl Sink for Chains<'_> {
-    unsafe fn offsets(&mut self, offsets: &[usize], _: Reach) {
-        for &offset in offsets {
-            self.mark(offset);
-        }
-    }
-
-    unsafe fn range(&mut self, range: Range<usize>, _: Reach) {
-        let window = SPACE.window();
-        // SAFETY: a sink is given only readable ranges.
-        unsafe {
-            window.for_each_aligned(range.clone(), |_, offset| self.mark(offset));
-            if let Some(filter) = MisalignedFilter::if_on(window) {
-                filter.for_each(range, |_, offset| self.mark(offset));
             }
         }
     }

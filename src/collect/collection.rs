@@ -207,7 +207,7 @@ impl Collection {
         if !marking.trace(world, budget, work_before) {
             return Ok(());
         }
-        marking::mark_ephemerons(world);
+        marking::mark_to_fixed_point(world);
         verify::check(&survey);
         let scrutiny = if self.cause == Cause::Explicit { Scrutiny::Always } else { Scrutiny::WhenSuspected };
         let marked = marking.process_weak_references(world, scrutiny);

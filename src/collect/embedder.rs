@@ -44,6 +44,11 @@ pub trait Embedder: roots::Policy + Sync {
         0
     }
 
+    /// Runs when nothing is left to trace, and may queue more. Returns whether it did, and then runs again later.
+    fn mark_more(&self, _: &World) -> bool {
+        false
+    }
+
     /// Runs when everything reachable is marked, and nothing has been finalized or cleared.
     fn marked(&self, _: &World) {}
 

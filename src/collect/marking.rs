@@ -185,8 +185,17 @@ pub(super) fn rescan_dirty_pages(locked: &Locked, pages: Range<usize>, keep_watc
         .for_each_dirty(&mut locked.heap(), pages, keep_watching, |_, range| markers.rescan(range));
 }
 
-/// Marks all that is reachable through ephemerons, once nothing else is left to trace.
-pub(super) fn mark_ephemerons(world: &World) {
+/// Marks all that is reachable through our ephemerons and the embedders', once nothing else is left to trace.
+pub(super) fn mark_to_fixed_point(world: &World) {
+    let locked = world.locked();
+    mark_ephemerons(world);
+    while locked.embedders().iter().any(|embedder| embedder.mark_more(world)) {
+        locked.markers().drain(Budget::Unlimited, Mutators::Stopped);
+        mark_ephemerons(world);
+    }
+}
+
+fn mark_ephemerons(world: &World) {
     let locked = world.locked();
     let epoch = locked.heap().epoch();
     locked.weak_links().ephemerons.mark_values(epoch, &mut locked.markers());

@@ -6,6 +6,7 @@ use crate::array::Array;
 use crate::heap::granules::Granules;
 use crate::heap::kind::Tracing;
 use crate::heap::mark_bytes::MarkEpoch;
+use crate::heap::second_pass::Encoding;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::{Reach, Sink, Tracer};
 use crate::heap::unaligned;
@@ -84,9 +85,13 @@ impl Sink for Verifier {
         for part in parts {
             for at in (part.start.next_multiple_of(step)..part.end.saturating_sub(WORD - 1)).step_by(step) {
                 // SAFETY: the word lies in the range, which the caller says is readable.
-                let address = unsafe { read_racy::<usize>(at) } & mask;
-                if heap.contains(&address) {
-                    self.reach(address, reach);
+                let word = unsafe { read_racy::<usize>(at) };
+                let encoding = Encoding::in_force().filter(|_| at.is_multiple_of(WORD));
+                for word in [Some(word), encoding.map(|encoding| encoding.decode(word))].into_iter().flatten()
+                {
+                    if heap.contains(&(word & mask)) {
+                        self.reach(word & mask, reach);
+                    }
                 }
             }
         }

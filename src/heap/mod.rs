@@ -20,6 +20,7 @@ mod object;
 pub mod pages;
 mod release;
 mod rings;
+pub mod second_pass;
 pub mod sets;
 pub mod space;
 mod span;

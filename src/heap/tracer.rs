@@ -2,8 +2,8 @@
 
 use super::Kind;
 use super::kind::Tracing;
+use super::second_pass::{self, SecondPass};
 use super::space::SPACE;
-use super::unaligned::{self, MisalignedFilter};
 use super::window::Window;
 use crate::sys::valgrind;
 use core::mem::MaybeUninit;
@@ -33,7 +33,7 @@ pub trait Sink {
     /// The offsets must lie in the heap.
     unsafe fn offsets(&mut self, offsets: &[usize], reach: Reach);
 
-    /// Takes the words of a range: the aligned ones, or all if [`unaligned::is_on`].
+    /// Takes the words of a range: the aligned ones, and those that a [`SecondPass`] finds.
     ///
     /// # Safety
     /// The range must be readable.
@@ -46,6 +46,28 @@ pub trait Sink {
     unsafe fn root(&mut self, range: Range<usize>, reach: Reach) {
         // SAFETY: the range is readable now.
         unsafe { self.range(range, reach) }
+    }
+}
+
+/// A sink that passes each heap offset to a function, whatever its reach.
+pub struct EachOffset<F>(pub F);
+
+impl<F: FnMut(usize)> Sink for EachOffset<F> {
+    unsafe fn offsets(&mut self, offsets: &[usize], _: Reach) {
+        for &offset in offsets {
+            self.0(offset);
+        }
+    }
+
+    unsafe fn range(&mut self, range: Range<usize>, _: Reach) {
+        let window = SPACE.window();
+        // SAFETY: a sink is given only readable ranges.
+        unsafe {
+            window.for_each_aligned(range.clone(), |_, offset| self.0(offset));
+            if let Some(pass) = SecondPass::if_on(window) {
+                pass.for_each(range, |_, offset| self.0(offset));
+            }
+        }
     }
 }
 
@@ -133,7 +155,7 @@ impl<'a> Tracer<'a> {
     #[inline]
     unsafe fn visit_defined(&mut self, range: Range<usize>, reach: Reach) {
         const SHORT: usize = 128;
-        let is_short = range.len() <= SHORT && reach == Reach::AsInHeap && !unaligned::is_on();
+        let is_short = range.len() <= SHORT && reach == Reach::AsInHeap && !second_pass::is_on();
         let window = self.window;
         // SAFETY: each of these only reads the range.
         unsafe {
@@ -141,7 +163,7 @@ impl<'a> Tracer<'a> {
                 return self.sink.range(range, reach);
             }
             window.for_each_aligned(range.clone(), |_, offset| self.visit_offset(offset));
-            if !is_short && let Some(filter) = MisalignedFilter::if_on(window) {
+            if !is_short && let Some(filter) = SecondPass::if_on(window) {
                 filter.for_each(range, |_, offset| self.visit_offset(offset));
             }
         }

@@ -31,6 +31,7 @@ static IS_ON: AtomicBool = AtomicBool::new(false);
 /// From now on, a pointer counts at any byte offset of the roots and of conservatively scanned objects.
 pub fn turn_on() {
     IS_ON.store(true, Relaxed);
+    super::second_pass::turn_on();
 }
 
 #[inline]
@@ -75,12 +76,6 @@ impl MisalignedFilter {
         let position = ((window.base + window.len) | 0x100).ilog2() as usize / 8 - 1;
         let lower = ByteRange::new(window, position);
         Self { window, position, lower, upper: ByteRange::new(window, position + 1) }
-    }
-
-    /// A filter, if unaligned pointers count in this process.
-    #[inline]
-    pub fn if_on(window: Window) -> Option<Self> {
-        is_on().then(|| Self::new(window))
     }
 
     /// Calls `visit` with the address of each misaligned word that lies wholly in `range` and points into the

@@ -2,6 +2,7 @@
 
 use super::GraphNode;
 use crate::heap::kind::Tracing;
+use crate::heap::second_pass::Encoding;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::{Reach, Sink, Tracer};
 use crate::heap::unaligned::MisalignedFilter;
@@ -52,14 +53,18 @@ impl Scanner {
                 visit(Some(at), node);
             }
         }
+        let mut visit_offset = |at, offset| {
+            if let Some(node) = self.target(offset, reach) {
+                visit(Some(at), node);
+            }
+        };
         if let Some(filter) = self.misaligned {
-            let visit_misaligned = |at, offset| {
-                if let Some(node) = self.target(offset, reach) {
-                    visit(Some(at), node);
-                }
-            };
             // SAFETY: the caller vouches for the range.
-            unsafe { filter.for_each(range, visit_misaligned) };
+            unsafe { filter.for_each(range.clone(), &mut visit_offset) };
+        }
+        if let Some(encoding) = Encoding::in_force() {
+            // SAFETY: the caller vouches for the range.
+            unsafe { encoding.for_each(self.window, range, visit_offset) };
         }
     }
 

@@ -144,6 +144,10 @@ impl Embedder for Libgc {
         pushed
     }
 
+    fn mark_more(&self, world: &World) -> bool {
+        super::ephemerons::ask_program(world.locked())
+    }
+
     fn marked(&self, world: &World) {
         leaks::find(world.locked());
     }

@@ -4,6 +4,7 @@ use super::variables::{Variable, variables};
 use super::{marks, messages, start};
 use crate::heap::Kind;
 use crate::heap::kind::{KINDS, Tracing, Traits};
+use crate::heap::second_pass::Encoding;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::{Reach, Tracer};
 use crate::heap::window::read_racy;
@@ -154,13 +155,27 @@ unsafe fn trace_length(bytes: usize, object: Range<usize>, part: Range<usize>, t
 /// # Safety
 /// The object must be readable.
 #[inline(always)]
-unsafe fn trace_bits(mut bits: usize, object: Range<usize>, tracer: &mut Tracer) {
+unsafe fn trace_bits(bits: usize, object: Range<usize>, tracer: &mut Tracer) {
+    // SAFETY: both calls only read the object.
+    unsafe {
+        for_each_listed_word(bits, object.clone(), |word| tracer.visit(word));
+        if let Some(encoding) = Encoding::in_force() {
+            crate::sys::arch::out_of_line();
+            for_each_listed_word(bits, object, |word| tracer.visit(encoding.decode(word)));
+        }
+    }
+}
+
+/// # Safety
+/// The object must be readable.
+#[inline(always)]
+unsafe fn for_each_listed_word(mut bits: usize, object: Range<usize>, mut visit: impl FnMut(usize)) {
     let mut at = object.start;
     // Branches on the bits are predicted, so the loads need not wait for the descriptor.
     while bits != 0 && at + WORD <= object.end {
         if bits.cast_signed() < 0 {
             // SAFETY: the word lies in the object.
-            tracer.visit(unsafe { read_racy(at) });
+            visit(unsafe { read_racy(at) });
         }
         bits <<= 1;
         at += WORD;
@@ -196,7 +211,7 @@ fn no_such_procedure(index: usize, object: usize) -> ! {
 unsafe fn call_procedure(index: usize, env: usize, object: usize, tracer: &mut Tracer) {
     let Some(procedure) = PROCEDURES[index].get() else { no_such_procedure(index, object) };
     // SAFETY: the object's descriptor names this procedure, and `top` is the tracer that it may push to.
-    marks::lend(tracer, |top| unsafe { procedure(object, top, top.wrapping_byte_add(1 << 20), env) });
+    marks::lend(tracer, |top| unsafe { procedure(object, top, marks::limit_of(top), env) });
 }
 
 /// # Safety

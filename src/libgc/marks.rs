@@ -29,6 +29,12 @@ pub fn lend<R>(tracer: &mut Tracer, body: impl FnOnce(*mut c_void) -> R) -> usiz
     PUSHED.get()
 }
 
+/// A limit to go with a lent `top`, which leaves room for whatever the program may want to push.
+#[inline]
+pub fn limit_of(top: *mut c_void) -> *mut c_void {
+    top.wrapping_byte_add(1 << 20)
+}
+
 fn lent<'a>() -> Option<&'a mut Tracer<'a>> {
     if !lock::is_held() {
         return None;

@@ -47,6 +47,7 @@ fn start_now() {
     STARTED.call(&locked, || {
         threads::adopt_first(thread);
         kinds::publish_bounds();
+        super::tags::apply(&locked);
         read_environment(&locked);
         hooks::install(&locked);
     });

@@ -12,9 +12,10 @@ use crate::array::Array;
 use crate::heap::entry::{MarkStackEntry, Target};
 use crate::heap::kind::Tracing;
 use crate::heap::mark_bytes::MarkEpoch;
+use crate::heap::second_pass::SecondPass;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::{Reach, Sink};
-use crate::heap::unaligned::{MisalignedFilter, OVERLAP, with_overlap};
+use crate::heap::unaligned::{OVERLAP, with_overlap};
 use crate::heap::{GRANULE, Kind};
 use crate::sys::memory::OutOfMemory;
 use core::ops::Range;
@@ -215,17 +216,12 @@ impl Marker {
         }
     }
 
-    /// Marks from the misaligned words that end in `range`.
+    /// Marks from the words that end in `range` and that only a second pass finds.
     ///
     /// # Safety
     /// The range must be readable from [`with_overlap`] of its start.
     #[inline(always)]
-    pub(super) unsafe fn scan_misaligned(
-        &mut self,
-        filter: &MisalignedFilter,
-        range: Range<usize>,
-        reach: Reach,
-    ) {
+    pub(super) unsafe fn scan_again(&mut self, filter: &SecondPass, range: Range<usize>, reach: Reach) {
         self.report.work += Work::from_bytes(range.end - range.start);
         // SAFETY: the caller vouches for these bytes, and the filter passes only offsets in the heap.
         unsafe {
@@ -292,10 +288,10 @@ impl Sink for Marker {
             } else {
                 self.scan_granules::<ScalarFilter>(middle, reach);
             }
-            if let Some(filter) = MisalignedFilter::if_on(window)
+            if let Some(filter) = SecondPass::if_on(window)
                 && range.len() > OVERLAP
             {
-                self.scan_misaligned(&filter, range.start + OVERLAP..range.end, reach);
+                self.scan_again(&filter, range.start + OVERLAP..range.end, reach);
             }
         }
     }

@@ -12,8 +12,9 @@ use super::marker::Marker;
 use super::queue::{MOST_CANDIDATES, Queue, Waiting};
 use super::special::call_work;
 use crate::heap::entry::Target;
+use crate::heap::second_pass::{self, SecondPass};
 use crate::heap::tracer::{Reach, Tracer};
-use crate::heap::unaligned::{self, MisalignedFilter};
+use crate::heap::unaligned;
 use crate::sys::arch;
 use core::mem::MaybeUninit;
 
@@ -79,7 +80,7 @@ impl Marker {
         {
             queue.rewind();
             let width = queue.waiting().len();
-            if !unaligned::is_on() {
+            if !second_pass::is_on() {
                 self.report.work += trace_short::<RESTRICTED>(&mut queue, lookup);
             }
             // SAFETY: the caller has checked the processor.
@@ -111,7 +112,7 @@ impl Marker {
         until: Work,
     ) -> Option<Waiting> {
         let window = lookup.window();
-        let misaligned = MisalignedFilter::if_on(window);
+        let second_pass = SecondPass::if_on(window);
         let allowance = until.saturating_sub(self.report.work);
         let (permit, scratch) = (self.permit, self.scratch());
         let mut spent = Work::ZERO;
@@ -159,7 +160,7 @@ impl Marker {
                                 }
                             }
                         }
-                        if let Some(filter) = &misaligned {
+                        if let Some(filter) = &second_pass {
                             filter.for_each(unaligned::with_overlap(slot.start)..slot.end, |_, offset| {
                                 tracer.sink().offsets(&[offset], Reach::AsInHeap);
                             });

@@ -15,9 +15,9 @@ use super::marker::Marker;
 use super::narrow::NARROW;
 use crate::heap::class::LARGEST_SMALL;
 use crate::heap::entry::MarkStackEntry;
+use crate::heap::second_pass::SecondPass;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::Reach;
-use crate::heap::unaligned::MisalignedFilter;
 use crate::sys::{WORD, arch};
 
 /// Within a batch of long entries, candidates are looked up once there are this many.
@@ -51,7 +51,7 @@ impl Marker {
     #[inline(always)]
     pub(super) unsafe fn trace_wide<F: Filter, const RESTRICTED: bool>(&mut self, until: Work) {
         let window = SPACE.window();
-        let misaligned = MisalignedFilter::if_on(window);
+        let second_pass = SecondPass::if_on(window);
         // SAFETY: the caller has checked the processor.
         let filter = unsafe { F::new(window) };
         let first = self.scratch();
@@ -88,10 +88,10 @@ impl Marker {
                 );
                 end = filter.keep_dense(copied.start, copied.len(), end);
                 self.mark_all::<F, RESTRICTED>(filter::gathered(first, end));
-                if let Some(filter) = &misaligned {
+                if let Some(filter) = &second_pass {
                     for entry in ready.entries().iter().filter(|entry| !entry.is_special()) {
                         let start = window.base + entry.offset();
-                        self.scan_misaligned(filter, start..start + entry.bytes(), Reach::AsInHeap);
+                        self.scan_again(filter, start..start + entry.bytes(), Reach::AsInHeap);
                     }
                 }
             }

@@ -37,6 +37,8 @@ static bool may_run_finalizers(void);
 static bool can_be_weak_target(enum kind kind);
 static void *new_weak(char *object, size_t offset);
 static char *read_weak(void *weak);
+/* The bytes that a weak reference keeps alive beside itself. */
+static size_t bytes_kept_by(void *weak);
 
 static void set_root_range(void *start, void *end, bool is_root);
 static void set_fiber_stack(void *start, void *end, bool is_declared);

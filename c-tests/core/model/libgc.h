@@ -142,6 +142,8 @@ static void *new_weak(char *object, size_t offset) {
 static void *reveal(void *link) { return *(GC_hidden_pointer *)link ? GC_REVEAL_POINTER(*(GC_hidden_pointer *)link) : 0; }
 static char *read_weak(void *weak) { return weak ? GC_call_with_alloc_lock(reveal, weak) : 0; }
 
+static size_t bytes_kept_by(void *) { return 0; }
+
 static void set_root_range(void *start, void *end, bool is_root) {
     pushed_start = start;
     pushed_end = is_root ? end : 0;

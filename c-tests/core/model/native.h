@@ -63,8 +63,30 @@ static void attach_finalizer(void *object, enum finalizer order, void (*finalize
 static void run_finalizers(void) { gc_run_finalizers(); }
 static bool may_run_finalizers(void) { return !is_in_malloc; }
 static bool can_be_weak_target(enum kind) { return true; }
-static void *new_weak(char *object, size_t offset) { return gc_weak_new(object + offset); }
-static char *read_weak(void *weak) { return gc_weak_get(weak); }
+
+/* Half of the weak references are ephemerons, marked by their lowest bit. Each one's value points to its key. */
+typedef struct { char *key; uintptr_t negated_key; } mirror;
+enum { MIRROR_BYTES = 32 };
+static gc_ephemeron *ephemeron_of(void *weak) { return (uintptr_t)weak % 2 ? (gc_ephemeron *)((char *)weak - 1) : 0; }
+
+static void *new_weak(char *object, size_t offset) {
+    if (roll(2)) return gc_weak_new(object + offset);
+    mirror *value = gc_malloc(sizeof *value);
+    if (!value) return 0;
+    *value = (mirror){object + offset, -(uintptr_t)(object + offset)};
+    char *made = (char *)gc_ephemeron_new(value->key, value);
+    return made ? made + 1 : 0;
+}
+
+static char *read_weak(void *weak) {
+    if (!ephemeron_of(weak)) return gc_weak_get(weak);
+    mirror *value = gc_ephemeron_value(ephemeron_of(weak));
+    if (!value) return CHECK(!gc_ephemeron_key(ephemeron_of(weak))), NULL;
+    CHECK(gc_base(value) == value && value->negated_key == -(uintptr_t)value->key);
+    return value->key;
+}
+
+static size_t bytes_kept_by(void *weak) { return gc_ephemeron_key(ephemeron_of(weak)) ? MIRROR_BYTES : 0; }
 
 static void set_root_range(void *start, void *end, bool is_root) {
     if (is_root) CHECK(gc_add_roots(start, end) == 0);

@@ -159,7 +159,7 @@ APART size_t bytes_that_must_stay(void) {
     for (size_t i = 0; i < WEAKS; i++) {
         bool target_lives = names_its_target(i) && weak_notes[i].target->seen == search;
         CHECK(target_lives || !read_weak(weaks[i]));
-        bytes += weaks[i] ? WEAK_BYTES : 0;
+        bytes += weaks[i] ? WEAK_BYTES + bytes_kept_by(weaks[i]) : 0;
     }
     /* libgc's ordered finalizers on a cycle wait for each other for ever. */
     for (node *node = nodes; node < nodes + node_count; node++)

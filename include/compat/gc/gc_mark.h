@@ -63,6 +63,20 @@ GC_API unsigned GC_new_proc_inner(GC_mark_proc procedure);
 GC_API void GC_init_gcj_malloc_mp(unsigned index, GC_mark_proc procedure, size_t descriptor_offset);
 #define GC_GCJ_MARK_DESCR_OFFSET sizeof(void *)
 
+/* Called with the other threads stopped whenever nothing is left to trace, until it pushes no unmarked object.
+ * It can push the values of those ephemerons whose keys GC_is_marked finds marked. Returns the new `top`. */
+typedef struct GC_ms_entry *(*GC_on_mark_stack_empty_proc)(struct GC_ms_entry *top, struct GC_ms_entry *limit);
+GC_API void GC_set_on_mark_stack_empty(GC_on_mark_stack_empty_proc callback);
+GC_API GC_on_mark_stack_empty_proc GC_get_on_mark_stack_empty(void);
+
+/* ---- Tagged pointers ----
+ * A word also keeps the object at (word & mask) << shift. Set both before the first such word is made. */
+
+GC_API void GC_set_pointer_mask(GC_word mask);
+GC_API GC_word GC_get_pointer_mask(void);
+GC_API void GC_set_pointer_shift(unsigned shift);
+GC_API unsigned GC_get_pointer_shift(void);
+
 /* ---- Kinds ----
  * 0 is atomic, 1 normal, 2 uncollectable and 3 atomic uncollectable. */
 

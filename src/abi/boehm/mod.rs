@@ -38,6 +38,7 @@ mod roots;
 mod start;
 mod statistics;
 mod suspension;
+mod tags;
 mod threads;
 mod time_limit;
 mod toggles;

@@ -1,6 +1,6 @@
 /* An ephemeron keeps its value while it and its key are reachable, and no longer. */
 // env: TIDEMARK_VERIFY=1 TIDEMARK_MARKERS=3
-#include "../core/check.h"
+#include "check.h"
 
 static probe key, value;
 static void *volatile held_key, *volatile held_value;
@@ -157,9 +157,29 @@ static void a_backward_chain(void) { check_chain(BACKWARD); }
 static void a_shuffled_chain(void) { check_chain(SHUFFLED); }
 static void a_nested_chain(void) { check_chain(NESTED); }
 
+/* Moves a cursor along a chain while collections come of their own accord. Only the cursor keeps the rest of the
+ * chain, so each value is read, and its key dropped, at some moment of a collection. */
+static void walk_a_chain_under(const char *setting, const char *choice) {
+    setenv(setting, choice, 1), unsetenv("TIDEMARK_VERIFY");
+    COLLECT(), make_chain(SHUFFLED);
+    uint64_t before = stats().collections;
+    for (size_t i = 0; i < LINKS; i++) {
+        struct node *node = gc_ephemeron_value(links[i]);
+        held_key = 0;
+        churn(i % 512 ? 0 : 512 * KIB, sizeof *node << 4 * (i / 512 % 2));
+        CHECK(node && gc_base(node) == node && node->number == i && gc_base(node->next));
+        held_key = node->next;
+    }
+    CHECK(stats().collections > before);
+}
+
+static void a_chain_under_minor_collections(void) { walk_a_chain_under("TIDEMARK_GENERATIONS", "always"); }
+static void a_chain_under_short_pauses(void) { walk_a_chain_under("TIDEMARK_INCREMENTAL", "1"); }
+
 TESTS(TEST(the_value_lives_as_long_as_the_key), TEST(the_value_dies_with_the_ephemeron),
       TEST(a_value_that_was_read_outlives_the_key), TEST(a_value_does_not_keep_its_own_key),
       TEST(keys_outside_the_heap_never_die), TEST(keys_and_values_may_be_tagged),
       TEST(freeing_a_key_clears_it_by_the_next_collection), TEST(a_freed_ephemeron_is_not_written_after_reuse),
       TEST(it_is_cleared_before_the_keys_finalizer), TEST(a_finalizer_finds_the_values_of_live_keys),
-      TEST(a_forward_chain), TEST(a_backward_chain), TEST(a_shuffled_chain), TEST(a_nested_chain))
+      TEST(a_forward_chain), TEST(a_backward_chain), TEST(a_shuffled_chain), TEST(a_nested_chain),
+      TEST(a_chain_under_minor_collections), TEST(a_chain_under_short_pauses))

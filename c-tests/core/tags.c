@@ -1,6 +1,6 @@
 /* With a pointer mask, tagged words keep their objects from everywhere that plain pointers do. */
 // env: TIDEMARK_VERIFY=1 TIDEMARK_MARKERS=3
-#include "../core/check.h"
+#include "check.h"
 
 #define MASK ((uintptr_t)0xffffffffffff)
 #define NAN_TAG ((uintptr_t)0xfffc << 48)
@@ -80,6 +80,24 @@ static void in_lists_and_trees(void) {
     check_grown(list, 2001, 1), check_grown(tree, 15, 2);
 }
 
+/* Young objects hang from old ones while collections come of their own accord. */
+static void on_dirty_pages_under(const char *setting, const char *choice) {
+    enum { WORDS = 1 << 20, HELD = 64 };
+    static probe young[HELD];
+    setenv(setting, choice, 1);
+    CHECK(gc_set_pointer_mask(MASK) == 0);
+    uintptr_t *old = gc_calloc(WORDS, sizeof *old);
+    COLLECT();
+    uint64_t before = stats().collections;
+    for (int i = 0; i < HELD; i++) plant_boxed(&young[i], &old[i * (WORDS / HELD)]), scrub(), churn(MIB, 1000);
+    CHECK(stats().collections > before);
+    for (int i = 0; i < HELD; i++) CHECK(is_whole(&young[i]));
+    USE(old);
+}
+
+static void under_minor_collections(void) { on_dirty_pages_under("TIDEMARK_GENERATIONS", "always"); }
+static void under_short_pauses(void) { on_dirty_pages_under("TIDEMARK_INCREMENTAL", "1"); }
+
 static void ignore(void *, void *) {}
 
 APART void give_boxed_data(void *object) { CHECK(gc_set_finalizer(object, ignore, (void *)new_boxed(&held)) == 0); }
@@ -111,5 +129,6 @@ static void a_later_mask_keeps_the_earlier_tags(void) {
 }
 
 TESTS(TEST(tags_hide_pointers_without_a_mask), TEST(in_roots), TEST(in_another_threads_register), TEST(in_objects),
-      TEST(in_lists_and_trees), TEST(as_finalizer_data_and_weak_targets),
+      TEST(in_lists_and_trees), TEST(under_minor_collections), TEST(under_short_pauses),
+      TEST(as_finalizer_data_and_weak_targets),
       TEST(masks_that_would_hide_plain_pointers_are_refused), TEST(a_later_mask_keeps_the_earlier_tags))
