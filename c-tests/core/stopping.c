@@ -100,6 +100,22 @@ static void a_small_fiber_may_collect(void) {
     }
 }
 
+static void grow_heap(void) {
+    for (int i = 0; i < 64; i++) passed = gc_malloc_atomic(i * MIB / 4);
+}
+
+/* Growth makes the collector read the files of its control group. */
+static void a_small_fiber_may_grow_the_heap(void) {
+    /* A context, which the collector makes once, is several times as big on aarch64. */
+    enum { SMALL = (4 << 10) + sizeof(ucontext_t) };
+    static ucontext_t back, fiber;
+    unsigned char *stack = memset(unscanned(MARGIN + SMALL), PAINT, MARGIN + SMALL);
+    passed = gc_malloc_atomic(1);
+    make_fiber(&fiber, grow_heap, stack + MARGIN, SMALL, &back);
+    CHECK(swapcontext(&back, &fiber) == 0);
+    CHECK(passed && filled_with(stack, PAINT, MARGIN));
+}
+
 static void the_queue_of_signals_may_be_full(void) {
     NATIVE_ONLY("QEMU has its own queue of signals");
     start_holders();
@@ -204,7 +220,7 @@ static void the_main_thread_may_exit_where_proc_is_out_of_reach(void) {
 }
 
 TESTS(TEST(a_stop_uses_the_signal_stack_and_little_of_it), TEST(a_small_fiber_may_collect),
-      TEST(the_queue_of_signals_may_be_full),
+      TEST(a_small_fiber_may_grow_the_heap), TEST(the_queue_of_signals_may_be_full),
       TEST(a_later_filter_may_kill_for_the_usual_call), TEST(an_inherited_filter_may_refuse_the_usual_call),
       TEST(a_thread_may_wait_for_a_stopped_one_with_signals_blocked), TEST(pinned_threads_may_be_starting),
       TEST(the_main_thread_may_exit_where_proc_is_out_of_reach))

@@ -66,6 +66,11 @@ pub fn with_context<R>(body: impl FnOnce(&Locked, &Context) -> R) -> Result<R, O
     Ok(result)
 }
 
+/// Runs `body`, which needs several kilobytes of stack, for a caller that may have little left.
+pub(super) fn with_ample_stack(locked: &Locked, body: &mut dyn FnMut()) {
+    Context::capture(|context| run_with_room(locked, context, body));
+}
+
 /// How much stack a thread has left.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Room {

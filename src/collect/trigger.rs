@@ -78,15 +78,6 @@ impl Pacer {
             refused_trim: 0,
         }
     }
-
-    /// Keeps up with the memory that the control groups leave, before the heap grows by `bytes`.
-    #[inline]
-    fn update_quota(&mut self, resident: usize, bytes: usize) {
-        if resident.saturating_add(bytes) > self.next_quota_look {
-            self.quota = limits::memory_for_heap(resident).map(|bytes| QUOTA_FILL.of(bytes));
-            self.next_quota_look = pacing::next_quota_look(resident, self.quota);
-        }
-    }
 }
 
 pub(super) fn heap_size() -> HeapSize {
@@ -111,7 +102,9 @@ impl Locked {
             self.release_unused_pages(heap);
             return Some(Ceiling::Unlimited);
         }
-        self.pacer().update_quota(heap.resident, bytes);
+        if heap.resident.saturating_add(bytes) > self.pacer().next_quota_look {
+            self.update_quota(heap.resident);
+        }
         if self.is_stress_due() {
             return None;
         }
@@ -131,6 +124,16 @@ impl Locked {
         // The rest of a huge page is resident too.
         let pages = ceiling / PAGE;
         Some(Ceiling::Pages(if pages > REGION { pages.next_multiple_of(REGION) } else { pages }))
+    }
+
+    /// Asks how much memory the control groups leave. Reading their files takes more stack than a fiber may have.
+    #[cold]
+    fn update_quota(&self, resident: usize) {
+        let mut available = None;
+        super::entry::with_ample_stack(self, &mut || available = limits::memory_for_heap(resident));
+        let mut pacer = self.pacer();
+        pacer.quota = available.map(|bytes| QUOTA_FILL.of(bytes));
+        pacer.next_quota_look = pacing::next_quota_look(resident, pacer.quota);
     }
 
     #[inline]
