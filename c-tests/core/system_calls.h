@@ -24,7 +24,7 @@
 
 #define MALLOC_CALLS SYS_epoll_ctl, SYS_getrandom, SYS_ioctl, SYS_pread64
 
-#define OFFLOAD_CALLS SYS_fstatfs, SYS_ftruncate, SYS_pwrite64
+#define OFFLOAD_CALLS SYS_fstatfs, SYS_ftruncate, SYS_pwrite64, SYS_statx
 
 #define REPORT_CALLS \
     SYS_connect, SYS_faccessat, SYS_getcwd, SYS_geteuid, SYS_getrusage, SYS_getsockopt, SYS_getuid, SYS_lseek, \

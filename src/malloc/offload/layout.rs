@@ -2,11 +2,12 @@
 
 use crate::array::Array;
 use crate::heap::space::SPACE;
+use crate::sys::linux::descriptors::{self, Pinning};
 use crate::sys::linux::procfs::{self, Backing};
 use crate::sys::residence::Residence;
 use crate::sys::spill;
 use crate::threads::World;
-use core::ops::Range;
+use core::ops::{ControlFlow, Range};
 
 /// What the process's mappings allow.
 pub struct Layout {
@@ -15,13 +16,14 @@ pub struct Layout {
     /// The threads' stack pointers that lie in the heap. The collector and the kernel write there during a pause.
     stacks: Array<usize>,
     pub mappings: usize,
-    /// Whether a device may be writing to a block while every thread is stopped.
+    /// Whether the process has a queue of asynchronous I/O. A direct read in it outlives its descriptor, so a
+    /// device may be writing to a block while every thread is stopped.
     pub has_io_ring: bool,
     pub residence: Residence,
 }
 
 impl Layout {
-    /// Returns `None` if nothing may move, as when pages are pinned for a device.
+    /// Returns `None` if nothing may move, as when pages may be pinned for a device.
     pub fn survey(world: &World) -> Option<Self> {
         let mut layout = Self {
             altered: Array::new(),
@@ -37,17 +39,39 @@ impl Layout {
                 }
             }
         }
+        let heap = world.locked().heap();
         let mut is_whole = true;
         procfs::for_each_mapping(|mapping| {
             layout.mappings += 1;
             layout.has_io_ring |= mapping.backing == Backing::IoRing;
-            let is_plain = matches!(mapping.backing, Backing::Anonymous | Backing::PrivateFile)
-                && mapping.protection == libc::PROT_READ | libc::PROT_WRITE;
-            if !is_plain && SPACE.offset_of(mapping.start).is_some() {
+            if SPACE.offset_of(mapping.start).is_none() {
+                return;
+            }
+            // A file of the program's own has contents even in the pages that were never touched.
+            let is_ours = match mapping.backing {
+                Backing::PrivateFile => {
+                    heap.is_withdrawn(SPACE.pages_of(mapping.start..mapping.start + 1).start)
+                }
+                backing => backing == Backing::Anonymous,
+            };
+            if !is_ours || mapping.protection != libc::PROT_READ | libc::PROT_WRITE {
                 is_whole &= layout.altered.push((mapping.start, mapping.end)).is_ok();
             }
         })?;
-        Some(layout).filter(|_| is_whole && procfs::has_counted_pins() == Some(false))
+        let (mut has_direct_reads, mut has_device) = (false, false);
+        descriptors::try_for_each(|file| {
+            match file.pinning() {
+                Some(Pinning::Ring) => layout.has_io_ring = true,
+                Some(Pinning::DirectReads) => has_direct_reads = true,
+                Some(Pinning::Device) => has_device = true,
+                None => {}
+            }
+            ControlFlow::Continue(())
+        })?;
+        // Without a queue, a direct read ends before its thread stops.
+        let may_be_pinned =
+            has_device || (has_direct_reads && layout.has_io_ring) || procfs::has_counted_pins()?;
+        (is_whole && !may_be_pinned).then_some(layout)
     }
 
     /// Whether a new mapping can stand in for `range` unnoticed.

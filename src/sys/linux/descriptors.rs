@@ -11,7 +11,50 @@ pub struct Descriptor<'a> {
     directory: &'a File,
 }
 
+/// How a descriptor lets the kernel or a device write to the process's pages, bypassing its page tables.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pinning {
+    /// An io_uring, whose requests go on while every thread is stopped.
+    Ring,
+    /// A file that is open for reading with `O_DIRECT`.
+    DirectReads,
+    /// A device that may keep pages for as long as it likes.
+    Device,
+}
+
+/// The starts of the names of the files that are a [`Pinning::Device`].
+const PINNING_DEVICES: [&str; 11] = [
+    "anon_inode:[vfio",
+    "/dev/vfio/",
+    "/dev/iommu",
+    "/dev/infiniband/",
+    "/dev/vhost-vdpa",
+    "/dev/nvidia",
+    "/dev/kfd",
+    "/dev/accel/",
+    "/dev/video",
+    "/dev/sg",
+    "/dev/xdma",
+];
+
 impl Descriptor<'_> {
+    /// How it can have pages pinned for writing, if it can.
+    pub fn pinning(&self) -> Option<Pinning> {
+        if !self.may_be_file_or_device() {
+            return None;
+        }
+        let mut buffer = [0; 32];
+        let name = self.name(&mut buffer);
+        let reads_directly = |flags| flags & libc::O_DIRECT != 0 && flags & libc::O_ACCMODE != libc::O_WRONLY;
+        if name.starts_with(b"anon_inode:[io_uring]") {
+            Some(Pinning::Ring)
+        } else if PINNING_DEVICES.iter().any(|start| name.starts_with(start.as_bytes())) {
+            Some(Pinning::Device)
+        } else {
+            self.flags().is_some_and(reads_directly).then_some(Pinning::DirectReads)
+        }
+    }
+
     /// As much of its path, or of the kernel's description of it, as fits. It is empty if it is closed.
     pub fn name<'a>(&self, buffer: &'a mut [u8]) -> &'a [u8] {
         let entry = Text::<16>::format(format_args!("{}", self.number));

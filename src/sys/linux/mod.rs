@@ -6,7 +6,7 @@ pub mod birthmark;
 #[cfg_attr(target_env = "gnu", path = "glibc/mod.rs")]
 mod c_library;
 mod copier;
-mod descriptors;
+pub mod descriptors;
 pub mod file;
 pub mod futex;
 mod helper;

@@ -8,7 +8,7 @@
 //! process merely has the means to pin a page.
 
 use super::Refusal;
-use crate::sys::linux::descriptors::{self, Descriptor};
+use crate::sys::linux::descriptors;
 use crate::sys::linux::procfs::{self, Backing};
 use core::ops::{ControlFlow, Range};
 
@@ -35,22 +35,6 @@ pub struct Audit {
     pub is_complete: bool,
 }
 
-/// The starts of the names of the files through which a process can have pages pinned for writing.
-const PINNING_FILES: [&str; 12] = [
-    "anon_inode:[io_uring]",
-    "anon_inode:[vfio",
-    "/dev/vfio/",
-    "/dev/iommu",
-    "/dev/infiniband/",
-    "/dev/vhost-vdpa",
-    "/dev/nvidia",
-    "/dev/kfd",
-    "/dev/accel/",
-    "/dev/video",
-    "/dev/sg",
-    "/dev/xdma",
-];
-
 /// Fails if a write to a watched page of `heap` could go unseen. The sandbox must allow optional calls.
 pub fn audit(heap: Range<usize>, pins: Pins, effort: Effort) -> Result<Audit, Refusal> {
     const BRIEF_ITEMS: usize = 256;
@@ -74,7 +58,7 @@ pub fn audit(heap: Range<usize>, pins: Pins, effort: Effort) -> Result<Audit, Re
         ControlFlow::Break(())
     };
     if minds_pins {
-        descriptors::try_for_each(|file| record(can_pin(file).then_some(Refusal::Pinned)))
+        descriptors::try_for_each(|file| record(file.pinning().map(|_| Refusal::Pinned)))
             .ok_or(Refusal::Unavailable)?;
     }
     procfs::try_for_each_mapping(|mapping| match mapping.backing {
@@ -87,15 +71,4 @@ pub fn audit(heap: Range<usize>, pins: Pins, effort: Effort) -> Result<Audit, Re
     })
     .ok_or(Refusal::Unavailable)?;
     outcome
-}
-
-fn can_pin(file: &Descriptor) -> bool {
-    if !file.may_be_file_or_device() {
-        return false;
-    }
-    let reads_directly = |flags| flags & libc::O_DIRECT != 0 && flags & libc::O_ACCMODE != libc::O_WRONLY;
-    let mut buffer = [0; 32];
-    let name = file.name(&mut buffer);
-    file.flags().is_some_and(reads_directly)
-        || PINNING_FILES.iter().any(|start| name.starts_with(start.as_bytes()))
 }
