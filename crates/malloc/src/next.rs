@@ -18,13 +18,14 @@ impl Next {
 
     /// Null if no library defines the function.
     pub fn address(&self) -> *mut c_void {
-        let mut address = self.address.load(Relaxed);
-        if address.is_null() {
-            // SAFETY: the name is a C string.
-            address = unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) };
-            self.address.store(address, Relaxed);
+        let known = self.address.load(Relaxed);
+        if !known.is_null() {
+            return known;
         }
-        address
+        // SAFETY: the name is a C string.
+        let found = unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) };
+        // The first answer stays, since a later one may come after `rebind` and be our own function.
+        self.address.compare_exchange(null_mut(), found, Relaxed, Relaxed).err().unwrap_or(found)
     }
 
     pub fn name(&self) -> &'static CStr {

@@ -7,8 +7,8 @@
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ops::Range;
-use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Sym};
 
@@ -58,34 +58,45 @@ extern "C-unwind" fn before_dlmopen(
 }
 
 fn prepare(flags: c_int) {
-    static BEGUN: AtomicBool = AtomicBool::new(false);
-    static DONE: AtomicBool = AtomicBool::new(false);
     let errno_before = errno();
-    if !BEGUN.swap(true, Relaxed) {
-        // Afterwards a search would find only our own definitions.
-        crate::next::find_all();
-        DLOPEN.address();
-        DLMOPEN.address();
-        if rebind().is_none() {
-            const WARNING: &str = "tidemark: cannot write to the C library's symbol table, \
-                                   so a library opened with RTLD_DEEPBIND will not share the heap\n";
-            // SAFETY: the text is readable.
-            unsafe { libc::write(libc::STDERR_FILENO, WARNING.as_ptr().cast(), WARNING.len()) };
-        }
-        DONE.store(true, Release);
+    if rebind_once().is_none() {
+        const WARNING: &str = "tidemark: cannot write to the C library's symbol table, \
+                               so a library opened with RTLD_DEEPBIND will not share the heap\n";
+        // SAFETY: the text is readable.
+        unsafe { libc::write(libc::STDERR_FILENO, WARNING.as_ptr().cast(), WARNING.len()) };
     }
     if flags & libc::RTLD_DEEPBIND != 0 {
         // The library will get the C++ runtime's own operators, which call `malloc` and `free`.
         collector::tidemark_allow_mismatched_frees();
-        while !DONE.load(Acquire) {
-            // SAFETY: the call has no precondition.
-            unsafe { libc::sched_yield() };
-        }
     }
     set_errno(errno_before);
 }
 
-fn rebind() -> Option<()> {
+/// Every thread that finds the work unfinished does all of it, which is harmless. None may wait for another: that
+/// one needs the loader's lock, which a caller in a constructor holds, and a forked child lacks it altogether.
+fn rebind_once() -> Option<()> {
+    /// The number of threads at work, plus `DONE` once one has finished.
+    static WRITERS: AtomicUsize = AtomicUsize::new(0);
+    const DONE: usize = 1 << (usize::BITS - 1);
+    if WRITERS
+        .fetch_update(AcqRel, Acquire, |count| if count < DONE { Some(count + 1) } else { None })
+        .is_err()
+    {
+        return Some(());
+    }
+    // Afterwards a search would find only our own definitions.
+    crate::next::find_all();
+    DLOPEN.address();
+    DLMOPEN.address();
+    let glibc = rebind();
+    WRITERS.fetch_or(DONE, AcqRel);
+    let is_last = WRITERS.fetch_sub(1, AcqRel) == DONE + 1;
+    let glibc = glibc?;
+    if is_last { glibc.protect_symbols(0) } else { Some(()) }
+}
+
+/// Returns the C library, whose symbol table it leaves writable.
+fn rebind() -> Option<Library> {
     let ours = Library::containing(rebind as *const c_void)?;
     let glibc = Library::containing(Next::new("gnu_get_libc_version\0").address())?;
     glibc.protect_symbols(libc::PROT_WRITE)?;
@@ -110,7 +121,7 @@ fn rebind() -> Option<()> {
             }
         }
     }
-    glibc.protect_symbols(0)
+    Some(glibc)
 }
 
 /// A shared library that is never unloaded, and whose ELF header is at its bias.
