@@ -6,9 +6,9 @@ use core::ffi::{c_char, c_int, c_void};
 use libc::{AT_FDCWD, FILE, pid_t};
 
 use crate::collector::{tidemark_launch, tidemark_restore_environment};
-use crate::next;
 use crate::terms::{Launch, LaunchKind, Lookup, Strings};
 use crate::waits::replace;
+use crate::{next, signals};
 
 unsafe extern "C" {
     static mut environ: Strings;
@@ -37,6 +37,8 @@ unsafe fn exec(
     environment: Strings,
     call: impl FnMut(Strings) -> c_int + Copy,
 ) -> c_int {
+    // The timer that would bring the signal back does not survive the call.
+    signals::die_if_put_off();
     // SAFETY: the caller passes on the program's own arguments.
     unsafe { launch(Launch { kind: LaunchKind::Exec, file, lookup, arguments, environment }, call) };
     -1
