@@ -78,9 +78,10 @@ fn invocation(report: &Report) -> Value {
     })
 }
 
-/// Brackets would make a link of the program's text.
+/// Brackets would make a link of the program's text, and braces a placeholder.
 fn message(text: &str) -> Value {
-    json!({"text": text.replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]")})
+    let without_links = text.replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]");
+    json!({"text": without_links.replace('{', "{{").replace('}', "}}")})
 }
 
 struct Writer<'a> {
@@ -150,4 +151,12 @@ fn percent_encoded(path: &Path) -> String {
         }
     }
     uri
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_command_line_makes_no_link_and_no_placeholder() {
+        assert_eq!(super::message(r"awk {0} [a](1) \n")["text"], r"awk {{0}} \[a\](1) \\n");
+    }
 }
