@@ -201,9 +201,18 @@ extern "C" fn before_exit() {
 }
 
 extern "C" fn check(number: i32, caller_sp: usize) {
-    if i64::from(number) == libc::SYS_exit_group || sys::threads::is_single_threaded() {
+    // The C library does not count threads from a raw `clone`, so the end of one says nothing about the process.
+    let is_last_thread = || sys::threads::is_single_threaded() && sys::thread_id() == sys::process_id();
+    if has_thread_locals() && (i64::from(number) == libc::SYS_exit_group || is_last_thread()) {
         super::triggers::at_exit(crate::inspect::Boundary::Frame(caller_sp));
     }
+}
+
+/// Whether the thread pointer is the C library's, which a check needs. Go without cgo installs its own.
+fn has_thread_locals() -> bool {
+    let pointer = sys::arch::thread_pointer();
+    // SAFETY: the call only reads a word beside the one that `thread_pointer` has read.
+    pointer != 0 && pointer == unsafe { libc::pthread_self() } as usize
 }
 
 #[cfg(test)]

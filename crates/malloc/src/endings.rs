@@ -118,7 +118,9 @@ unsafe extern "C-unwind" fn exit_by_system_call(
     }
     // SAFETY: glibc lets any thread read its flag, and the ending is the program's own call.
     unsafe {
-        if c_long::from(number) == libc::SYS_exit_group || __libc_single_threaded != 0 {
+        // The flag does not count threads from a raw `clone`.
+        let is_last_thread = || __libc_single_threaded != 0 && libc::gettid() == libc::getpid();
+        if c_long::from(number) == libc::SYS_exit_group || is_last_thread() {
             status = report(status, sp, null_mut());
         }
         system_call(number.into(), [status as usize, 0, 0, 0, 0, 0]);

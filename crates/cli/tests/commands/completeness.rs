@@ -47,10 +47,22 @@ fn a_raw_exit_is_checked() {
     let Some(place) = Place::new("raw-exit") else { return };
     for optimisation in ["-O0", "-O2"] {
         place.build("family.c", &[optimisation]);
-        for way in ["exit_group", "exit", "instruction", "thread"] {
+        for way in ["exit_group", "exit", "instruction", "thread", "raw_threads"] {
             expect_the_leak(place.report("leaks", &format!("-- ./family {way}")));
         }
     }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_raw_exit_without_the_c_librarys_thread_pointer_is_named() {
+    let Some(place) = Place::new("own-thread-pointer") else { return };
+    place.build("family.c", &[]);
+    expect(
+        &place.tidemark("leaks -- ./family own_thread_pointer").finish(),
+        125,
+        "left by a raw system call",
+    );
 }
 
 #[test]

@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -26,6 +27,37 @@ static void *exit_by_instruction(void *unused)
 #endif
     syscall(SYS_exit_group, 0);
     return unused;
+}
+
+static int end_thread(void *by_instruction)
+{
+#ifdef __x86_64__
+    if (by_instruction) __asm__ volatile("syscall" : : "a"(SYS_exit), "D"(0) : "memory");
+#endif
+    return syscall(SYS_exit, 0, by_instruction);
+}
+
+/* Runs a thread that the C library does not know of to its end. */
+static void run_raw_thread(void *by_instruction)
+{
+    static _Alignas(16) char stack[1 << 20];
+    static volatile pid_t running;
+    int flags = CLONE_VM | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_CHILD_CLEARTID;
+    running = 1;
+    if (clone(end_thread, stack + sizeof stack, flags, by_instruction, NULL, NULL, &running) < 0) exit(1);
+    while (running) usleep(1000);
+}
+
+/* Ends with a thread pointer of its own, as Go does without cgo. */
+static void exit_without_thread_locals(void)
+{
+#ifdef __x86_64__
+    enum { SET_FS = 0x1002 };
+    static void *locals[8];
+    long call = SYS_arch_prctl;
+    __asm__ volatile("syscall" : "+a"(call) : "D"(SET_FS), "S"(locals) : "rcx", "r11", "memory");
+    __asm__ volatile("syscall" : : "a"(SYS_exit_group), "D"(0) : "memory");
+#endif
 }
 
 /* Runs `program lose` with an empty environment. The list for execle is longer than the argument registers. */
@@ -71,6 +103,11 @@ int main(int argc, char **argv)
         return 0;
     }
     if (!strcmp(way, "daemon") && (daemon(1, 0) || usleep(200000))) return 1;
+    if (!strcmp(way, "own_thread_pointer")) exit_without_thread_locals();
+    if (!strcmp(way, "raw_threads")) {
+        run_raw_thread(NULL);
+        run_raw_thread(&thread);
+    }
     lose();
     if (!strcmp(way, "exit_group")) syscall(SYS_exit_group, 0);
     if (!strcmp(way, "exit")) syscall(SYS_exit, 0);
