@@ -33,6 +33,16 @@ bug dirty-pages-past-64-lost src/sys/linux/pagemap.rs 'start = ⟦request.walk_e
 bug fork-unnoticed src/sys/linux/write_tracker/mod.rs '⟦self.birthmark.is_present()⟧' 'true'
 bug mark-procedures-not-rerun src/collect/cycle.rs 'self.mark_rooted(⟦has_old_marks⟧)' 'false'
 
+# The write barrier
+bug last-card-left-clean src/heap/cards/mod.rs 'if ⟦index == last⟧ {' 'index + 1 >= last'
+bug last-run-of-cards-lost src/heap/cards/mod.rs '⟦visit(run)⟧;' '()'
+bug moves-not-recorded src/heap/cards/mod.rs '⟦wrote(part.start, part.len())⟧;' '()'
+bug change-covers-one-card src/heap/cards/mod.rs 'wrote(object.start, ⟦object.size()⟧)' '1'
+bug uncollectables-need-barrier src/collect/writes.rs 'if ⟦!span.bin().kind().traits().collected⟧' 'false'
+bug earlier-writes-forgotten src/collect/writes.rs $'heap.spans() {\n                ⟦cards::dirty_span(span)⟧;' '()'
+bug cached-slots-not-forgiven src/collect/marking.rs 'if ⟦cards::forgives_initialisation()⟧' 'false'
+bug realloc-skips-barrier src/alloc/transfer.rs '⟦cards::wrote(to.addr().get(), left)⟧;' '()'
+
 # Races
 bug other-caches-not-marked src/collect/cycle.rs '⟦thread.cache.for_each_slot(|slot| slot.mark(epoch))⟧' '()'
 bug pending-claim-not-marked src/threads/cache/mod.rs '⟦visit(slot)⟧;' '_ = slot'

@@ -235,6 +235,42 @@ void *gc_base(const void *pointer);
 size_t gc_size(const void *pointer);
 
 /**
+ * Has the collector learn of writes from the program instead of the kernel. Minor collections and short pauses
+ * then work on any kernel and in any sandbox. It may be called at any time, and cannot be undone.
+ *
+ * From then on, all code in the process must use gc_write, gc_wrote, gc_wrote_range or gc_memmove for each pointer
+ * that it stores in a collectable object, even a new one. Roots and uncollectable objects are exempt.
+ *
+ * May wait for the lock. Returns 0, or -1 with ENOMEM.
+ */
+int gc_enable_write_barrier(void);
+
+/**
+ * Stores `value` in the aligned pointer at `field`, which may lie anywhere, through the write barrier.
+ * Never blocks, and usually compiles into its caller.
+ */
+void gc_write(void *field, const void *value);
+
+/**
+ * The second half of gc_write, for a `value` that has just been stored in another way, such as atomically.
+ */
+void gc_wrote(const void *field, const void *value);
+
+/**
+ * Tells the write barrier that `bytes` from `start` on have been written. Until it returns, something else must
+ * keep what they point to. Never blocks.
+ */
+void gc_wrote_range(const void *start,
+                    size_t bytes);
+
+/**
+ * Does what memmove does, through the write barrier, and keeps the pointers that it moves meanwhile. Never blocks.
+ */
+void *gc_memmove(void *to,
+                 const void *from,
+                 size_t bytes);
+
+/**
  * Starts the collector, which any other call also does. May wait for the lock.
  * Returns 0, or -1 with ENOMEM.
  */
@@ -444,3 +480,9 @@ int gc_set_pointer_mask(size_t mask);
 #endif  // __cplusplus
 
 #endif  /* TIDEMARK_H */
+
+
+#if defined TIDEMARK_HAS_INLINE_BARRIER && !defined gc_write
+#define gc_write(...) tidemark_write(__VA_ARGS__)
+#define gc_wrote(...) tidemark_wrote(__VA_ARGS__)
+#endif

@@ -1,7 +1,7 @@
-/* Allocation that compiles into its caller. Include tidemark.h or the compatible gc.h, not this file.
+/* Allocation and a write barrier that compile into their caller. Include tidemark.h or the compatible gc.h, not this file.
  *
- * The manual describes the layout and the order of the steps, under "Inline allocation" in c.md.
- * Define TIDEMARK_NO_INLINE before the include to make every allocation a call. */
+ * The manual describes the layout and the order of the steps, under "Inline allocation" and "Write barrier"
+ * in c.md. Define TIDEMARK_NO_INLINE before the include to make each of them a call. */
 #ifndef TIDEMARK_INLINE_H
 #define TIDEMARK_INLINE_H
 
@@ -105,6 +105,36 @@ tidemark_pop(size_t kind, size_t size, size_t pad) {
     if (slot == 0) __builtin_unreachable();
     return slot;
 }
+
+/* Version 1 of the card table's layout. The size is zero until the barrier is enabled. */
+extern struct tidemark_cards {
+    size_t base, size;
+    unsigned char *table;
+} gc_cards_1 __attribute__((__visibility__("default")));
+
+enum { TIDEMARK_CARD = 512 };
+
+/* Dirties the card of a field that has just been given `value`. */
+extern __inline__ __attribute__((__gnu_inline__, __always_inline__, __artificial__)) void
+tidemark_wrote(const volatile void *field, const volatile void *value) {
+    size_t offset;
+
+    __asm__ __volatile__("" : "+r"(value) : : "memory");
+    offset = (size_t)field - gc_cards_1.base;
+    if (offset < gc_cards_1.size) __atomic_store_n(gc_cards_1.table + offset / TIDEMARK_CARD, 1, __ATOMIC_RELEASE);
+    /* Until the card is dirty, a collection may find the value only in this thread's registers. */
+    __asm__ __volatile__("" : : "r"(value) : "memory");
+}
+
+extern __inline__ __attribute__((__gnu_inline__, __always_inline__, __artificial__)) void
+tidemark_write(volatile void *field, const volatile void *value) {
+    typedef const volatile void *__attribute__((__may_alias__)) any_pointer;
+
+    *(volatile any_pointer *)field = value;
+    tidemark_wrote(field, value);
+}
+
+#  define TIDEMARK_HAS_INLINE_BARRIER
 
 #  ifdef __cplusplus
 }

@@ -8,7 +8,7 @@
 
 static void make_places(void) {
     table = gc_calloc(TABLE, sizeof *table);
-    for (int i = 0; i < CELLS; i++) cells[i] = gc_malloc(56);
+    for (int i = 0; i < CELLS; i++) gc_write(&cells[i], gc_malloc(56));
 }
 
 static token *allocate_token(void) { return gc_malloc(sizeof(token)); }

@@ -21,12 +21,19 @@ static token *allocate_token(void);
 static void *hide(token *held);
 static token *reveal(void *weak);
 
+/* With BARRIER set, the collector has only these calls to tell it of writes. */
+static token *exchange(place *at, token *held) {
+    token *found = atomic_exchange(at, held);
+    return gc_wrote((void *)at, held), found;
+}
+
 static token *checked(token *held) { return CHECK(!held || (held->number & 1 && *held->seal == ~held->number)), held; }
 
 static token *new_token(uint64_t number) {
     token *made = allocate_token();
     made->number = number | 1;
-    *(made->seal = gc_malloc_atomic(sizeof *made->seal)) = ~made->number;
+    gc_write(&made->seal, gc_malloc_atomic(sizeof *made->seal));
+    *made->seal = ~made->number;
     return made;
 }
 
@@ -56,7 +63,7 @@ static void *move(void *seed) {
     for (size_t near = 0, step = 0; !done; step++) {
         uint64_t random = next_random(&state);
         if (step % 512 == 0) near = random >> 20;
-        held = checked(atomic_exchange(choose(random, near, locals), held));
+        held = checked(exchange(choose(random, near, locals), held));
         switch (random >> 56) {
         case 0 ... 15: tokens += !held; held = new_token(random); break;
         case 16 ... 23: if (held) gc_free(held->seal), gc_free(held), held = 0, tokens--; break;
@@ -72,9 +79,10 @@ static void *move(void *seed) {
 int main(int argc, char **argv) {
     pthread_t threads[THREADS];
     CHECK(argc == 2);
-    skip_unless_writes_can_be_tracked();
+    if (getenv("BARRIER")) CHECK(gc_enable_write_barrier() == 0);
+    else skip_unless_writes_can_be_tracked();
     cells = gc_calloc(CELLS, sizeof *cells), make_places();
-    for (int i = 0; i < CELLS; i++) *cells[i] = new_token(i);
+    for (int i = 0; i < CELLS; i++) exchange(cells[i], new_token(i));
 
     gc_stats before = stats();
     for (uintptr_t i = 0; i < THREADS; i++) threads[i] = start_thread(move, (void *)i);

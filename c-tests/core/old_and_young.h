@@ -41,6 +41,13 @@ APART uint64_t young_survive(void) {
     return stats().minor_collections - before;
 }
 
+/* A full collection finds the young objects without help, so there are enough tries to begin with a minor one. */
+APART void survives(void (*store)(void)) {
+    uint64_t minors = 0;
+    for (int i = 0; i < 3; i++) store(), scrub(), minors += young_survive();
+    CHECK(minors > 3);
+}
+
 APART void collect_in_full_and_say_so(void) {
     store_young();
     CHECK(young_survive() == 0 && stats().mode == GC_MODE_UNTRACKED);

@@ -167,7 +167,8 @@ static void disabling_can_finish_a_collection_first(void) {
     GC_start_incremental_collection();
     GC_finish_and_disable();
     MUST(calls == 0 && GC_is_disabled() && !GC_get_mprotect_vdb_allowed());
-    MUST(GC_get_actual_vdb() == (GC_is_incremental_mode() ? GC_get_supported_vdbs() : GC_VDB_NONE));
+    MUST(GC_get_actual_vdb() == (GC_is_incremental_mode() ? GC_VDB_UFFDWP : GC_VDB_NONE));
+    MUST(GC_get_supported_vdbs() == (GC_VDB_UFFDWP | GC_VDB_MANUAL));
 }
 
 static void *try_collecting(void *unused) { return (void *)(GC_word)GC_try_to_collect(0); }

@@ -6,6 +6,7 @@
 use super::obtain::{obtain, with_finalizers};
 use super::sampling::{self, Cut};
 use crate::collect;
+use crate::heap::cards;
 use crate::heap::{Bin, Ceiling, Class, Contents, GRANULE, Kind, Object, PAGE, RefillRequest};
 use crate::lock::Locked;
 use crate::threads::Mutator;
@@ -147,7 +148,7 @@ pub unsafe fn allocate_batch(kind: Kind, bytes: usize, destination: *mut usize) 
         // SAFETY: the object is new, and the caller promises a writable destination.
         unsafe {
             object.write(0);
-            destination.write_volatile(object.as_ptr() as usize);
+            cards::store(destination, object.as_ptr() as usize);
         }
         return Some(());
     };

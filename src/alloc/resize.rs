@@ -5,7 +5,7 @@ use super::{allocate_cached, allocate_slowly, described};
 use crate::collect;
 use crate::heap::class::{LARGEST_SMALL, Rounding};
 use crate::heap::space::Page;
-use crate::heap::{Ceiling, Class, GRANULE, Kind, Object, layout};
+use crate::heap::{Ceiling, Class, GRANULE, Kind, Object, cards, layout};
 use crate::sys::SavedErrno;
 use crate::threads::Mutator;
 use core::ops::Range;
@@ -72,7 +72,9 @@ pub unsafe fn grow_cached(address: usize, size: usize, rounding: Rounding) -> Op
     let new = (bin.kind() != Kind::DESCRIBED).then(|| mutator.pop_of(bin.kind(), class))??;
     // SAFETY: the new slot is the larger, and the caller gives up the old one.
     unsafe {
-        new.as_ptr().copy_from_nonoverlapping(address as *const u8, usize::from(shape & Page::SIZE));
+        let bytes = usize::from(shape & Page::SIZE);
+        new.as_ptr().copy_from_nonoverlapping(address as *const u8, bytes);
+        cards::wrote(new.addr().get(), bytes);
         if !mutator.push(bin, shape, address) {
             let _ = free_slowly(address);
         }

@@ -1,7 +1,7 @@
 //! Moving the contents of an object that is being replaced by a larger one.
 
 use crate::heap::space::SPACE;
-use crate::heap::{Object, PAGE};
+use crate::heap::{Object, PAGE, cards};
 use crate::lock::lock;
 use crate::sys::SavedErrno;
 use core::ptr::NonNull;
@@ -23,6 +23,7 @@ pub unsafe fn move_contents(from: Object, to: NonNull<u8>, bytes: usize) {
     unsafe {
         let left = if bytes >= LEAST_MOVED { move_tail(from, to, bytes) } else { bytes };
         to.as_ptr().copy_from_nonoverlapping(from.start as *const u8, left);
+        cards::wrote(to.addr().get(), left);
     }
 }
 
@@ -48,13 +49,17 @@ unsafe fn move_tail(from: Object, to: NonNull<u8>, bytes: usize) -> usize {
         }
         let copy = |start: usize, end: usize| {
             to.as_ptr().add(start).copy_from_nonoverlapping((from.start + start) as *const u8, end - start);
+            cards::wrote(address + start, end - start);
         };
         copy(left * PAGE, bytes);
         let mut may_remap = true;
         while left > 1 {
             let mut moved = 0;
             if may_remap {
-                moved = lock().heap().pages.remap_last(source + 1..source + left, target + 1);
+                // No collection may come between the move and its record.
+                let locked = lock();
+                moved = locked.heap().pages.remap_last(source + 1..source + left, target + 1);
+                cards::wrote(address + (left - moved) * PAGE, moved * PAGE);
                 may_remap = moved > 0;
             }
             if moved == 0 {

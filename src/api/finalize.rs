@@ -77,7 +77,10 @@ unsafe extern "C-unwind" fn become_due(object: *mut c_void, _: *mut c_void) {
     let header = object.cast::<Header>();
     let _ = DUE.fetch_update(AcqRel, Acquire, |first| {
         // SAFETY: the object starts with a header, and stays allocated while its finalizer runs.
-        unsafe { (*header).next_due.store(first, Relaxed) };
+        unsafe {
+            (*header).next_due.store(first, Relaxed);
+            crate::heap::cards::wrote_word((*header).next_due.as_ptr() as usize, first as usize);
+        }
         Some(header)
     });
 }

@@ -65,7 +65,7 @@ impl<T: 'static> Gc<T> {
             unsafe { finalize::drop_when_unreachable(object.cast()) }?;
         }
         // SAFETY: the place is new, and fit for a `T`.
-        unsafe { object.write(value) };
+        unsafe { super::write(object, value) };
         Ok(Self(object))
     }
 
@@ -81,7 +81,7 @@ impl<T: 'static> Gc<T> {
     {
         let object = place_described(1)?;
         // SAFETY: the place is new, and fit for a `T`.
-        unsafe { object.write(value) };
+        unsafe { super::write(object, value) };
         Ok(Self(object))
     }
 }
@@ -125,7 +125,7 @@ impl<T: 'static> Gc<[T]> {
     unsafe fn fill(first: NonNull<T>, len: usize, mut element: impl FnMut(usize) -> T) -> Self {
         for index in 0..len {
             // SAFETY: the index lies within the caller's place.
-            unsafe { first.add(index).write(element(index)) };
+            unsafe { super::write(first.add(index), element(index)) };
         }
         Self(NonNull::slice_from_raw_parts(first, len))
     }

@@ -2,6 +2,7 @@
 
 mod allocator;
 mod anchor;
+mod barrier;
 mod contents;
 mod finalize;
 mod gc;
@@ -16,6 +17,7 @@ pub use crate::heap::Kind;
 pub use crate::heap::tracer::{TraceFn, Tracer};
 pub use crate::sys::memory::OutOfMemory;
 pub use allocator::Allocator;
+pub use barrier::{copy, enable_write_barrier, write, wrote};
 pub use contents::{Described, Plain, PointerFree};
 pub use finalize::run_finalizers;
 pub use gc::Gc;

@@ -51,7 +51,7 @@ impl<T: Send + 'static> Root<T> {
         let owner = if needs_drop::<T>() { Owner::AnchorWithDestructor } else { Owner::Anchor };
         let anchor = Anchor::new(Gc(object), owner)?;
         // SAFETY: the place is new and fit for a `T`, and no handle exists yet.
-        unsafe { object.write(value) };
+        unsafe { super::write(object, value) };
         Ok(Self(anchor))
     }
 }

@@ -4,10 +4,10 @@ use super::Survey;
 use super::finalizers::Scrutiny;
 use super::pacing::constants::{LINK_WORK, SURVEY_ITEM_WORK, THREAD_WORK};
 use super::pacing::{CollectionKind, ratio};
-use crate::heap::SpanId;
 use crate::heap::kind::Tracing;
 use crate::heap::sets::Set;
 use crate::heap::space::SPACE;
+use crate::heap::{SpanId, cards};
 use crate::lock::Locked;
 use crate::mark::{Budget, Drained, Mutators, Work};
 use crate::sys::valgrind;
@@ -58,6 +58,8 @@ impl Marking {
         if self.has_old_marks {
             locked.writes().confirm(&mut locked.heap());
             rescan_dirty_pages(locked, 0..SPACE.page_count(), false);
+        } else {
+            locked.writes().forget();
         }
     }
 
@@ -66,6 +68,9 @@ impl Marking {
         let epoch = world.locked().heap().epoch();
         for cache in world.locked().threads().stopped_caches(world) {
             cache.for_each_slot(|slot| slot.mark(epoch));
+            if cards::forgives_initialisation() {
+                cache.for_each_slot(|slot| cards::dirty_span(slot.span()));
+            }
         }
     }
 

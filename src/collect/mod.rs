@@ -169,6 +169,14 @@ impl Locked {
         }
     }
 
+    /// Relies on the program's write barrier from now on. A `malloc` does not, since its callers know of none.
+    pub fn enable_write_barrier(&self) -> Result<(), OutOfMemory> {
+        if self.config().rules() == Rules::Malloc {
+            return Ok(());
+        }
+        self.writes().use_barrier(&mut self.heap())
+    }
+
     /// Whether short pauses are wanted, and the system has not refused what they need.
     pub fn is_incremental(&self) -> bool {
         self.config().wants_short_pauses() && !self.writes().is_refused()

@@ -120,7 +120,7 @@ impl Locked {
             Mode::Untracked
         } else if self.is_incremental() {
             Mode::Incremental
-        } else if self.writes().is_on() {
+        } else if self.writes().is_on() && self.config().generations() != crate::settings::Generations::Off {
             Mode::Generational
         } else {
             Mode::Full

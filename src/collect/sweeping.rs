@@ -9,7 +9,7 @@ use super::trigger::heap_size;
 use super::writes::Unwatch;
 use crate::heap::space::SPACE;
 use crate::heap::usage::USAGE;
-use crate::heap::{Disclaimer, PAGE, Reuse, SpanId, SweepScope};
+use crate::heap::{Disclaimer, PAGE, Reuse, SpanId, SweepScope, cards};
 use crate::lock::Locked;
 use crate::settings::Generations;
 use crate::threads::{Thread, World};
@@ -89,7 +89,8 @@ impl Sweeping {
             raced: self.raced,
             freed,
             died_young: heap.died_young(),
-            sparse: heap.sparse(),
+            // Cards stay exact in spans that are allocated from.
+            sparse: if cards::is_on() { 0 } else { heap.sparse() },
             work: locked.markers().work().as_bytes() + fault_work,
             watching_work: protections * PROTECTION_WORK,
             fixed_work: self.marked.fixed_work,

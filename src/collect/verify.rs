@@ -11,7 +11,7 @@ use crate::heap::space::SPACE;
 use crate::heap::tracer::{Reach, Sink, Tracer};
 use crate::heap::unaligned;
 use crate::heap::window::read_racy;
-use crate::heap::{Object, PAGE, SpanId};
+use crate::heap::{Object, PAGE, SpanId, cards};
 use crate::mark::interior;
 use crate::sys::{self, WORD, print};
 use crate::threads::Thread;
@@ -42,6 +42,25 @@ impl Verifier {
         Object::at(address - (address - span.start()) % span.slot_size())
     }
 
+    /// Names the store of `address`, which points into the unmarked `target`, if it should have used the barrier.
+    fn blame_barrier(&self, address: usize, target: Object) {
+        let Some(parent) = Object::at(self.parent).filter(|_| cards::is_on()) else { return };
+        let window = SPACE.window();
+        // SAFETY: the word lies in an object.
+        let holds_it = |&at: &usize| window.offset(unsafe { read_racy(at) }) == address - window.base;
+        if let Some(field) = parent.range().step_by(WORD).find(holds_it) {
+            print::fatal(format_args!(
+                "heap verification failed: missed write barrier: offset {} of the object at {:#x} ({} bytes) \
+                 points to the unmarked object at {:#x} ({} bytes)",
+                field - parent.start,
+                parent.start,
+                parent.size(),
+                target.start,
+                target.size(),
+            ));
+        }
+    }
+
     fn reach(&mut self, address: usize, reach: Reach) {
         let Some(object) = self.object_containing(address) else {
             self.dangling.insert(address);
@@ -59,6 +78,7 @@ impl Verifier {
         } else if !counts || (self.parent != 0 && self.dangling_before.contains(address)) {
             self.dangling.insert(address);
         } else {
+            self.blame_barrier(address, object);
             print::fatal(format_args!(
                 "heap verification failed: the object at {:#x} ({} bytes) is unmarked, but {} {:#x} points to it",
                 object.start,

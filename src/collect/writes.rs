@@ -2,11 +2,15 @@
 //!
 //! A page is clean only if we asked the kernel to watch it and the kernel says that it is unwritten. When
 //! tracking is refused or lost no page is watched, so every page is dirty and nothing can be missed.
+//!
+//! Once the program has promised a write barrier, its [`cards`] take the kernel's place. They record every write,
+//! so no page is watched then, and there is nothing to audit or to lose.
 
 use crate::heap::pages::REGION;
 use crate::heap::sets::{Group, Set};
 use crate::heap::space::SPACE;
-use crate::heap::{Heap, PAGE, SpanId};
+use crate::heap::{Heap, PAGE, SpanId, cards};
+use crate::sys::memory::OutOfMemory;
 use crate::sys::write_tracker::{self, Effort, Pins, Refusal, WriteTracker};
 use crate::sys::{memory, print};
 use core::ops::Range;
@@ -86,6 +90,28 @@ fn for_each_run(
     }
 }
 
+/// Cleans the write barrier's cards, and visits what was dirty. A pause adds whole spans, and the uncollectable
+/// objects, which need no barrier.
+fn for_each_dirty_card(
+    heap: &mut Heap,
+    pages: Range<usize>,
+    are_mutators_running: bool,
+    mut visit: impl FnMut(&mut Heap, Range<usize>),
+) {
+    let scanned = |group: &Group| group[Set::Scanned];
+    if !are_mutators_running {
+        let mut from = 1;
+        while let Some(span) = heap.next_span_in(Set::Rooted, from) {
+            if !span.bin().kind().traits().collected {
+                cards::dirty_span(span);
+            }
+            from = span.pages().end;
+        }
+        cards::clean_spans(|span| for_each_run(heap, span.addresses(), scanned, &mut visit));
+    }
+    cards::clean(pages, |range| for_each_run(heap, range, scanned, &mut visit));
+}
+
 impl Writes {
     pub const fn new() -> Self {
         Self {
@@ -103,7 +129,20 @@ impl Writes {
     }
 
     pub fn is_on(&self) -> bool {
-        self.tracker.is_some()
+        self.tracker.is_some() || cards::is_on()
+    }
+
+    /// Changes over to the write barrier for good. All that was written before counts as dirty.
+    pub fn use_barrier(&mut self, heap: &mut Heap) -> Result<(), OutOfMemory> {
+        if !cards::is_on() {
+            SPACE.add_cards()?;
+            self.abandon(heap);
+            self.refusal = None;
+            for span in heap.spans() {
+                cards::dirty_span(span);
+            }
+        }
+        Ok(())
     }
 
     /// Keeps tracking on beside pinned pages, because the user vouches that they get no pointers.
@@ -188,7 +227,7 @@ impl Writes {
 
     /// Stops tracking if a write to a watched page could go unseen.
     fn audit(&mut self, heap: &mut Heap, effort: Effort) {
-        if !self.is_on() {
+        if self.tracker.is_none() {
             return;
         }
         match write_tracker::audit(SPACE.mapped(), self.pins, effort) {
@@ -215,6 +254,9 @@ impl Writes {
         keep_watching: bool,
         mut visit: impl FnMut(&mut Heap, Range<usize>),
     ) {
+        if cards::is_on() {
+            return for_each_dirty_card(heap, pages, keep_watching, visit);
+        }
         if !keep_watching && self.audited != Audited::Fully {
             self.audit(heap, Effort::Complete);
         }
@@ -257,6 +299,14 @@ impl Writes {
         }
     }
 
+    /// Forgets the writes that a collection which has traced nothing yet has no use for. The world must be stopped.
+    pub fn forget(&mut self) {
+        if cards::is_on() {
+            cards::clean_spans(|_| {});
+            cards::clean(0..SPACE.page_count(), |_| {});
+        }
+    }
+
     /// Whether enough dense pages are unwatched to pay for the audit that watching them takes. Ask once in each
     /// collection. The answer is no until scanning them again has cost as much as the last audit.
     pub fn is_worth_watching(&mut self, heap: &Heap) -> bool {
@@ -275,6 +325,9 @@ impl Writes {
     /// them must be traced from now on, or have been since the program last ran.
     pub fn watch(&mut self, heap: &mut Heap, mut pages: Range<usize>, dense: bool) {
         self.register(heap);
+        if self.tracker.is_none() {
+            return;
+        }
         let eligible = |page: usize| !dense || is_dense(page);
         while let Some(mut run) = heap.pages.sets.run(pages.clone(), usize::MAX, unwatched) {
             pages.start = run.end;

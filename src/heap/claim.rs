@@ -129,6 +129,7 @@ impl Heap {
             if span.used() == slots {
                 self.rings.remove(span);
             }
+            super::cards::allocated(span.start());
             self.pages.sets.insert(Set::Young, span.first_page()..span.first_page() + 1);
             if claim.count == most {
                 break;

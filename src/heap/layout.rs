@@ -106,7 +106,11 @@ unsafe fn trailer<'a>(slot: &Range<usize>) -> &'a AtomicPtr<Layout<'static>> {
 #[inline]
 pub unsafe fn attach(object: Object, layout: &'static Layout<'static>) {
     // SAFETY: the caller vouches for the kind.
-    unsafe { trailer(&object.range()) }.store(core::ptr::from_ref(layout).cast_mut(), Release);
+    unsafe {
+        let (trailer, layout) = (trailer(&object.range()), core::ptr::from_ref(layout).cast_mut());
+        trailer.store(layout, Release);
+        super::cards::wrote_word(trailer.as_ptr() as usize, layout as usize);
+    }
 }
 
 /// The layout of a described object, or `None` for any other object.

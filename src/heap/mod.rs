@@ -4,6 +4,7 @@
 //! object. Threads *claim* a span's free slots for their caches. Spans that have room wait in a ring for
 //! each bin, and an empty span's pages can serve any bin.
 
+pub mod cards;
 mod check;
 mod claim;
 pub mod class;
@@ -109,6 +110,7 @@ impl Heap {
         {
             self.pages.sets.insert(Set::Rooted, first.clone());
         }
+        cards::allocated(SPACE.address(first.start));
         self.pages.sets.insert(Set::Young, first);
         if traits.holds_pointers() {
             self.pages.sets.insert(Set::Scanned, pages);

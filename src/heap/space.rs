@@ -4,6 +4,7 @@
 //! tables are mapped in steps as it grows. So `ulimit -v` counts only what is in use. Mapped parts stay
 //! mapped, which lets any thread look up any address without a lock.
 
+use super::cards::{self, CARD};
 use super::class::{Class, MOST_SLOTS};
 use super::entry::{MarkStackEntry, Target};
 use super::kind::{Bin, Tracing};
@@ -36,6 +37,23 @@ pub(super) fn map_small_pages(range: Range<usize>) -> Result<(), OutOfMemory> {
     memory::map_at(range.clone())?;
     paging::refuse_huge_pages(range);
     Ok(())
+}
+
+/// What a table at `start`, with `entry` bytes for each page, must gain to cover the `added` pages too.
+fn table_part(start: usize, entry: usize, added: Range<usize>) -> Range<usize> {
+    let end = |pages: usize| start + if pages == 0 { 0 } else { table_size(pages * entry) };
+    end(added.start)..end(added.end)
+}
+
+/// Maps all of the parts, or none.
+fn map_all(parts: &[Range<usize>]) -> Result<(), OutOfMemory> {
+    let failed = parts.iter().position(|part| !part.is_empty() && map_small_pages(part.clone()).is_err());
+    let Some(failed) = failed else { return Ok(()) };
+    for part in parts[..failed].iter().filter(|part| !part.is_empty()) {
+        // SAFETY: the part was mapped just now, and nothing knows of it.
+        unsafe { memory::unmap(part.start, part.len()) };
+    }
+    Err(OutOfMemory)
 }
 
 /// Gives the table at `start` huge pages, if what was just `added` to it makes it large enough.
@@ -285,6 +303,7 @@ impl Space {
                 self.pages.store(base + capacity + capacity / 16, Relaxed);
                 self.spans.store(base + capacity + capacity / 8, Relaxed);
                 self.marks.store(base + capacity + capacity / 4, Relaxed);
+                cards::place(base, self.cards());
                 self.extend(pages).ok()
             })
             .ok_or(OutOfMemory)
@@ -296,27 +315,18 @@ impl Space {
         if count > self.capacity.load(Relaxed) / PAGE {
             return Err(OutOfMemory);
         }
-        let table = |start: &AtomicUsize, entry: usize| {
-            let end =
-                |pages: usize| start.load(Relaxed) + if pages == 0 { 0 } else { table_size(pages * entry) };
-            end(old)..end(count)
-        };
+        let table = |start: &AtomicUsize, entry: usize| table_part(start.load(Relaxed), entry, old..count);
+        let [cards, span_cards] = self.card_tables(if cards::is_on() { old..count } else { 0..0 });
         let heap = self.addresses(old..count);
         let parts = [
             heap.clone(),
             table(&self.pages, size_of::<Page>()),
             table(&self.spans, size_of::<Span>()),
             table(&self.marks, CHUNK),
+            cards,
+            span_cards,
         ];
-        if let Some(failed) =
-            parts.iter().position(|part| !part.is_empty() && map_small_pages(part.clone()).is_err())
-        {
-            for part in parts[..failed].iter().filter(|part| !part.is_empty()) {
-                // SAFETY: the part was mapped just now, and nothing knows of it.
-                unsafe { memory::unmap(part.start, part.len()) };
-            }
-            return Err(OutOfMemory);
-        }
+        map_all(&parts)?;
         if self.is_executable() {
             memory::allow_execution(heap.clone());
         }
@@ -327,6 +337,26 @@ impl Space {
         }
         self.len.store(count << PAGE_SHIFT, Release);
         Ok(())
+    }
+
+    /// Maps the card tables and turns the write barrier on. The caller holds the lock.
+    pub fn add_cards(&self) -> Result<(), OutOfMemory> {
+        map_all(&self.card_tables(0..self.page_count()))?;
+        cards::cover(self.capacity.load(Relaxed));
+        Ok(())
+    }
+
+    fn card_tables(&self, added: Range<usize>) -> [Range<usize>; 2] {
+        [table_part(self.cards(), PAGE / CARD, added.clone()), table_part(self.span_cards(), 1, added)]
+    }
+
+    fn cards(&self) -> usize {
+        self.pages.load(Relaxed) - self.capacity.load(Relaxed) / 32
+    }
+
+    /// Where the cards that stand for whole spans are.
+    pub(super) fn span_cards(&self) -> usize {
+        self.pages.load(Relaxed) - self.capacity.load(Relaxed) / 64
     }
 
     /// Maps pages of the heap that have lost their mapping.

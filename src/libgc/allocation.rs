@@ -4,6 +4,7 @@ use super::start::start;
 use super::variables::{Variable, variables};
 use super::{control, messages, statistics};
 use crate::alloc::{self, BadFree, PAD};
+use crate::heap::cards;
 use crate::heap::class::Rounding;
 use crate::heap::space::SPACE;
 use crate::heap::{GRANULE, Kind, Object};
@@ -78,7 +79,10 @@ fn or_last_resort(size: usize, attempt: impl Fn() -> Option<NonNull<u8>>) -> *mu
     if object.is_none() && control::collect_despite_stop_function() {
         object = attempt();
     }
-    object.map_or_else(|| out_of_memory(size), |object| object.as_ptr().cast())
+    let Some(object) = object else { return out_of_memory(size) };
+    // A finalizer may have collected since the object was taken.
+    cards::allocated(object.addr().get());
+    object.as_ptr().cast()
 }
 
 #[cold]
@@ -166,7 +170,7 @@ unsafe fn resize_slowly(address: usize, size: usize) -> *mut c_void {
             if new.is_null() {
                 return new;
             }
-            new.copy_from(address as *const c_void, size.min(object.size()));
+            cards::copy(new.cast(), address as *const u8, size.min(object.size()));
         }
         free(address);
         new

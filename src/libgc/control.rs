@@ -5,6 +5,7 @@ use super::start::{self, has_started};
 use super::statistics;
 use super::variables::variables;
 use crate::collect::{self, Cause};
+use crate::heap::cards;
 use crate::lock;
 use crate::lock::Locked;
 use core::ffi::{c_int, c_uint};
@@ -79,10 +80,23 @@ pub fn advance_if(wanted: impl Fn(&Locked) -> bool) -> bool {
     more == Ok(true)
 }
 
+variables! {
+    /// Whether the program promises a write barrier. Only the first [`enable_incremental`] asks.
+    pub MANUAL_DIRTY_BITS: c_int = 0;
+    WAS_INCREMENTAL: bool = false;
+}
+
 pub fn enable_incremental(locked: &Locked) {
-    if !GC_find_leak.is_on() && !start::is_set(c"GC_DISABLE_INCREMENTAL") {
-        locked.config().request_short_pauses();
+    if GC_find_leak.is_on() || start::is_set(c"GC_DISABLE_INCREMENTAL") {
+        return;
     }
+    locked.config().request_short_pauses();
+    // Without memory for the cards, the kernel still reports writes.
+    if !WAS_INCREMENTAL.get() && MANUAL_DIRTY_BITS.is_on() && locked.enable_write_barrier().is_ok() {
+        // libgc never marks a new object before the next allocation, so its clients may leave those stores out.
+        cards::forgive_initialisation();
+    }
+    WAS_INCREMENTAL.set(true);
 }
 
 /// Lets the heap reach `bytes` before it collects. The pages are mapped, and not touched.

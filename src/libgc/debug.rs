@@ -9,6 +9,7 @@ use super::allocation::{self};
 use super::leaks::{self, Finding, GC_find_leak};
 use super::variables::variables;
 use super::{messages, roots, start, statistics};
+use crate::heap::cards;
 use crate::heap::{Heap, Kind, Object};
 use crate::sys::WORD;
 use crate::sys::memory::{self, peek};
@@ -267,10 +268,7 @@ pub unsafe fn resize(address: usize, size: usize, site: Site) -> *mut c_void {
         };
         let new = if size == 0 { null_mut() } else { allocate(old.0.kind(), size, site) };
         if !new.is_null() {
-            new.copy_from_nonoverlapping(
-                address as *const c_void,
-                size.min(old.header().size).min(old.capacity()),
-            );
+            cards::copy(new.cast(), address as *const u8, size.min(old.header().size).min(old.capacity()));
         }
         if !new.is_null() || size == 0 {
             free(address);

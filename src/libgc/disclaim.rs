@@ -5,6 +5,7 @@ use super::kinds::{self, LazyKind};
 use super::leaks::GC_find_leak;
 use super::start;
 use crate::collect::finalizers::FinalizeFn;
+use crate::heap::cards;
 use crate::heap::kind::Tracing;
 use crate::heap::{Disclaimer, Kind};
 use crate::mark::interior;
@@ -60,7 +61,7 @@ pub fn allocate_finalized(size: usize, closure: *const Closure) -> *mut usize {
     }
     // SAFETY: the object is new, and has a word before the program's bytes.
     unsafe {
-        object.write(closure as usize + CLOSURE_TAG);
+        cards::store(object, closure as usize + CLOSURE_TAG);
         object.add(1)
     }
 }

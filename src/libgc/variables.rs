@@ -58,7 +58,6 @@ variables! {
     #[unsafe(no_mangle)] pub GC_non_gc_bytes: usize = 0;
     #[unsafe(no_mangle)] pub GC_use_entire_heap: c_int = 0;
     pub BYTES_PER_FINALIZER: usize = 10_000;
-    pub MANUAL_DIRTY_BITS: c_int = 0;
     pub MAY_PROTECT_PAGES: c_int = 1;
     pub PRIOR_ATTEMPTS: c_int = 1;
     pub LEAST_BYTES: usize = 1;

@@ -40,6 +40,11 @@ static edge (*roots)[GROUP];
 
 static char *value_of(const edge *edge) { return edge->target ? show(edge->target->start) + edge->offset : 0; }
 
+static void write_edge(const edge *edge) {
+    char *value = value_of(edge);
+    *word_of(edge) = value, wrote(word_of(edge), value);
+}
+
 static void unlink_edge(edge *edge) {
     if (edge->target) edge->target->referrers--;
     edge->target = 0;
@@ -49,7 +54,7 @@ static void set_edge(edge *edge, node *target, size_t offset) {
     unlink_edge(edge);
     if (target) target->referrers++;
     edge->target = target, edge->offset = offset;
-    *word_of(edge) = value_of(edge);
+    write_edge(edge);
 }
 
 /* Puts a group's roots `stride` words apart, or with NULL for `words` removes them. */
@@ -74,7 +79,7 @@ static void lay_out(node *node) {
     for (int i = 0; i < FIELDS; i++) {
         edge *field = &node->fields[i];
         field->word = hide((char **)show(node->start) + stride * (places <= FIELDS ? (size_t)i : i * (places - 1) / (FIELDS - 1)));
-        if (i < node->field_count) *word_of(field) = value_of(field);
+        if (i < node->field_count) write_edge(field);
         else unlink_edge(field);
     }
     if (has_decoy(node)) ((char **)show(node->start))[1] = show(node->decoy);

@@ -27,6 +27,8 @@ static bool is_zeroed(enum kind kind);
 static bool can_resize(enum kind kind, size_t size);
 static void *resize(enum kind kind, void *object, size_t size);
 static void release(enum kind kind, void *object);
+/* The write barrier, for a word that has just been given this value. With BARRIER set, the collector relies on it. */
+static void wrote(const volatile void *word, const void *value);
 static void *base_of(void *pointer);
 static size_t size_of(void *object);
 static size_t slot_bytes_of(void *object);

@@ -33,7 +33,7 @@ static void allocate_in_callback(void) {
     size_t *child = GC_malloc_atomic(16 + serial * 40 % 5000);
     if (!cell || !child) return;
     child[1] = cell->serial = serial;
-    cell->child = child;
+    GC_PTR_STORE_AND_DIRTY(&cell->child, child);
     cells[serial % COUNT(cells)] = cell;
 }
 
@@ -53,6 +53,7 @@ static void start_collector(void) {
     GC_set_handle_fork(1);
     GC_set_finalize_on_demand(getenv("DEFERRED") != 0);
     GC_INIT();
+    if (getenv("BARRIER")) GC_set_manual_vdb_allowed(1), GC_enable_incremental();
     GC_set_warn_proc(GC_ignore_warn_proc);
     pair_layout = GC_make_descriptor((GC_word[]){1}, 2);
     pair_kind = GC_new_kind(GC_new_free_list(), GC_MAKE_PROC(GC_new_proc(mark_pairs), 0), 0, 1);
@@ -117,6 +118,7 @@ static void *resize(enum kind kind, void *object, size_t size) {
 }
 
 static void release(enum kind, void *object) { GC_free(object); }
+static void wrote(const volatile void *word, const void *value) { GC_end_stubborn_change((const void *)word), USE(value); }
 static void *base_of(void *pointer) { return GC_base(pointer); }
 static size_t size_of(void *object) { return GC_size(object); }
 static size_t slot_bytes_of(void *object) { return GC_size(object); }

@@ -16,6 +16,7 @@ static void trace_pairs(const void *object, size_t size, gc_tracer *tracer) {
 }
 
 static void start_collector(void) {
+    if (getenv("BARRIER")) CHECK(gc_enable_write_barrier() == 0);
     gc_defer_finalizers(getenv("DEFERRED"));
     CHECK((pair_layout = gc_layout_new(16, (size_t[]){0}, 1)) && (pair_kind = gc_kind_new(trace_pairs)) >= 0);
 }
@@ -52,6 +53,7 @@ static void *resize(enum kind kind, void *object, size_t size) {
 }
 
 static void release(enum kind kind, void *object) { is_from_malloc(kind) ? free(object) : gc_free(object); }
+static void wrote(const volatile void *word, const void *value) { gc_wrote((const void *)word, value); }
 static void *base_of(void *pointer) { return gc_base(pointer); }
 static size_t size_of(void *object) { return gc_size(object); }
 static size_t slot_bytes_of(void *object) { return (gc_size(object) + 16) / 16 * 16; }

@@ -1,5 +1,5 @@
-//! Runs the collector's own lock, parking list, shared worklist, marker pool and background marker under loom,
-//! which tries their threads in every order, and lets each load see every value that weak memory ordering allows.
+//! Runs the collector's own lock, parking list, shared worklist, marker pool, background marker and cards under
+//! loom, which tries their threads in every order, and lets each load see every value that weak memory ordering allows.
 //!
 //! The modules here mirror the collector's, and stand in for what those files use. A failure is a data
 //! race, a deadlock or a broken assertion. `LOOM_MAX_PREEMPTIONS=3` searches deeper than CI does.
@@ -7,6 +7,7 @@
 #![cfg(test)]
 
 mod array;
+mod cards;
 mod mark;
 mod mutex;
 mod sys;

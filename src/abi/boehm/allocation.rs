@@ -154,12 +154,6 @@ extern "C" fn GC_get_size_map_at(size: c_int) -> usize {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn GC_ptr_store_and_dirty(slot: *mut usize, value: usize) {
-    // SAFETY: the caller passes a writable word.
-    unsafe { slot.write(value) }
-}
-
-#[unsafe(no_mangle)]
 extern "C" fn GC_set_pages_executable(wanted: c_int) {
     if wanted != 0 {
         make_executable();

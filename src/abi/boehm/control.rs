@@ -2,6 +2,7 @@
 
 use super::Callback;
 use crate::collect::{Cause, Schedule};
+use crate::heap::cards;
 use crate::libgc::control::{
     GC_dont_gc, GC_free_space_divisor, GC_parallel, MARKERS, STOP, StopFn, UNMAPS, advance_if, collect,
     enable_incremental, expand_to, hold, let_go, never_stop, publish_markers, set_heap_limit,
@@ -65,15 +66,18 @@ extern "C" fn GC_is_incremental_mode() -> c_int {
 
 /// `GC_VDB_UFFDWP`: the kernel records writes, by way of `userfaultfd`.
 const WRITE_TRACKING: c_uint = 0x80;
+/// `GC_VDB_MANUAL`: the program records them.
+const WRITE_BARRIER: c_uint = 2;
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_get_supported_vdbs() -> c_uint {
-    WRITE_TRACKING
+    WRITE_TRACKING | WRITE_BARRIER
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_get_actual_vdb() -> c_uint {
-    if lock::lock().is_incremental() { WRITE_TRACKING } else { 0 }
+    let in_use = if cards::is_on() { WRITE_BARRIER } else { WRITE_TRACKING };
+    if lock::lock().is_incremental() { in_use } else { 0 }
 }
 
 /// `GC_PROTECTS_NONE`: tracked pages can be written by system calls too.

@@ -5,7 +5,7 @@ use crate::heap::Kind;
 use crate::libgc::allocation::kind_numbered;
 use crate::libgc::debug::{HEADER, Site, allocate, free, resize};
 use crate::libgc::debug::{resize_or_free, wipe_and_free};
-use crate::libgc::{checks, roots};
+use crate::libgc::roots;
 use core::ffi::{c_char, c_int, c_void};
 
 macro_rules! allocators {
@@ -91,13 +91,6 @@ unsafe extern "C-unwind" fn GC_debug_realloc_replacement(address: usize, size: u
 extern "C" fn GC_debug_register_displacement(offset: usize) {
     roots::allow_offset(offset);
     roots::allow_offset(offset.saturating_add(HEADER));
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn GC_debug_ptr_store_and_dirty(slot: *mut usize, value: usize) {
-    checks::check_visible(slot as usize);
-    // SAFETY: the caller passes a writable word.
-    unsafe { slot.write(checks::check_displacement(value)) }
 }
 
 #[unsafe(no_mangle)]

@@ -20,6 +20,7 @@ macro_rules! accessors {
 }
 
 mod allocation;
+mod barrier;
 mod blocks;
 mod checks;
 mod control;

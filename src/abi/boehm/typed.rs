@@ -1,5 +1,6 @@
 //! `gc_typed.h` and `gc_gcj.h`.
 
+use crate::heap::cards;
 use crate::libgc::allocation::allocate;
 use crate::libgc::debug::{self, Site};
 use crate::libgc::kinds::{Descriptor, MarkFn};
@@ -56,7 +57,8 @@ extern "C" fn GC_init_gcj_malloc_mp(index: c_uint, procedure: Option<MarkFn>, de
 fn with_type(object: *mut c_void, record: usize) -> *mut c_void {
     // SAFETY: the object is null or new, and every object has a first word.
     if let Some(first) = unsafe { object.cast::<usize>().as_mut() } {
-        *first = record;
+        // SAFETY: a reference is writable and aligned.
+        unsafe { cards::store(first, record) };
     }
     object
 }

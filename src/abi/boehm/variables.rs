@@ -2,8 +2,8 @@
 
 use crate::libgc::variables::{
     BYTES_PER_FINALIZER, GC_dont_expand, GC_dont_precollect, GC_full_freq, GC_java_finalization,
-    GC_max_retries, GC_non_gc_bytes, LEAST_BYTES, MANUAL_DIRTY_BITS, MAY_PROTECT_PAGES, PRIOR_ATTEMPTS, RATE,
-    RESTART_SIGNAL, SUSPEND_SIGNAL,
+    GC_max_retries, GC_non_gc_bytes, LEAST_BYTES, MAY_PROTECT_PAGES, PRIOR_ATTEMPTS, RATE, RESTART_SIGNAL,
+    SUSPEND_SIGNAL,
 };
 use core::ffi::c_int;
 
@@ -15,7 +15,6 @@ accessors! {
     GC_set_max_retries, GC_get_max_retries => GC_max_retries: usize;
     GC_set_non_gc_bytes, GC_get_non_gc_bytes => GC_non_gc_bytes: usize;
     GC_set_allocd_bytes_per_finalizer, GC_get_allocd_bytes_per_finalizer => BYTES_PER_FINALIZER: usize;
-    GC_set_manual_vdb_allowed, GC_get_manual_vdb_allowed => MANUAL_DIRTY_BITS: c_int;
     GC_set_mprotect_vdb_allowed, GC_get_mprotect_vdb_allowed => MAY_PROTECT_PAGES: c_int;
     GC_set_max_prior_attempts, GC_get_max_prior_attempts => PRIOR_ATTEMPTS: c_int;
     GC_set_min_bytes_allocd, GC_get_min_bytes_allocd => LEAST_BYTES: usize;
@@ -32,8 +31,8 @@ macro_rules! needless {
     )*};
 }
 
-// The kernel reports writes.
-needless!(GC_change_stubborn GC_end_stubborn_change GC_debug_change_stubborn GC_debug_end_stubborn_change);
+// A change is reported once it is over.
+needless!(GC_change_stubborn GC_debug_change_stubborn);
 // The collector's own handlers see to every fork.
 needless!(GC_set_handle_fork GC_atfork_prepare GC_atfork_parent GC_atfork_child);
 // A stopped thread tells where its signal stack is, and the finalizers' tables are always roots.

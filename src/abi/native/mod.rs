@@ -1,6 +1,7 @@
 //! `tidemark.h`. The header is generated from these files, doc comments included.
 
 mod allocation;
+mod barrier;
 mod control;
 mod ephemerons;
 mod finalization;

@@ -2,6 +2,7 @@
 
 use super::Mutator;
 use super::list::{SCATTERED, clear, link};
+use crate::heap::cards;
 use crate::heap::space::SPACE;
 use crate::heap::{Bin, Claim, Heap, RefillRequest, Shortage};
 use core::ops::Range;
@@ -102,7 +103,10 @@ impl Claimed {
         // SAFETY: claimed slots are the thread's own, and the caller vouches for the destination.
         unsafe {
             let head = chain(self.claim(), |_, next| next);
-            self.publish(|| destination.write_volatile(head));
+            if cards::is_on() {
+                self.claim().for_each(|slot| cards::wrote(slot, 1));
+            }
+            self.publish(|| cards::store(destination, head));
         }
     }
 

@@ -43,6 +43,16 @@ impl Bits for u32 {
     }
 }
 
+impl Bits for u8 {
+    fn bits(self) -> usize {
+        self.into()
+    }
+
+    fn from_bits(bits: usize) -> Self {
+        bits as Self
+    }
+}
+
 impl Bits for bool {
     fn bits(self) -> usize {
         self.into()
@@ -70,6 +80,7 @@ pub struct Atomic<T> {
 }
 
 pub type AtomicBool = Atomic<bool>;
+pub type AtomicU8 = Atomic<u8>;
 pub type AtomicU32 = Atomic<u32>;
 pub type AtomicPtr<T> = Atomic<*mut T>;
 

@@ -61,15 +61,15 @@ impl Array {
         }
         let header = self.header();
         // SAFETY: the length is now below the capacity.
-        unsafe { header.elements.add(header.length as usize).write(value) };
-        self.set_header(Header { length: header.length + 1, ..header });
+        unsafe { tidemark::write(header.elements.add(header.length as usize), value) };
+        self.set_length(header.length + 1);
         Ok(())
     }
 
     pub fn pop(self) -> Result<Value> {
         let header = self.header();
         let length = header.length.checked_sub(1).ok_or(Fault::EmptyArray)?;
-        self.set_header(Header { length, ..header });
+        self.set_length(length);
         // SAFETY: this was the last element. It is cleared since the collector scans all of the storage.
         Ok(unsafe { header.elements.add(length as usize).replace(0.into()) })
     }
@@ -79,8 +79,11 @@ impl Array {
         let old = self.header();
         let capacity = old.capacity.checked_mul(2).ok_or(Fault::OutOfMemory)?.max(SMALLEST_GROWN_CAPACITY);
         let elements = allocate_values(kind_of(storage), capacity as usize)?;
-        // SAFETY: the new storage is separate from the old, and larger.
-        unsafe { elements.copy_from_nonoverlapping(old.elements, old.length as usize) };
+        // SAFETY: the new storage is separate from the old, which the header keeps, and larger.
+        unsafe {
+            elements.copy_from_nonoverlapping(old.elements, old.length as usize);
+            tidemark::wrote(elements, old.length as usize);
+        }
         self.set_header(Header { elements, capacity, ..old });
         Ok(())
     }
@@ -94,6 +97,12 @@ impl Array {
     #[inline(always)]
     fn set_header(self, header: Header) {
         // SAFETY: the header is alive, and no reference to it is ever made.
-        unsafe { self.0.write(header) }
+        unsafe { tidemark::write(self.0, header) }
+    }
+
+    #[inline(always)]
+    fn set_length(self, length: u32) {
+        // SAFETY: the header is alive, and a number needs no barrier.
+        unsafe { (*self.0.as_ptr()).length = length }
     }
 }

@@ -28,7 +28,7 @@ impl Closure {
         unsafe {
             object.write(function);
             for (index, upvalue) in upvalues.enumerate() {
-                object.add(1 + index).cast().write(upvalue?);
+                tidemark::write(object.add(1 + index).cast(), upvalue?);
             }
         }
         Ok(Closure(object))
@@ -72,6 +72,13 @@ impl Upvalue {
         Ok(upvalue)
     }
 
+    /// Assigns to the variable.
+    #[inline(always)]
+    pub fn set(self, value: Value) {
+        // SAFETY: the variable is a slot of the stack or a part of the cell, and both are alive.
+        unsafe { tidemark::write(NonNull::new_unchecked(self.variable()), value) }
+    }
+
     /// Where the variable is now.
     #[inline(always)]
     pub fn variable(self) -> *mut Value {
@@ -84,7 +91,8 @@ impl Upvalue {
         let cell = self.0.as_ptr();
         // SAFETY: the cell is alive, and no reference to it outlives a call.
         unsafe {
-            cell.write(Cell { variable: &raw mut (*cell).state.closed, state: State { closed: value } })
+            let variable = &raw mut (*cell).state.closed;
+            tidemark::write(self.0, Cell { variable, state: State { closed: value } });
         }
     }
 }
@@ -107,8 +115,8 @@ impl OpenUpvalues {
                 link = &raw mut (*open.0.as_ptr()).state.next_open;
             }
             let cell = allocate(Kind::SCANNED, 0)?;
-            cell.write(Cell { variable: slot, state: State { next_open: *link } });
-            *link = Some(Upvalue(cell));
+            tidemark::write(cell, Cell { variable: slot, state: State { next_open: *link } });
+            tidemark::write(NonNull::new_unchecked(link), Some(Upvalue(cell)));
             Ok(Upvalue(cell))
         }
     }
@@ -129,7 +137,8 @@ impl OpenUpvalues {
     pub fn relocate(&mut self, moved: impl Fn(*mut Value) -> *mut Value) {
         let mut next = self.0;
         while let Some(Upvalue(mut cell)) = next {
-            // SAFETY: a cell in the list is alive and open, and nothing else uses it during this call.
+            // SAFETY: a cell in the list is alive and open, and nothing else uses it during this call. The
+            // stack is never collected, so a pointer to it needs no barrier.
             unsafe {
                 cell.as_mut().variable = moved(cell.as_ref().variable);
                 next = cell.as_ref().state.next_open;

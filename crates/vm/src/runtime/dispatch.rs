@@ -93,7 +93,7 @@ impl<'p> Machine<'p> {
                     Op::SetGlobal(slot) => *self.global(slot)? = r.pop(),
                     Op::DefineGlobal(slot) => self.defined_globals = slot + 1,
                     Op::GetUpvalue(index) => r.push(*r.closure().upvalue(index).variable()),
-                    Op::SetUpvalue(index) => *r.closure().upvalue(index).variable() = r.pop(),
+                    Op::SetUpvalue(index) => r.closure().upvalue(index).set(r.pop()),
                     Op::CloseUpvalues(slot) => self.stack.upvalues.close(r.local(slot)),
 
                     Op::Add => binary!(int, |a, b| add(a, b)?),
@@ -161,7 +161,7 @@ impl<'p> Machine<'p> {
                     Op::GetField(index) => *r.peek(0) = (*r.peek(0)).field(index)?.read(),
                     Op::SetField(index) => {
                         let (object, value) = r.pop_two();
-                        object.field(index)?.write(value);
+                        tidemark::write(object.field(index)?, value);
                     }
                     Op::CheckNotNil => _ = (*r.peek(0)).fields.ok_or(Fault::Nil)?,
                     Op::NewArray(storage, count) => push_new!(Array::new(storage, r.pop_many(count))?),
@@ -172,7 +172,7 @@ impl<'p> Machine<'p> {
                     Op::SetElement => {
                         let value = r.pop();
                         let (subject, index) = r.pop_two();
-                        subject.array.element(index.int)?.write(value);
+                        tidemark::write(subject.array.element(index.int)?, value);
                     }
                     Op::ArrayLength => unary!(array, |array| array.len()),
                     Op::ArrayPush(storage) => {

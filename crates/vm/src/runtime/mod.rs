@@ -5,8 +5,10 @@
 //! which are scanned allocations, and everything that a program can reach hangs from those. Values need
 //! no tags, as any word that looks like a pointer is treated as one.
 //!
-//! One rule follows: an object's address must never be kept *only* in a `Vec` or a `Box`, because this
-//! program leaves Rust's own heap to the system allocator, where the collector does not look.
+//! There are two rules. An object's address must never be kept *only* in a `Vec` or a `Box`, because this
+//! program leaves Rust's own heap to the system allocator, where the collector does not look. And every
+//! store of an address into an object goes through the write barrier, which gives the VM generations and
+//! short pauses in any container. The value stack is uncollectable, and so exempt.
 
 mod array;
 mod closure;
@@ -61,6 +63,8 @@ fn span_of(program: &Program, op: *const Op) -> Span {
 
 impl<'p> Machine<'p> {
     fn new(program: &'p Program, out: &'p mut dyn Write) -> Result<Self> {
+        // SAFETY: only this module allocates objects, and it keeps the rule at the top of this file.
+        unsafe { tidemark::enable_write_barrier() }?;
         let constants = allocate_values(Kind::SCANNED, program.constants.len())?;
         for (index, constant) in program.constants.iter().enumerate() {
             let value = match constant {
@@ -72,7 +76,7 @@ impl<'p> Machine<'p> {
                 }
             };
             // SAFETY: the allocation has room for every constant.
-            unsafe { constants.add(index).write(value) };
+            unsafe { tidemark::write(constants.add(index), value) };
         }
         Ok(Machine {
             program,

@@ -1,17 +1,19 @@
 //! The value stack and the calls in progress.
 //!
-//! The stack is an ordinary scanned object, replaced by a larger one when a call does not fit. The
+//! The stack is an uncollectable object, replaced by a larger one when a call does not fit. The
 //! collector scans all of it, not knowing where the top is, so a popped pointer would keep its object
 //! until the slot was used again. One stale pointer to the head of a queue can keep every node ever
 //! added, so the slots above the top are wiped every so often.
 
+use std::alloc::{GlobalAlloc, Layout};
+use std::ops::Range;
 use std::slice;
 
-use tidemark::Kind;
+use tidemark::Allocator;
 
 use super::closure::{Closure, OpenUpvalues};
 use super::fault::{Fault, Result};
-use super::value::{Value, allocate_values};
+use super::value::Value;
 use crate::bytecode::{Function, Op};
 
 pub const MAX_CALL_DEPTH: usize = 2_000_000;
@@ -102,7 +104,7 @@ impl Stack {
     /// A stack with room for at least `slots` values.
     pub fn new(slots: usize) -> Result<Stack> {
         let slots = slots + INITIAL_SLOTS;
-        let start = allocate_values(Kind::SCANNED, slots)?.as_ptr();
+        let start = allocate(slots).ok_or(Fault::OutOfMemory)?;
         let (callers, upvalues) = Default::default();
         Ok(Stack { start, end: start.wrapping_add(slots), callers, upvalues, allocations_until_wipe: slots })
     }
@@ -166,7 +168,7 @@ impl Stack {
 
         let (old, used) = (self.start, slots_between(self.start, top));
         let size = 2 * (used + slots);
-        let new = allocate_values(Kind::SCANNED, size).map_err(|_| Fault::StackTooLarge)?.as_ptr();
+        let new = allocate(size).ok_or(Fault::StackTooLarge)?;
         // SAFETY: the new stack is separate from the old, and larger than its used part.
         unsafe { new.copy_from_nonoverlapping(old, used) };
         let moved = |slot| new.wrapping_add(slots_between(old, slot));
@@ -174,6 +176,8 @@ impl Stack {
             (caller.base, caller.top) = (moved(caller.base), moved(caller.top));
         }
         self.upvalues.relocate(moved);
+        // SAFETY: nothing points to the old stack any more.
+        unsafe { free(old..self.end) };
         (self.start, self.end) = (new, new.wrapping_add(size));
         Ok((moved(base), moved(top)))
     }
@@ -190,6 +194,28 @@ impl Stack {
         unsafe { top.write_bytes(0, slots_between(top, self.end)) };
         self.allocations_until_wipe = slots_between(self.start, self.end).max(LEAST_WIPE_PERIOD);
     }
+}
+
+impl Drop for Stack {
+    fn drop(&mut self) {
+        // SAFETY: the program has ended.
+        unsafe { free(self.start..self.end) }
+    }
+}
+
+/// Zeroed slots, which the collector scans in every pause and never frees.
+fn allocate(slots: usize) -> Option<*mut Value> {
+    // SAFETY: every stack has some slots.
+    let start = unsafe { Allocator.alloc_zeroed(Layout::array::<Value>(slots).ok()?) };
+    (!start.is_null()).then_some(start.cast())
+}
+
+/// # Safety
+/// The slots must be a whole stack that is no longer used.
+unsafe fn free(slots: Range<*mut Value>) {
+    let layout = Layout::array::<Value>(slots_between(slots.start, slots.end)).expect("it was allocated");
+    // SAFETY: `allocate` made the block with this layout, and the caller gives it up.
+    unsafe { Allocator.dealloc(slots.start.cast(), layout) }
 }
 
 fn slots_between(low: *mut Value, high: *mut Value) -> usize {

@@ -68,7 +68,10 @@ pub fn allocate_values(kind: Kind, count: usize) -> Result<NonNull<Value>> {
 #[inline(always)]
 pub fn copy_values(kind: Kind, values: &[Value]) -> Result<NonNull<Value>> {
     let copy = allocate_values(kind, values.len())?;
-    // SAFETY: the copy is new, and has room for all of the values.
-    unsafe { copy.as_ptr().copy_from_nonoverlapping(values.as_ptr(), values.len()) };
+    // SAFETY: the copy is new, and has room for all of the values, which the value stack still keeps.
+    unsafe {
+        copy.as_ptr().copy_from_nonoverlapping(values.as_ptr(), values.len());
+        tidemark::wrote(copy, values.len());
+    }
     Ok(copy)
 }
