@@ -190,7 +190,8 @@ pub fn list_modules() {
         let mut depot = DEPOT.lock();
         // SAFETY: no library comes or goes meanwhile. One that is missed only has no names.
         unsafe { sys::modules::for_each_module(|module| _ = depot.modules.add(module)) };
-        if let Some(loader) = depot.modules.containing(weak_symbol!("_dl_get_tls_static_info")) {
+        // This function of the loader's is public, and no other module stands in for it.
+        if let Some(loader) = depot.modules.containing(weak_symbol!("_dl_mcount")) {
             LOADER[0].store(loader.range().start, Relaxed);
             LOADER[1].store(loader.range().len(), Relaxed);
         }
