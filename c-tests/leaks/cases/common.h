@@ -90,10 +90,15 @@ static NOINLINE int in_mode(const char *name) {
 
 static NOINLINE int emulated(void) { return getenv("TEST_EMULATED") != NULL; }
 
+/* getrusage would count the peak of the process that started this one. */
 static NOINLINE long peak_megabytes(void) {
-    struct rusage usage;
-    CHECK(!getrusage(RUSAGE_SELF, &usage));
-    return usage.ru_maxrss >> 10;
+    char line[256];
+    long kilobytes = 0;
+    FILE *file = fopen("/proc/self/status", "r");
+    CHECK(file);
+    while (fgets(line, sizeof line, file)) sscanf(line, "VmHWM: %ld", &kilobytes);
+    CHECK(!fclose(file) && kilobytes > 0);
+    return kilobytes >> 10;
 }
 
 static NOINLINE long resident_megabytes(void) {
