@@ -25,6 +25,7 @@ pub mod second_pass;
 pub mod sets;
 pub mod space;
 mod span;
+pub mod sparse;
 mod sweep;
 pub mod tracer;
 pub mod unaligned;

@@ -4,8 +4,9 @@ use super::GraphNode;
 use crate::heap::kind::Tracing;
 use crate::heap::second_pass::Encoding;
 use crate::heap::space::SPACE;
+use crate::heap::sparse;
 use crate::heap::tracer::{Reach, Sink, Tracer};
-use crate::heap::unaligned::MisalignedFilter;
+use crate::heap::unaligned::{MisalignedFilter, OVERLAP};
 use crate::heap::window::Window;
 use crate::mark::interior;
 use crate::sys::WORD;
@@ -31,6 +32,13 @@ impl Scanner {
     pub fn for_each_edge<N: GraphNode>(self, node: N, visit: &mut impl FnMut(Option<usize>, N)) {
         match node.object().kind().traits().tracing {
             Tracing::None => {}
+            // SAFETY: the heap is readable while the world is stopped, and each part lies in the node.
+            Tracing::Words if unsafe { sparse::is_sparse(&node.range()) } => unsafe {
+                sparse::for_each_touched(node.range(), &mut |part| {
+                    let start = (part.start - OVERLAP).max(node.range().start);
+                    self.for_each_pointer(start..part.end, Reach::AsInHeap, visit);
+                });
+            },
             // A tracer would report the words of a short object without their addresses.
             // SAFETY: the heap is readable while the world is stopped.
             Tracing::Words => unsafe { self.for_each_pointer(node.range(), Reach::AsInHeap, visit) },

@@ -7,7 +7,7 @@ use crate::heap::entry::MarkStackEntry;
 /// What a marker has done, and what it has left undone.
 pub struct Report {
     pub(super) work: Work,
-    /// Marked objects whose tracing functions the marker was not permitted to call.
+    /// Marked objects that need a tracing function or a system call that the marker was not permitted.
     pub(super) deferred: Array<MarkStackEntry>,
     /// Whether an object was marked, and then dropped for lack of memory.
     pub(super) overflowed: bool,

@@ -3,13 +3,13 @@
 use super::Work;
 use super::batch::BATCH;
 use super::lookup::Lookup;
-use super::marker::Marker;
+use super::marker::{Marker, Permit};
 use crate::heap::entry::{MarkStackEntry, Target};
 use crate::heap::kind::Tracing;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::{Reach, Sink, Tracer};
 use crate::heap::unaligned::with_overlap;
-use crate::heap::{Kind, Object};
+use crate::heap::{Kind, Object, sparse};
 use core::ops::Range;
 use core::sync::atomic::Ordering::Acquire;
 use core::sync::atomic::fence;
@@ -80,6 +80,19 @@ impl Marker {
         unsafe { self.range(with_overlap(start)..start + entry.bytes(), reach) }
     }
 
+    /// Pushes the pieces of a large object in which any word may be a pointer.
+    fn push_words(&mut self, entry: MarkStackEntry, slot: Range<usize>) {
+        let offsets = |part: Range<usize>| part.start - SPACE.address(0)..part.end - SPACE.address(0);
+        // SAFETY: the slot holds an object, and only the least permit is given while mutators run.
+        if self.permit == Permit::Described || !unsafe { sparse::is_sparse(&slot) } {
+            self.push_pieces(Target::Words, offsets(slot));
+        } else if self.permit == Permit::Arbitrary {
+            sparse::for_each_touched(slot, &mut |part| self.push_pieces(Target::Words, offsets(part)));
+        } else {
+            self.report.defer(entry);
+        }
+    }
+
     fn trace_large(&mut self, entry: MarkStackEntry, piece: Range<usize>) {
         // The program may have freed the object since it was pushed, between two slices of marking.
         let Some(object) = Object::containing(piece.start) else { return };
@@ -91,7 +104,7 @@ impl Marker {
         let slot = object.range();
         let offsets = slot.start - SPACE.address(0)..slot.end - SPACE.address(0);
         let part = match (entry.target(), object.kind().traits().tracing) {
-            (Target::Large, Tracing::Words) => return self.push_pieces(Target::Words, offsets),
+            (Target::Large, Tracing::Words) => return self.push_words(entry, slot),
             (Target::Large, Tracing::Described(_)) => return self.push_pieces(Target::Piece, offsets),
             (Target::Large, Tracing::Pure(_) | Tracing::Arbitrary(_)) => slot.clone(),
             (Target::Piece, Tracing::Described(_)) => piece.start..piece.end.min(slot.end),

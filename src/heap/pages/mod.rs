@@ -11,6 +11,7 @@ mod residence;
 mod search;
 
 pub use fill::Fill;
+pub(super) use fill::looks_written;
 pub use search::LANES;
 
 use super::sets::{Group, Set, Sets};
