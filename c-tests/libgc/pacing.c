@@ -86,6 +86,22 @@ static void a_quiet_program_shrinks(void) {
     CHECK(GC_get_heap_size() <= 16 * MB, "the heap has %zu MiB", GC_get_heap_size() / MB);
 }
 
+/* It allocates less than a thread may have in reserve, and only of the spike's size. */
+static void a_trickle_is_enough_to_shrink(void) {
+    enum { SIZE = 48 };
+    for (size_t i = 0; i < 64 * MB / SIZE; i++) {
+        void **node = GC_MALLOC(SIZE);
+        *node = lists[i % LISTS], lists[i % LISTS] = node;
+    }
+    for (int i = 0; i < LISTS; i++) lists[i] = 0;
+    hz_scrub();
+    for (int tick = 0; tick < 5 && GC_get_heap_size() > 16 * MB; tick++) {
+        sleep(1u << tick);
+        for (int i = 0; i < 400; i++) CHECK(GC_MALLOC(SIZE), "no memory");
+    }
+    CHECK(GC_get_heap_size() <= 16 * MB, "the heap has %zu MiB", GC_get_heap_size() / MB);
+}
+
 static void a_call_releases_everything(void) {
     keep(64 * MB);
     for (int i = 0; i < LISTS; i++) lists[i] = 0;
@@ -104,4 +120,5 @@ static void the_least_heap_may_be_small(void) {
 
 SCENARIOS(SCENARIO(undeclared_memory), SCENARIO(declared_memory), SCENARIO(memory_that_is_taken_back_brings_no_collection),
           SCENARIO(descriptors), SCENARIO(finalizers_that_allocate), SCENARIO(a_quiet_program_shrinks),
+          SCENARIO(a_trickle_is_enough_to_shrink),
           SCENARIO(a_call_releases_everything), SCENARIO(the_least_heap_may_be_small))

@@ -24,6 +24,7 @@ fn refill(
 ) -> Option<bool> {
     if let Some(mutator) = Mutator::current()
         && !is_served(mutator)
+        && mutator.is_busy()
         && let Some(claimed) = mutator.claim_reserved(bin)
     {
         prepare(claimed);

@@ -27,9 +27,9 @@ pub mod valgrind;
 
 #[cfg(target_os = "linux")]
 pub use linux::{
-    SavedErrno, address_space, barrier, errno, futex, limits, memory, modules, now, own_mappings, paging,
-    process_id, protection_keys, random_bits, report_out_of_memory, residence, sandbox, set_errno, spill,
-    thread_id, threads, variable, write_tracker, yield_now,
+    SavedErrno, address_space, barrier, coarse_now, errno, futex, limits, memory, modules, now, own_mappings,
+    paging, process_id, protection_keys, random_bits, report_out_of_memory, residence, sandbox, set_errno,
+    spill, thread_id, threads, variable, write_tracker, yield_now,
 };
 
 /// The size of a pointer, and the alignment at which one is recognised.

@@ -48,6 +48,8 @@ pub struct Cache {
     /// Whether the claim is pending, and whether the owner is taking it from a reserve.
     claiming: AtomicBool,
     at_reserve: AtomicBool,
+    /// When the owner last claimed slots under the lock, by [`crate::sys::coarse_now`].
+    claimed_at: Counter,
     /// Objects that entered the cache from the heap, less those that went back unused. The lock guards it.
     supplied: Counter,
     /// How many claims the owner has prepared.

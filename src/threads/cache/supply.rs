@@ -5,12 +5,16 @@ use super::list::{SCATTERED, clear, link};
 use crate::heap::cards;
 use crate::heap::space::SPACE;
 use crate::heap::{Bin, Claim, Heap, RefillRequest, Shortage};
+use crate::sys;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::compiler_fence;
+use core::time::Duration;
 
 /// A reserve is at most this share of the spans that its list has taken of late.
 const RECENT_SPANS_PER_RESERVED: usize = 4;
+/// How long a thread may refill from its reserves without taking the lock, which is where the pacer reads the clock.
+const LONGEST_UNPACED: Duration = Duration::from_millis(250);
 
 /// Slots that a thread has claimed. It must prepare them before it uses its cache again.
 #[must_use]
@@ -20,6 +24,7 @@ impl Mutator {
     /// Claims slots of a bin: no more than the request allows, and few until the thread has used many.
     #[inline]
     pub fn claim(self, heap: &mut Heap, bin: Bin, mut request: RefillRequest) -> Result<Claimed, Shortage> {
+        self.cache.claimed_at.set(sys::coarse_now() as usize);
         if let Some(claimed) = self.claim_reserved(bin) {
             return Ok(claimed);
         }
@@ -42,6 +47,13 @@ impl Mutator {
         list.set_reserve(reserve);
         cache.claiming.store(true, Release);
         Ok(Claimed(self))
+    }
+
+    /// Whether the thread has claimed slots under the lock of late. If not, the program may have fallen quiet.
+    #[inline]
+    pub fn is_busy(self) -> bool {
+        let elapsed = sys::coarse_now().wrapping_sub(self.cache.claimed_at.get() as u64);
+        elapsed < LONGEST_UNPACED.as_nanos() as u64
     }
 
     /// Claims a span of the bin's reserve, if it has one. This needs no lock.
