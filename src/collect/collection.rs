@@ -89,6 +89,7 @@ impl Locked {
         let result = self.collect(context, Cause::Explicit);
         self.shrink_tables();
         self.heap().release_down_to(0);
+        self.heap().release_free_slots();
         result
     }
 

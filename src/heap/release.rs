@@ -2,7 +2,7 @@
 
 use super::space::SPACE;
 use super::usage::USAGE;
-use super::{Heap, PAGE};
+use super::{Heap, Object, PAGE};
 use crate::sys::{memory, paging};
 use core::ops::Range;
 
@@ -18,6 +18,29 @@ impl Heap {
     /// Releases free pages until at most `keep` pages are resident, because the program has asked.
     pub fn release_down_to(&mut self, keep: usize) {
         self.release(|heap| heap.pages.release_among(0..SPACE.page_count(), keep));
+    }
+
+    /// Releases the system pages that hold only free slots, in the spans that have room. They go on counting as
+    /// resident, since any claim may bring them back.
+    pub fn release_free_slots(&mut self) {
+        let page = memory::system_page();
+        let mut from = 0;
+        while let Some(span) = self.next_span(from) {
+            from = span.pages().end;
+            let Range { mut start, end } = span.addresses();
+            if span.is_dense() || span.used() * span.slot_size() + page > end - start {
+                continue;
+            }
+            for used in span.objects().map(Object::range).chain(core::iter::once(end..end)) {
+                let gap = start.next_multiple_of(page)..used.start / page * page;
+                if !gap.is_empty() {
+                    self.pages.revoke_huge_pages(span.pages());
+                    // SAFETY: nothing is kept in free slots, and claiming one needs the lock.
+                    unsafe { memory::release(gap) };
+                }
+                start = used.end;
+            }
+        }
     }
 
     fn release(&mut self, release_pages: impl FnOnce(&mut Self)) {

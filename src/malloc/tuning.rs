@@ -3,6 +3,7 @@
 use crate::heap::PAGE;
 use crate::heap::class::LARGEST_SMALL;
 use crate::heap::usage::USAGE;
+use crate::threads::LargeCache;
 use crate::{lock, settings};
 use core::ffi::CStr;
 use core::sync::atomic::AtomicUsize;
@@ -10,6 +11,9 @@ use core::sync::atomic::Ordering::Relaxed;
 
 /// A smaller trim threshold counts as this, since a span's pages would otherwise be released at each free.
 const LEAST_TRIM_THRESHOLD: usize = 1 << 20;
+
+/// As in glibc, the adaptive threshold rises no higher, so that a larger block is always released.
+const MOST_ADAPTIVE_THRESHOLD: usize = 32 << 20;
 
 /// A parameter of `mallopt`.
 #[derive(Clone, Copy)]
@@ -29,8 +33,12 @@ static TRIM_THRESHOLD: AtomicUsize = AtomicUsize::new(0);
 static TOP_PAD: AtomicUsize = AtomicUsize::new(0);
 /// The size from which freed blocks are released. No block has the initial one.
 static MMAP_THRESHOLD: AtomicUsize = AtomicUsize::new(usize::MAX);
+/// Until a parameter is set, a block over this size is released as it is freed, and the threshold then rises past
+/// it. So a size that is used once takes no memory afterwards, and one that is used again takes no more faults.
+static ADAPTIVE_THRESHOLD: AtomicUsize = AtomicUsize::new(LargeCache::LARGEST);
 
 pub fn set(parameter: Parameter, value: usize) {
+    ADAPTIVE_THRESHOLD.store(usize::MAX, Relaxed);
     let locked = lock::lock();
     let pages = &mut locked.heap().pages;
     match parameter {
@@ -70,7 +78,7 @@ pub fn releases_at_once(size: usize) -> bool {
     size > LARGEST_SMALL && size >= MMAP_THRESHOLD.load(Relaxed)
 }
 
-/// Releases what the program's parameters say to, after a block of `size` bytes has gone back to the heap.
+/// Releases what the thresholds say to, after `size` bytes of a block have gone back to the heap.
 #[inline]
 pub fn after_free(size: usize) {
     #[cold]
@@ -87,7 +95,9 @@ pub fn after_free(size: usize) {
     let idle = USAGE.resident_pages.get().saturating_sub(USAGE.span_pages.get()) * PAGE;
     let threshold = TRIM_THRESHOLD.load(Relaxed);
     let is_over_threshold = threshold != 0 && idle > threshold.saturating_add(TOP_PAD.load(Relaxed));
-    if is_over_threshold || releases_at_once(size) {
+    let raised = |threshold| (size > threshold).then_some((size + size / 4).min(MOST_ADAPTIVE_THRESHOLD));
+    let is_outsized = ADAPTIVE_THRESHOLD.fetch_update(Relaxed, Relaxed, raised).is_ok();
+    if is_over_threshold || is_outsized || releases_at_once(size) {
         release(size, is_over_threshold);
     }
 }

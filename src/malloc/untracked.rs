@@ -5,7 +5,7 @@
 //! is mostly a buffer in constant reuse, whose zeroing would cost many times what the allocation does.
 
 use super::slots::{self, Use};
-use super::{Allocated, Mode, offload};
+use super::{Allocated, Mode, offload, tuning};
 use crate::alloc::{self, PAD};
 use crate::heap::{Class, GRANULE, Object};
 use crate::sys;
@@ -60,12 +60,15 @@ pub unsafe fn reallocate(address: usize, size: usize) -> Allocated {
         // SAFETY: the caller gives up the old address.
         return unsafe { reallocate_offloaded(address, size) };
     };
-    let mode = Mode::current();
+    let (mode, old_size) = (Mode::current(), object.size());
     // If frees are ignored, the old block stays whole for whoever still points to it.
     let keeps_old = mode == Mode::IgnoreFree;
-    if (keeps_old && size < object.size())
+    if (keeps_old && size < old_size)
         || alloc::fit_in_place(object, size.saturating_add(PAD), alloc::Tail::Arbitrary)
     {
+        if object.size() < old_size {
+            tuning::after_free(old_size - object.size());
+        }
         return NonNull::new(address as *mut u8);
     }
     let purpose = if matches!(mode, Mode::Plain | Mode::Profile) { Use::Kept } else { Use::Collected };
