@@ -310,7 +310,9 @@ impl Locked {
         quiet.futile =
             if cause == Cause::Quiet && outcome.freed < outcome.live { quiet.futile + 1 } else { 0 };
         if outcome.kind == CollectionKind::Full {
-            quiet.last_full_took = took;
+            // On a busy machine, a pause is mostly time in which other programs ran.
+            let micros = (outcome.work + outcome.fixed_work) / WORK_PER_MICROSECOND;
+            quiet.last_full_took = took.min(Duration::from_micros(micros as u64));
         }
     }
 

@@ -67,6 +67,8 @@ pub const RETENTION_COLLECTIONS: usize = 3;
 /// last full one. The clock then brings one, which so takes at most 2% of the time.
 pub const QUIET_TIME: Duration = Duration::from_secs(1);
 pub const QUIET_FACTOR: u32 = 50;
+/// For that, a collection counts as no longer than its work takes a processor that has nothing else to do.
+pub const WORK_PER_MICROSECOND: usize = 8000;
 /// How many times longer the clock may wait, after collections of its own that freed little.
 pub const LONGEST_QUIET_BACKOFF: u32 = 4;
 
