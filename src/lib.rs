@@ -1,7 +1,7 @@
 //! Tidemark, a fast conservative garbage collector.
 //!
-//! The items at the top level are its Rust interface: start at [`Root`], which is safe, and [`Gc`], which forms
-//! cycles. [`allocate`] and [`Kind`] are for a runtime with its own values.
+//! The items at the top level are its Rust interface: start at `Shared`, which is safe and forms cycles, and comes with
+//! the feature `shared`. [`Gc`], [`allocate`] and [`Kind`] are for a runtime with its own values.
 //! C programs use `include/tidemark.h`, or libgc's.
 //!
 //! Inside, no layer uses one that is listed before it:
@@ -26,8 +26,14 @@
 // thread cancellation can unwind through callbacks.
 #![no_std]
 // The lower layers have parts that only the optional interfaces use.
-#![cfg_attr(not(all(feature = "libgc", feature = "malloc")), allow(dead_code, unused_imports))]
+#![cfg_attr(
+    not(all(feature = "libgc", feature = "malloc", feature = "shared")),
+    allow(dead_code, unused_imports)
+)]
 extern crate std;
+// Derived code names the crate.
+#[cfg(feature = "shared")]
+extern crate self as tidemark;
 
 mod abi;
 mod alloc;

@@ -2,7 +2,7 @@
 //!
 //! The collector runs its finalizers inside allocations, where safe Rust may hold the very lock that a destructor
 //! needs. So the finalizer that it is given only puts the object on a list, and destructors run from there when the
-//! program asks, or calls an `unsafe` function that makes a `Gc`.
+//! program asks, makes a `Shared` that has a destructor, or calls an `unsafe` function that makes a `Gc`.
 
 use super::{OutOfMemory, place};
 use crate::alloc::native;
@@ -11,6 +11,7 @@ use crate::heap::{Kind, Object};
 use core::alloc::Layout;
 use core::cell::Cell;
 use core::ffi::c_void;
+use core::marker::PhantomData;
 use core::ptr::{NonNull, null_mut};
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
@@ -32,13 +33,68 @@ struct WithHeader<T> {
 static DUE: AtomicPtr<Header> = AtomicPtr::new(null_mut());
 
 std::thread_local! {
-    /// Whether this thread is in a destructor. One that allocates must not start the next, or they would all nest.
-    static DROPPING: Cell<bool> = const { Cell::new(false) };
+    /// How many `FinalizersDeferred` this thread holds.
+    static DEFERRALS: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Keeps this thread from running the destructors of collected objects until it is dropped.
+#[must_use = "destructors may run again when this is dropped"]
+pub struct FinalizersDeferred(PhantomData<*const ()>);
+
+/// Keeps this thread from running the destructors of collected objects while the result lives, for instance while it
+/// holds a lock that they take. Other threads may still run them. Calls nest.
+pub fn defer_finalizers() -> FinalizersDeferred {
+    DEFERRALS.set(DEFERRALS.get() + 1);
+    FinalizersDeferred(PhantomData)
+}
+
+impl Drop for FinalizersDeferred {
+    fn drop(&mut self) {
+        DEFERRALS.set(DEFERRALS.get() - 1);
+    }
 }
 
 /// Allocates a scanned place for a `T`, with a header if that has a destructor.
 #[inline]
 pub(super) fn place_for<T>() -> Result<NonNull<T>, OutOfMemory> {
+    if !core::mem::needs_drop::<T>() {
+        return place(Kind::SCANNED, Layout::new::<T>()).map(NonNull::cast);
+    }
+    place_for_dropping()
+}
+
+/// Allocates a scanned place for a `T`, after a header that drops it.
+#[inline]
+pub(super) fn place_for_dropping<T>() -> Result<NonNull<T>, OutOfMemory> {
+    place_with_header(Layout::new::<WithHeader<T>>())
+}
+
+/// Allocates a scanned place for `len` elements, after a header that drops them all.
+pub(super) fn place_for_slice<T>(len: usize) -> Result<NonNull<T>, OutOfMemory> {
+    struct Elements<T>(NonNull<[T]>);
+
+    impl<T> Drop for Elements<T> {
+        fn drop(&mut self) {
+            // SAFETY: the elements are in the object that is being dropped, so they are never used again.
+            unsafe { self.0.drop_in_place() }
+        }
+    }
+
+    let (layout, offset) = Layout::array::<T>(len)
+        .and_then(|elements| Layout::new::<WithHeader<Elements<T>>>().extend(elements))
+        .map_err(|_| OutOfMemory)?;
+    let owner = place_with_header::<Elements<T>>(layout)?;
+    // SAFETY: the place is new, and the elements lie at `offset` from its start.
+    unsafe {
+        let first = owner.byte_add(offset - core::mem::offset_of!(WithHeader<Elements<T>>, value)).cast();
+        owner.write(Elements(NonNull::slice_from_raw_parts(first, len)));
+        Ok(first)
+    }
+}
+
+/// Allocates a scanned object whose `layout` starts with a `WithHeader<T>`, and returns the place for the `T`.
+#[inline]
+fn place_with_header<T>(layout: Layout) -> Result<NonNull<T>, OutOfMemory> {
     /// # Safety
     /// The header must be that of a `T` which is never used again.
     unsafe fn drop_value<T>(header: *mut Header) {
@@ -46,10 +102,7 @@ pub(super) fn place_for<T>() -> Result<NonNull<T>, OutOfMemory> {
         unsafe { (&raw mut (*header.cast::<WithHeader<T>>()).value).drop_in_place() }
     }
 
-    if !core::mem::needs_drop::<T>() {
-        return place(Kind::SCANNED, Layout::new::<T>()).map(NonNull::cast);
-    }
-    let whole = place(Kind::SCANNED, Layout::new::<WithHeader<T>>())?.cast::<WithHeader<T>>().as_ptr();
+    let whole = place(Kind::SCANNED, layout)?.cast::<WithHeader<T>>().as_ptr();
     // SAFETY: the place is new, and fit for both fields.
     unsafe {
         (&raw mut (*whole).header)
@@ -61,7 +114,7 @@ pub(super) fn place_for<T>() -> Result<NonNull<T>, OutOfMemory> {
 /// Has a value dropped once its object is unreachable.
 ///
 /// # Safety
-/// `value` must come from [`place_for`] a type with a destructor. By the time that it is unreachable it must be
+/// `value` must be in an object with a header. By the time that it is unreachable it must be
 /// written, and sound to drop on any thread.
 pub(super) unsafe fn drop_when_unreachable(value: NonNull<u8>) -> Result<(), OutOfMemory> {
     let object = Object::containing(value.addr().get()).ok_or(OutOfMemory)?;
@@ -93,18 +146,11 @@ fn take_due() -> Option<*mut Header> {
 
 /// Runs the destructors that are due, and counts them.
 pub(super) fn drop_due() -> usize {
-    struct Dropping;
-
-    impl Drop for Dropping {
-        fn drop(&mut self) {
-            DROPPING.set(false);
-        }
-    }
-
-    if DUE.load(Relaxed).is_null() || DROPPING.replace(true) {
+    if DUE.load(Relaxed).is_null() || DEFERRALS.get() > 0 {
         return 0;
     }
-    let _until_return_or_panic = Dropping;
+    // A destructor that allocates must not start the next, or they would all nest.
+    let _until_return_or_panic = defer_finalizers();
     let mut count = 0;
     while let Some(header) = take_due() {
         // SAFETY: the object was unreachable, and only this thread took it from the list. Its link is cleared so
@@ -133,9 +179,10 @@ pub(super) fn with_retry<T>(allocate: impl Fn() -> Result<T, OutOfMemory>) -> Re
 
 /// Runs the finalizers that are due, on this thread, and returns how many values were dropped.
 ///
-/// The finalizer of an object that a `Gc` has pointed to is its value's `Drop`. It runs at most once, after a collection has found the object
-/// unreachable, in no particular order, and on cycles too. It runs only here, in [`collect`](crate::collect()),
-/// or in an `unsafe` function that makes a `Gc`: never in a safe function that allocates, and not at exit.
+/// The finalizer of an object that a `Shared` or a `Gc` has pointed to is its value's `Drop`. It runs at most once, after
+/// a collection has found the object unreachable, in no particular order, and on cycles too. It runs only here, in
+/// [`collect`](crate::collect()), in making a `Shared` whose value has a destructor, or in an `unsafe` function that
+/// makes a `Gc`, and never at exit.
 /// It may allocate, and a panic in it reaches the caller.
 ///
 /// ```

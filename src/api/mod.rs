@@ -5,11 +5,14 @@ mod anchor;
 mod barrier;
 mod contents;
 mod finalize;
+mod forward;
 mod gc;
 #[cfg(feature = "malloc")]
 mod profile;
 mod root;
 mod tags;
+#[cfg(feature = "shared")]
+mod shared;
 mod weak;
 
 pub use crate::collect::stats::{Mode, Stats};
@@ -19,12 +22,14 @@ pub use crate::sys::memory::OutOfMemory;
 pub use allocator::Allocator;
 pub use barrier::{copy, enable_write_barrier, write, wrote};
 pub use contents::{Described, Plain, PointerFree};
-pub use finalize::run_finalizers;
+pub use finalize::{FinalizersDeferred, defer_finalizers, run_finalizers};
 pub use gc::Gc;
 #[cfg(feature = "malloc")]
 pub use profile::{profile_heap, write_heap_snapshot};
 pub use root::{Root, add_roots, remove_roots};
 pub use tags::{MaskError, set_pointer_mask};
+#[cfg(feature = "shared")]
+pub use shared::*;
 pub use weak::Weak;
 
 use crate::alloc::{PAD, native};
@@ -76,10 +81,21 @@ pub fn allocate_exact(kind: Kind, size: usize) -> Result<NonNull<u8>, OutOfMemor
 /// Allocates for a typed value. A reference to an empty tail of it points just past it, so there is a pad byte.
 #[inline]
 fn place(kind: Kind, layout: Layout) -> Result<NonNull<u8>, OutOfMemory> {
+    place_padded(kind, layout, PAD)
+}
+
+/// Allocates for a value that a pointer to its start will keep, so that only an empty one needs a pad byte.
+#[inline(always)]
+fn place_exact(kind: Kind, layout: Layout) -> Result<NonNull<u8>, OutOfMemory> {
+    place_padded(kind, layout, if layout.size() == 0 { PAD } else { 0 })
+}
+
+#[inline(always)]
+fn place_padded(kind: Kind, layout: Layout, pad: usize) -> Result<NonNull<u8>, OutOfMemory> {
     let object = match layout.align() {
-        ..=GRANULE => native::allocate(kind, layout.size(), PAD),
+        ..=GRANULE => native::allocate(kind, layout.size(), pad),
         alignment => crate::alloc::with_finalizers(|| {
-            native::allocate_with_alignment(kind, layout.size(), PAD, alignment)
+            native::allocate_with_alignment(kind, layout.size(), pad, alignment)
         }),
     };
     object.ok_or(OutOfMemory)
@@ -90,6 +106,36 @@ pub fn collect() {
     native::start();
     crate::collect::collect();
     finalize::drop_due();
+}
+
+/// Keeps collections from happening until it is dropped.
+#[must_use = "collections resume when this is dropped"]
+#[non_exhaustive]
+pub struct CollectionsDisabled;
+
+/// Stops collections, on every thread, while the result lives. The heap grows instead. Calls nest.
+///
+/// ```
+/// let disabled = tidemark::disable_collections();
+/// let before = tidemark::stats().collections;
+/// for _ in 0..1000 {
+///     tidemark::allocate(tidemark::Kind::POINTER_FREE, 50_000)?;
+/// }
+/// assert_eq!(tidemark::stats().collections, before);
+/// drop(disabled);
+/// tidemark::collect();
+/// assert!(tidemark::stats().collections > before);
+/// # Ok::<(), tidemark::OutOfMemory>(())
+/// ```
+pub fn disable_collections() -> CollectionsDisabled {
+    crate::lock::lock().config().disable();
+    CollectionsDisabled
+}
+
+impl Drop for CollectionsDisabled {
+    fn drop(&mut self) {
+        crate::lock::lock().config().enable();
+    }
 }
 
 /// Collects as [`collect()`] does, and gives all free memory back to the system, that of every thread's cache too.

@@ -3,7 +3,6 @@
 use super::anchor::{Anchor, Owner};
 use super::{Gc, OutOfMemory, PointerFree, Weak, finalize};
 use crate::alloc::native;
-use core::fmt;
 use core::mem::needs_drop;
 use core::ops::{Deref, Range};
 use core::ptr::NonNull;
@@ -30,7 +29,7 @@ use core::ptr::NonNull;
 /// ```
 ///
 /// As with `Arc`, the last handle drops the value, unless [`Root::gc`] has left that to the collector.
-/// Objects that hold roots of each other are never freed. Link them by [`Gc`] or [`Weak`].
+/// Objects that hold roots of each other are never freed. Link them by `Shared`, [`Gc`] or [`Weak`].
 pub struct Root<T: ?Sized>(pub(super) NonNull<Anchor<T>>);
 
 // SAFETY: a handle gives only shared access, like `&T`, and the count is atomic.
@@ -121,11 +120,7 @@ impl<T: ?Sized> Drop for Root<T> {
     }
 }
 
-impl<T: ?Sized + fmt::Debug> fmt::Debug for Root<T> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        T::fmt(self, out)
-    }
-}
+super::forward::forward_traits!(Root);
 
 /// Scans a range of memory, such as a mapping or a buffer from another allocator, until [`remove_roots`].
 ///
