@@ -167,7 +167,7 @@ fn elements_are_dropped_with_their_containers() {
 
     let drops = counter();
     for _ in 0..MANY {
-        SharedVec::from(vec![Counted(drops)]);
+        SharedVec::new().push(Counted(drops));
         SharedMap::new().get_or_insert_with(1, || Shared::new(Counted(drops)));
         SharedMap::new().insert(1, Counted(drops));
         let slice: Shared<[Aligned]> = (0..2).map(|_| Aligned(Counted(drops))).collect();
