@@ -10,9 +10,9 @@ mod gc;
 #[cfg(feature = "malloc")]
 mod profile;
 mod root;
-mod tags;
 #[cfg(feature = "shared")]
 mod shared;
+mod tags;
 mod weak;
 
 pub use crate::collect::stats::{Mode, Stats};
@@ -27,9 +27,9 @@ pub use gc::Gc;
 #[cfg(feature = "malloc")]
 pub use profile::{profile_heap, write_heap_snapshot};
 pub use root::{Root, add_roots, remove_roots};
-pub use tags::{MaskError, set_pointer_mask};
 #[cfg(feature = "shared")]
 pub use shared::*;
+pub use tags::{MaskError, set_pointer_mask};
 pub use weak::Weak;
 
 use crate::alloc::{PAD, native};

@@ -16,8 +16,9 @@ use workloads::Workload;
 /// Runs so many rounds of a workload, and returns its checksum.
 type Run = fn(Workload, usize) -> u64;
 
-const LIBRARIES: [(&str, Run); 4] = [
+const LIBRARIES: [(&str, Run); 5] = [
     ("Tidemark", with_tidemark::run),
+    ("Tidemark, threaded", with_tidemark::run_on_second_thread),
     ("Rc", with_rc::run),
     ("gc-arena", with_gc_arena::run),
     ("dumpster", with_dumpster::run),
@@ -42,7 +43,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         report(LIBRARIES[library.parse::<usize>()?].1(WORKLOADS[workload.parse::<usize>()?], ROUNDS));
         return Ok(());
     }
-    println!("| Workload | {} |\n|---|---|---|---|---|", LIBRARIES.map(|(name, _)| name).join(" | "));
+    println!("| Workload | {} |\n|---|---|---|---|---|---|", LIBRARIES.map(|(name, _)| name).join(" | "));
     for (index, workload) in WORKLOADS.iter().enumerate() {
         let mut runs: [Vec<Measurement>; LIBRARIES.len()] = array::from_fn(|_| Vec::new());
         for _ in 0..RUNS {
@@ -88,6 +89,9 @@ fn measure(library: usize, workload: usize) -> Result<Measurement, Box<dyn Error
 fn the_libraries_build_the_same_graphs() {
     for workload in WORKLOADS {
         let checksums = LIBRARIES.map(|(_, run)| run(workload, 1));
-        assert!(checksums[0] > 0 && checksums == [checksums[0]; 4], "{workload:?}: {checksums:?}");
+        assert!(
+            checksums[0] > 0 && checksums == [checksums[0]; LIBRARIES.len()],
+            "{workload:?}: {checksums:?}"
+        );
     }
 }

@@ -66,3 +66,8 @@ pub fn run(workload: Workload, rounds: usize) -> u64 {
         Workload::Strings => workloads::run::<Shared<Listed<String>>>(rounds, graph, |_| {}),
     }
 }
+
+/// Once a process has a second thread, the collections' locks use atomic operations.
+pub fn run_on_second_thread(workload: Workload, rounds: usize) -> u64 {
+    std::thread::spawn(move || run(workload, rounds)).join().expect("the workload panicked")
+}

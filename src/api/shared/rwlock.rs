@@ -93,7 +93,10 @@ impl<T> RwLock<T> {
         self.is_threaded.store(true, Relaxed);
         // Only a guard that was held as the second thread started is ever waited for, so polling will do.
         while self.early_guards.load(Acquire) >= limit {
-            assert!(!threads::is_single_threaded(), "deadlock: this thread already holds a guard of the lock");
+            assert!(
+                !threads::is_single_threaded(),
+                "deadlock: this thread already holds a guard of the lock"
+            );
             futex::sleep(Duration::from_micros(100));
         }
     }
