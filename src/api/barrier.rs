@@ -24,7 +24,8 @@ use core::ptr::NonNull;
 /// # Safety
 /// From now on, all code in the process must use [`write()`], [`wrote`] or [`copy`] for each pointer that it stores
 /// in a collectable object, even a new one, and even through a `Cell`. Roots and uncollectable objects are exempt,
-/// and this crate's constructors see to their own stores.
+/// and this crate's constructors see to their own stores. `Shared` and its collections do not, so the process must
+/// not use them.
 pub unsafe fn enable_write_barrier() -> Result<(), OutOfMemory> {
     native::enter()?.enable_write_barrier()
 }
