@@ -23,7 +23,7 @@ use core::{fmt, mem};
 /// ```compile_fail,E0716
 /// # use tidemark::{Lock, Shared};
 /// let cell = Shared::new(Lock::new(Shared::new(1)));
-/// let number: &i32 = &cell.read();
+/// let number: &i32 = cell.read().as_ref();
 /// cell.set(Shared::new(2));
 /// assert_eq!(*number, 1);
 /// ```
