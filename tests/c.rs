@@ -15,7 +15,7 @@
 //! | `// link: shared` | Only these of `shared`, `static`, `malloc` and `nothing` (for a program that calls `dlopen`) |
 //! | `// timeout: 120` | The seconds allowed for one run, if not 60 |
 //! | `// native: why` | Skips the test under an emulator |
-//! | `// not in systemd: why` | Skips the test in environments with that part; `glibc` is any but the host's |
+//! | `// not in systemd: why` | Skips the test in environments with that part; `glibc` is any but the host's, and `musl` is `.ci/musl` |
 //!
 //! A program finds the shared library's path in `TEST_LIBRARY` and its environment's name in `TEST_ENVIRONMENT`.
 //! `TEST_EMULATED` is set under an emulator.
@@ -57,9 +57,23 @@ fn name_of(path: &Path) -> &str {
     path.file_stem().and_then(|name| name.to_str()).expect("names are UTF-8")
 }
 
+/// The ways to link a program. musl has no C++ compiler here, no `malloc` library and no loading of ours by
+/// `dlopen`. Static programs matter most there, so each that needs no library is also built as one.
+fn links(source: &Source) -> Vec<&str> {
+    let mut links = or_else(source.words("link"), &["shared", "static"]);
+    if Environment::host().has("musl") {
+        let is_c = source.path.extension().is_some_and(|extension| extension == "c");
+        links.retain(|&link| is_c && matches!(link, "shared" | "static"));
+        if links == ["shared"] && source.words("libraries").is_empty() {
+            links.push("static");
+        }
+    }
+    links
+}
+
 fn trials(source: &Source) -> Vec<Trial> {
     let mut trials = Vec::new();
-    for (index, link) in or_else(source.words("link"), &["shared", "static"]).into_iter().enumerate() {
+    for (index, link) in links(source).into_iter().enumerate() {
         let program = Arc::new(Program::new(source.clone(), link));
         for environment in Environment::chosen().iter().filter(|it| index == 0 || it.is_host()) {
             let tested = Arc::clone(&program);
@@ -102,7 +116,14 @@ impl Program {
             for library in source.words("libraries") {
                 Build::new(source.path.with_file_name(library).with_extension("c")).shared_library(&dir);
             }
-            Build::new(&source.path).flags(source.words("flags")).link(self.link).program(&dir)
+            let mut flags = source.words("flags");
+            if self.link == Link::Static
+                && Environment::host().has("musl")
+                && source.words("libraries").is_empty()
+            {
+                flags.push("-static");
+            }
+            Build::new(&source.path).flags(flags).link(self.link).program(&dir)
         })
     }
 

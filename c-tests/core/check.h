@@ -37,6 +37,14 @@ enum { FAILED = 3, SKIPPED = 77 };
 #define NOT_IN(part, why) (strstr(getenv("TEST_ENVIRONMENT") ?: "", part) ? SKIP(why) : (void)0)
 #define FAILS_WITH(error, condition) (errno = 0, CHECK(condition), CHECK(errno == error))
 
+#ifdef __GLIBC__
+#define GLIBC_ONLY(why) ((void)0)
+#else
+#define GLIBC_ONLY(why) SKIP(why)
+#define closefrom(first) for (int file_ = first; file_ < 1024; file_++) close(file_)
+#define TEMP_FAILURE_RETRY(call) ({ long result_; do result_ = (call); while (result_ == -1 && errno == EINTR); result_; })
+#endif
+
 /* Keeps a value alive, and in the compiler's mind, up to this point. */
 #define USE(value) ({ __asm__ volatile("" : : "r"(value) : "memory"); })
 

@@ -109,7 +109,12 @@ static void the_stacks_of_other_threads_are_roots_in_the_child(void) {
     pthread_attr_t own_stack;
     pthread_t thread;
     start_thread(hold, &probes[0]), await(&done);
+#ifdef __GLIBC__
     plant(&probes[1], (void *)&box), start_thread(hold, 0), await(&done);
+#else
+    /* musl does not tell a child of the threads that never called the collector. */
+    start_thread(hold, &probes[1]), await(&done);
+#endif
     CHECK(pthread_attr_init(&own_stack) == 0 && pthread_attr_setstack(&own_stack, unscanned(MIB), MIB) == 0);
     CHECK(pthread_create(&thread, &own_stack, hold, &probes[2]) == 0);
     await(&done);

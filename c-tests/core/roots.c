@@ -73,7 +73,10 @@ static void loaded_libraries(void) {
         IS_A_ROOT(place);
         plant(&held, place);
         CHECK(dlclose(library) == 0);
-#ifdef __aarch64__
+#ifndef __GLIBC__
+        /* musl never unloads a library. */
+        *(void **)place = 0;
+#elif defined __aarch64__
         /* Here glibc puts a late library's thread-locals among the static ones, where they stay. */
         if (which == 2) *(void **)place = 0;
 #endif

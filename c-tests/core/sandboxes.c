@@ -3,6 +3,7 @@
 // env: TIDEMARK_GENERATIONS=always TIDEMARK_INCREMENTAL=1
 // link: shared
 // native: an emulator has no seccomp
+// not in musl: on musl a filter that the program adds hides its threads
 #include "old_and_young.h"
 #include "system_calls.h"
 

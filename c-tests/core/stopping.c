@@ -137,6 +137,7 @@ static void check_holders_beside_setegid(void) {
 }
 
 static void a_later_filter_may_kill_for_the_usual_call(void) {
+    GLIBC_ONLY("on musl a filter that the program adds hides its threads");
     start_holders();
     check_holders();
     if (!FILTER(SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW, SYS_rt_tgsigqueueinfo, SYS_kill)) SKIP("no seccomp");
@@ -144,6 +145,7 @@ static void a_later_filter_may_kill_for_the_usual_call(void) {
 }
 
 static void an_inherited_filter_may_refuse_the_usual_call(void) {
+    GLIBC_ONLY("musl ignores the stop signal after each setegid, so a stream of them postpones collections");
     if (!getenv("FILTERED")) {
         if (!FILTER(SECCOMP_RET_ERRNO | EPERM, SECCOMP_RET_ALLOW, SYS_rt_tgsigqueueinfo)) SKIP("no seccomp");
         CHECK(setenv("FILTERED", "1", 1) == 0 && execl("/proc/self/exe", "stopping", __func__, NULL) == 0);
@@ -193,7 +195,9 @@ static void *start_pinned_threads(void *unused) {
     pthread_attr_t attributes;
     cpu_set_t processors;
     CHECK(pthread_attr_init(&attributes) == 0 && sched_getaffinity(0, sizeof processors, &processors) == 0);
+#ifdef __GLIBC__
     CHECK(pthread_attr_setaffinity_np(&attributes, sizeof processors, &processors) == 0);
+#endif
     for (pthread_t thread;; ticks++) CHECK(!pthread_create(&thread, &attributes, nothing, 0) && !pthread_join(thread, 0));
     return unused;
 }
@@ -214,6 +218,7 @@ static void *outlive_main(void *main_thread) {
 }
 
 static void the_main_thread_may_exit_where_proc_is_out_of_reach(void) {
+    GLIBC_ONLY("on musl a filter that the program adds hides its threads");
     start_holders();
     start_thread(outlive_main, (void *)pthread_self());
     pthread_exit(0);

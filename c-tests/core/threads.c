@@ -128,7 +128,13 @@ static void the_stack_that_a_handler_interrupted(void) {
     holds_until_it_ends(interrupted_on_a_fiber);
 }
 
-static void *identity(void *argument) { return argument; }
+static void *identity(void *argument) {
+#ifndef __GLIBC__ /* musl has no list that shows the result of a thread which never called the collector. */
+    USE(gc_malloc(8));
+#endif
+    return argument;
+}
+
 APART pthread_t pass_through_a_thread(void) { return start_thread(identity, new_probed(&held)); }
 
 static void a_threads_argument_and_result(void) {
@@ -292,6 +298,7 @@ static void reuse_an_id(void) {
 /* The test chooses ids in a namespace of its own, so that no other process is affected. */
 static void a_thread_may_get_the_id_of_one_that_ended(void) {
     NATIVE_ONLY("QEMU has threads of its own");
+    GLIBC_ONLY("musl needs the /proc of its own namespace");
     if (unshare(CLONE_NEWUSER | CLONE_NEWPID) != 0) SKIP("no namespaces");
     _exit(status_of(spawn(reuse_an_id)));
 }

@@ -72,11 +72,13 @@ static void old_garbage_its_finalizers_and_its_links_go_in_bounded_time(void) {
 }
 
 static void start_under_a_filter(void) {
+    GLIBC_ONLY("on musl a filter that the program adds hides its threads");
     if (!forbid_tracking()) SKIP("no seccomp");
     grow_old(), collect_in_full_and_say_so();
 }
 
 static void a_filter_that_comes_later_is_noticed(void) {
+    GLIBC_ONLY("on musl a filter that the program adds hides its threads");
     start_tracking();
     CHECK(forbid_tracking());
     collect_in_full_and_say_so();
@@ -84,8 +86,11 @@ static void a_filter_that_comes_later_is_noticed(void) {
 
 static void the_log_names_the_mode(void) {
     setenv("TIDEMARK_LOG", "1", 1);
-    const char *log = errors_of(start_under_a_filter, 0);
+    const char *log;
+#ifdef __GLIBC__
+    log = errors_of(start_under_a_filter, 0);
     CHECK(strstr(log, "mode untracked\n") && !strstr(log, " minor: "));
+#endif
     log = errors_of(start_tracking, 0);
     CHECK(strstr(log, tracked_mode() == GC_MODE_INCREMENTAL ? "mode incremental\n" : "mode generational\n"));
     CHECK(strstr(log, " minor: ") && strstr(log, " full: "));

@@ -50,6 +50,8 @@ static void pages_past_the_end_of_a_file(void) {
 
 static void pointers_behind_a_protection_key_are_found(void) {
     NOT_IN("systemd", "its filter kills for pkey_alloc");
+    GLIBC_ONLY("musl has no functions for protection keys");
+#ifdef __GLIBC__
     int key = pkey_alloc(0, 0);
     if (key < 0) SKIP("the processor has no protection keys");
     char *pages[] = {static_pages(), registered_pages()};
@@ -57,6 +59,7 @@ static void pointers_behind_a_protection_key_are_found(void) {
     CHECK(pkey_set(key, PKEY_DISABLE_ACCESS) == 0);
     KEPT(&held[0]), KEPT(&held[1]);
     CHECK(pkey_get(key) == PKEY_DISABLE_ACCESS);
+#endif
 }
 
 static void excluded_data_is_not_even_probed(void) {

@@ -3,6 +3,7 @@
 // flags: -fsanitize=address
 // env: ASAN_OPTIONS=detect_stack_use_after_return=1:detect_leaks=0
 // native: AddressSanitizer does not run under the emulator
+// not in musl: GCC's sanitizers do not run on musl
 #include "hazard.h"
 #include <sanitizer/asan_interface.h>
 

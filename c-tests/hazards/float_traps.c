@@ -4,6 +4,7 @@
 // env:
 // env: TIDEMARK_GENERATIONS=always
 // env: GC_ENABLE_INCREMENTAL=1
+// not in musl: musl has no feenableexcept
 #include "hazard.h"
 #include <fenv.h>
 

@@ -21,12 +21,18 @@ static void join_all(void) {
     GONE(set);
 }
 
+/* For a thread that has ended, musl answers with the clock of thread 0. */
+static int is_running(pthread_t thread) {
+    clockid_t clock;
+    return !pthread_getcpuclockid(thread, &clock) && ~(clock >> 3) != 0;
+}
+
 static void results_live_until_the_join(void) {
     GC_INIT();
     set = hz_track("results", MANY);
     for (int i = 0; i < MANY; hz_await(&ready, ++i)) MUST(!pthread_create(&threads[i], 0, make_result, 0));
     for (int i = 0; i < MANY; i++)
-        for (clockid_t clock; !pthread_getcpuclockid(threads[i], &clock);) hz_sleep_ms(1);
+        while (is_running(threads[i])) hz_sleep_ms(1);
     hz_collect();
     KEPT(set);
     join_all();

@@ -22,7 +22,7 @@ HZ_FN int run_scenarios(struct scenario *all, const char *only) {
         pid_t pid = only ? 0 : hz_fork();
         if (pid == 0) each->run(), exit(0);
         int status = hz_reap(pid, getenv("TEST_EMULATED") ? 300 : 30);
-        if (status == W_EXITCODE(HZ_SKIPPED, 0)) skipped++, dprintf(1, "skipped: %s\n", each->name);
+        if (status == HZ_SKIPPED << 8) skipped++, dprintf(1, "skipped: %s\n", each->name);
         else if (status) failed++, dprintf(1, "  in %s (wait status %d; -1: hung)\n", each->name, status);
     }
     return failed || only ? HZ_FAILED : skipped ? HZ_SKIPPED : 0;

@@ -27,7 +27,9 @@ static void *with_base(struct GC_stack_base *base, void *unused) {
         MUST(GC_unregister_my_thread() == GC_SUCCESS && !GC_thread_is_registered());
     }
     ready++;
+#ifdef __GLIBC__ /* On musl every thread is stopped. */
     CHECK(poll(0, 0, 300) == 0, "a thread was disturbed after it left");
+#endif
     return held[0];
 }
 

@@ -1,5 +1,6 @@
 /* Asking why an object is alive follows libgc's rules, and leaves them in force. */
 // link: shared
+// not in musl: the checks do not run on musl
 #include <gc.h>
 #include <stdint.h>
 #include <stdio.h>

@@ -9,6 +9,7 @@ use crate::sys::memory;
 use crate::sys::residence::{Residence, TouchedBy};
 use crate::sys::threads::{self, Handle};
 use crate::threads::World;
+use core::ops::Range;
 
 pub struct Abandoned {
     handles: Array<Handle>,
@@ -54,15 +55,13 @@ impl Roots {
             let Some(stack) = handle.stack_if_mapped().filter(|_| !world.contains(handle)) else {
                 return false;
             };
-            let (start, end) = (stack.start, handle.static_locals().end);
-            let pages = start / page * page..end.next_multiple_of(page);
-            residence.get_or_insert_with(Residence::open).for_each_touched(
-                pages,
-                TouchedBy::ThisProcess,
-                &mut |touched| {
+            for Range { start, end } in [stack, handle.static_locals()] {
+                let pages = start / page * page..end.next_multiple_of(page);
+                let residence = residence.get_or_insert_with(Residence::open);
+                residence.for_each_touched(pages, TouchedBy::ThisProcess, &mut |touched| {
                     visit(Source::Stack(0), touched.start.max(start)..touched.end.min(end));
-                },
-            );
+                });
+            }
             true
         });
     }

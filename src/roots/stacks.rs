@@ -54,6 +54,12 @@ impl Roots {
         visit: &mut Visitor,
     ) -> Option<()> {
         visit_frames(Source::Registers(member.id), member.id, context, context.registers.clone(), visit);
+        threads::for_each_unborn(context.registers.clone(), context.stack_pointer, &mut |range| {
+            // The neighbours of an object that the thread points at are not roots.
+            if Object::containing(range.start.midpoint(range.end)).is_none() {
+                visit(Source::ThreadLocals(member.id), range);
+            }
+        });
         let mut scan = Scan { id: member.id, context, prober: Prober::default(), visit };
 
         let pointer = policy.correct_stack_pointer(context.stack_pointer, context.handle);

@@ -12,8 +12,8 @@
 //! | [`address_space`], [`residence`] | The process's mappings, and which of their pages are in use |
 //! | [`arch`] | Registers, thread-locals and vector instructions |
 //!
-//! `linux` is the one back end, and `linux::glibc` all of it that depends on the C library's insides. No layer
-//! above names either, apart from those that stand in for `malloc` and libgc or inspect them.
+//! `linux` is the one system. All that depends on its C library is in `linux/glibc` or `linux/musl`. No layer
+//! above names them, apart from those that stand in for `malloc` and libgc or inspect them.
 //!
 //! Unless its comment says otherwise, a function here calls no `malloc`, takes none of the C library's locks and
 //! is no cancellation point. So it may run inside `malloc`, under the collector's lock and with the world stopped.

@@ -32,6 +32,7 @@ impl Context {
     /// A register that this function has not saved on the stack still holds its caller's value.
     #[inline(never)]
     fn enter(body: &mut dyn FnMut(&Context)) {
+        threads::expose_keys();
         let mut registers = arch::SavedRegisters::default();
         let context = Self {
             stack_pointer: arch::save_registers(&mut registers),
@@ -47,6 +48,7 @@ impl Context {
 
     /// The context of the code that a signal interrupted on the calling thread.
     pub fn interrupted(interrupted: &Interrupted) -> Self {
+        threads::expose_keys();
         Self {
             stack_pointer: interrupted.stack_pointer(),
             red_zone: arch::RED_ZONE,

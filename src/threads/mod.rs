@@ -148,6 +148,7 @@ impl Registry {
     #[cold]
     pub fn join(&mut self, heap: &mut Heap) -> Result<&'static Thread, OutOfMemory> {
         let (handle, id) = (Handle::current(), sys::thread_id());
+        world::introduce(handle)?;
         // Two threads have the same handle only if the earlier has ended. Its cache is ready for use.
         let thread = match self.threads.iter().rev().take(RECENT).find(|thread| thread.handle() == handle) {
             Some(&predecessor) => predecessor,

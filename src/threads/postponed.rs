@@ -15,6 +15,8 @@ pub enum Postponed {
     SignalForbidden(i32),
     /// Threads start or end too fast to be listed, or the list cannot be read.
     UnlistedThreads,
+    /// The C library has no list of threads, and the system keeps its own out of reach.
+    NoThreadList,
     /// The calling thread has stopped the world already.
     AlreadyStopped,
     /// A thread runs on an undeclared stack whose end cannot be found.
@@ -36,6 +38,7 @@ impl Postponed {
             | Self::UnlistedThreads
             | Self::UnreadableModule => true,
             Self::SignalForbidden(_)
+            | Self::NoThreadList
             | Self::AlreadyStopped
             | Self::UnknownStack(_)
             | Self::UnreadableMappings
@@ -66,6 +69,7 @@ impl fmt::Display for Postponed {
                 write!(out, "thread {id} cannot be signalled: the system forbids it")
             }
             Self::UnlistedThreads => out.write_str("the process's threads could not be listed"),
+            Self::NoThreadList => out.write_str("the system's list of the process's threads is out of reach"),
             Self::AlreadyStopped => out.write_str("the program has stopped the world itself"),
             Self::UnknownStack(id) => {
                 write!(out, "thread {id} runs on an undeclared stack whose end could not be found")

@@ -7,7 +7,7 @@
 //! A thread that does not answer within [`PATIENCE`] makes the stop fail. Until that thread has taken its
 //! signal, further stops fail at once.
 
-use super::handler::{PARKING, Parked, UNRESPONSIVE};
+use super::handler::{self, PARKING, Parked, UNRESPONSIVE};
 use super::{Context, Postponed, Thread};
 use crate::array::Array;
 use crate::sys;
@@ -218,6 +218,7 @@ impl Roster {
     fn release_parked(&mut self, time: Duration) {
         let arrivals = PARKING.arrivals();
         PARKING.release();
+        handler::install();
         self.change(|status| matches!(status, Status::Parked(_)), Status::Released);
         self.change(|status| status == Status::Signalled, Status::Unsignalled);
         PARKING.await_arrivals(arrivals, 1, time);

@@ -14,7 +14,7 @@ use crate::lock::Locked;
 use crate::mutex::{Guard, Mutex};
 use crate::sys;
 use crate::sys::memory::OutOfMemory;
-use crate::sys::threads::{self, Changed, Handle, Masked, Records, Turn};
+use crate::sys::threads::{self, Changed, Handle, Listing, Masked, Records, Turn};
 use core::cell::RefCell;
 use core::ops::Range;
 use core::time::Duration;
@@ -44,6 +44,11 @@ static WORKSPACE: Mutex<Workspace> = Mutex::new(Workspace {
     handles: Array::new(),
     records: RefCell::new(Records::new()),
 });
+
+/// Takes note of a thread that joins, whose result must be found even if no stop sees it running.
+pub(super) fn introduce(handle: Handle) -> Result<(), OutOfMemory> {
+    WORKSPACE.try_lock().map_or(Ok(()), |mut workspace| workspace.records.get_mut().note(handle))
+}
 
 /// Makes sure that this many threads can be stopped when memory has run out.
 pub(super) fn make_room(threads: usize) -> Result<(), OutOfMemory> {
@@ -93,7 +98,7 @@ impl Registry {
             members.push(Member { id, thread: Some(thread), handle: Some(thread.handle()), status })?;
         }
 
-        let seeks_others = scope > Scope::Joined && !threads::is_alone();
+        let seeks_others = (scope > Scope::Joined || threads::prefers_stopping_all()) && !threads::is_alone();
         let mut turn = None;
         if seeks_others || members.len() > 1 {
             if !handler::install() {
@@ -130,12 +135,12 @@ impl<'a> World<'a> {
 
     /// Visits memory that holds the argument and the result of every other thread: those that have not
     /// started, those that have ended and not been joined, and those that this stop leaves running.
-    pub fn for_each_other_record(&self, mut visit: impl FnMut(Range<usize>)) -> Result<(), Postponed> {
+    pub fn for_each_other_record(&self, visit: impl FnMut(Range<usize>)) -> Result<(), Postponed> {
         if threads::is_alone() {
             return Ok(());
         }
         let mut records = self.workspace.records.borrow_mut();
-        let result = records.for_each(|handle| self.contains(handle), |record| visit(record.contents()));
+        let result = records.for_each_contents(|handle| self.contains(handle), visit);
         result.map_err(|Changed| Postponed::UnlistedThreads)
     }
 }
@@ -153,6 +158,7 @@ impl Workspace {
         self.handles.clear();
         for (_, context) in self.roster.still() {
             self.handles.push(context.handle)?;
+            self.records.get_mut().note(context.handle)?;
         }
         self.handles.sort_unstable();
         Ok(())
@@ -165,17 +171,17 @@ impl Workspace {
                 return Err(Postponed::UnlistedThreads);
             }
             let known = self.roster.members.len();
-            let is_whole = self.enlist_unregistered()?;
-            if is_whole && self.roster.members.len() == known {
-                break;
+            match self.enlist_unregistered()? {
+                Listing::Whole if self.roster.members.len() == known => break,
+                Listing::Whole | Listing::Partial => self.settle()?,
+                Listing::Unavailable => return Err(Postponed::NoThreadList),
             }
-            self.settle()?;
         }
         Ok(())
     }
 
-    /// Makes members of threads that are none. Returns whether it is sure to have seen them all.
-    fn enlist_unregistered(&mut self) -> Result<bool, OutOfMemory> {
+    /// Makes members of threads that are none.
+    fn enlist_unregistered(&mut self) -> Result<Listing, OutOfMemory> {
         let members = &mut self.roster.members;
         let known = members.len();
         let mut outcome = Ok(());
@@ -191,17 +197,12 @@ impl Workspace {
         };
         // The kernel's list is the cheaper, but may be out of reach, and skips threads while others end.
         threads::for_each_id(|id| enlist(members, id, None));
-        let mut is_whole = false;
+        let mut listing = Listing::Partial;
         if members.len() == known {
-            let newest = threads::newest();
             let is_stopped = |handle| self.handles.binary_search(&handle).is_ok();
-            let walk = self.records.get_mut().for_each(is_stopped, |record| {
-                if let Some(id) = record.id() {
-                    enlist(members, id, Some(record.handle));
-                }
-            });
-            is_whole = walk.is_ok() && threads::newest() == newest;
+            listing =
+                self.records.get_mut().for_each_id(is_stopped, |id, handle| enlist(members, id, handle));
         }
-        outcome.map(|()| is_whole)
+        outcome.map(|()| listing)
     }
 }

@@ -100,7 +100,7 @@ static void end_worker(void) {
 /* The child's fork handler. */
 static void become_child(void) {
     is_child = true, alarm(PATIENCE);
-    model_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    make_model_lock();
     for (size_t other = 0; other < ACTORS; other++)
         if (other != actor) place_actor(other, 0, 0);
     allocate_in_passing();
@@ -241,7 +241,9 @@ static char **volatile vault;
 APART void set_up(void) {
     static char *static_words[2][GROUP];
     size_t vault_words = (getenv("TIDEMARK_STRESS") ? 128 * KIB : 6 * MIB) / 8;
+#ifdef __GLIBC__ /* On musl a filter that the program adds postpones collections. */
     if (getenv("UNTRACKED")) forbid_tracking();
+#endif
     /* The collector's own fork handlers run inside ours for some seeds, and around them for others. */
     if (running->seed % 2) start_collector();
     CHECK(pthread_atfork(allocate_in_passing, allocate_in_passing, become_child) == 0);

@@ -5,7 +5,15 @@
 #include "graph.h"
 
 /* Held for a whole step. Finalizers, which other threads may run, take it too. */
-static pthread_mutex_t model_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static pthread_mutex_t model_lock;
+
+__attribute__((constructor)) static void make_model_lock(void) {
+    pthread_mutexattr_t recursive;
+    pthread_mutexattr_init(&recursive);
+    pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
+    pthread_mutex_init(&model_lock, &recursive);
+}
+
 static bool has_noise, is_ending;
 
 /* A random walk from a root, which checks what it passes. Returns its last edge, which may be NULL's. */

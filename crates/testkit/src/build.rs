@@ -19,6 +19,14 @@ pub enum Link {
     Malloc,
 }
 
+/// The tests count on `makecontext`, and on threads with as much stack as glibc gives them.
+const MUSL_FLAGS: &[&str] = &["-lucontext", "-Wl,-z,stack-size=8388608"];
+
+/// The compiler that builds C programs, if they are for musl. `.ci/musl` makes it.
+pub fn musl_compiler() -> Option<OsString> {
+    std::env::var_os("TESTKIT_MUSL_CC")
+}
+
 /// One source file on its way to a program or a shared library.
 ///
 /// A `.cpp` file is C++. The flags start as `-O2 -g -Wall -Wextra -Werror -pthread`, and `include/` and
@@ -65,7 +73,8 @@ impl Build {
     fn compile(&self, mode: &[&str], output: PathBuf) -> PathBuf {
         let cpp = self.source.extension().is_some_and(|extension| extension == "cpp");
         let include = repository().join("include");
-        Run::host(if cpp { env!("TESTKIT_CXX") } else { env!("TESTKIT_CC") })
+        let native = if cpp { env!("TESTKIT_CXX") } else { env!("TESTKIT_CC") };
+        Run::host(musl_compiler().unwrap_or(native.into()))
             .args(["-O2", "-g", "-Wall", "-Wextra", "-Werror", "-pthread"])
             .args(mode)
             .args([Path::new("-I"), &include, Path::new("-I"), &include.join("compat")])
@@ -73,6 +82,7 @@ impl Build {
             .args(&self.flags)
             .args(self.libraries())
             .args(["-ldl", "-lm"])
+            .args(if musl_compiler().is_some() { MUSL_FLAGS } else { &[] })
             .timeout(Duration::from_secs(300))
             .succeed();
         output

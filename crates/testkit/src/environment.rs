@@ -11,7 +11,7 @@ use libtest_mimic::{Failed, Trial};
 
 use crate::places::own_dir;
 use crate::sandbox::Sandbox;
-use crate::{Run, Skip, Source, emulated, library_dir, skips};
+use crate::{Run, Skip, Source, emulated, library_dir, musl_compiler, skips};
 
 /// The user and group `nobody`.
 const ORDINARY_USER: u32 = 65534;
@@ -74,11 +74,13 @@ impl Environment {
     }
 
     /// Whether `part` describes this environment. Beside the parts of its name, `glibc` means any other
-    /// glibc, `qemu` means an emulator, and `user` also holds when the tests themselves do not run as root.
+    /// glibc, `qemu` means an emulator, `musl` that programs are built for it, and `user`
+    /// also holds when the tests themselves do not run as root.
     pub fn has(&self, part: &str) -> bool {
         match part {
             "glibc" => self.glibc.is_some(),
             "qemu" => emulated(),
+            "musl" => musl_compiler().is_some(),
             "user" => self.other_user.is_some() || own_user() != 0,
             _ => self.name.split('+').any(|own| own == part),
         }

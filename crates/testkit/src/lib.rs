@@ -15,6 +15,7 @@
 //! | `CC`, `CXX`, `CC_<target>` | The compilers, as the `cc` crate reads them |
 //! | `CARGO_TARGET_<TARGET>_RUNNER` | Runs the programs that were built for the target, under `qemu-aarch64` say |
 //! | `TESTKIT_LIBRARIES` | A directory of libraries to test in place of those that Cargo just built |
+//! | `TESTKIT_MUSL_CC`, `TESTKIT_RUNNER` | A C compiler for musl, and a runner, for libraries of another target |
 //! | `TESTKIT_DIR` | Where the tests keep their files, if not in Cargo's target directory |
 //! | `TEST_ENVIRONMENTS` | The [`Environment`]s in which the C tests and the leak cases run |
 //! | `TEST_EXPECTED_SKIPS` | A file like `.ci/expected-skips`. A skip that it does not list is a failure |
@@ -28,7 +29,7 @@ mod sandbox;
 mod skips;
 mod source;
 
-pub use build::{Build, Link};
+pub use build::{Build, Link, musl_compiler};
 pub use damage::damaged;
 pub use environment::Environment;
 pub use places::{libgc_dir, library_dir, malloc_library, repository, scratch};

@@ -17,8 +17,8 @@ const EMULATOR_SLOWDOWN: u32 = 10;
 /// The command that Cargo puts before executables of this target; empty for a native build.
 fn runner() -> Vec<String> {
     let target = env!("TESTKIT_TARGET").to_uppercase().replace('-', "_");
-    let runner = env::var(format!("CARGO_TARGET_{target}_RUNNER")).unwrap_or_default();
-    runner.split_whitespace().map(str::to_owned).collect()
+    let runner = env::var("TESTKIT_RUNNER").or_else(|_| env::var(format!("CARGO_TARGET_{target}_RUNNER")));
+    runner.unwrap_or_default().split_whitespace().map(str::to_owned).collect()
 }
 
 /// Whether programs run under QEMU, where times and resident sizes mean nothing

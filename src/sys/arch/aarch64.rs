@@ -107,6 +107,40 @@ pub unsafe fn syscall(number: usize, arguments: [usize; 6]) -> isize {
     result
 }
 
+/// Starts a thread that runs `body(argument)` on `stack`, with the arguments of the C library's `clone`.
+/// Returns its id, or a negative number.
+///
+/// # Safety
+/// `stack` must be the top of an unused stack, aligned to 16 bytes, and `cleared` must outlast the thread.
+#[cfg(target_env = "musl")]
+pub unsafe fn clone_thread(
+    body: extern "C" fn(*mut core::ffi::c_void) -> i32,
+    stack: *mut core::ffi::c_void,
+    flags: i32,
+    argument: *mut core::ffi::c_void,
+    parent_id: usize,
+    locals: usize,
+    cleared: *mut u32,
+) -> i32 {
+    use linux_raw_sys::general::{__NR_clone, __NR_exit};
+    let result: isize;
+    // SAFETY: the new thread has the caller's registers and the stack given, and ends without leaving this block.
+    unsafe {
+        asm!(
+            "svc 0", "cbnz x0, 2f",
+            "mov x29, xzr", "mov x0, x10", "blr x9",
+            "mov x8, {exit}", "svc 0",
+            "2:",
+            exit = const __NR_exit,
+            in("x8") __NR_clone as usize,
+            inlateout("x0") flags as usize => result,
+            in("x1") stack, in("x2") parent_id, in("x3") locals, in("x4") cleared,
+            in("x9") body, in("x10") argument,
+        )
+    };
+    result as i32
+}
+
 /// Calls `function(argument)` on the stack that ends at `top`. Unwinders can follow the frames back.
 ///
 /// # Safety

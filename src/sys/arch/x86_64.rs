@@ -124,6 +124,40 @@ pub unsafe fn syscall(number: usize, arguments: [usize; 6]) -> isize {
     result
 }
 
+/// Starts a thread that runs `body(argument)` on `stack`, with the arguments of the C library's `clone`.
+/// Returns its id, or a negative number.
+///
+/// # Safety
+/// `stack` must be the top of an unused stack, aligned to 16 bytes, and `cleared` must outlast the thread.
+#[cfg(target_env = "musl")]
+pub unsafe fn clone_thread(
+    body: extern "C" fn(*mut core::ffi::c_void) -> i32,
+    stack: *mut core::ffi::c_void,
+    flags: i32,
+    argument: *mut core::ffi::c_void,
+    parent_id: usize,
+    locals: usize,
+    cleared: *mut u32,
+) -> i32 {
+    use linux_raw_sys::general::{__NR_clone, __NR_exit};
+    let result: isize;
+    // SAFETY: the new thread has the caller's registers and the stack given, and ends without leaving this block.
+    unsafe {
+        asm!(
+            "syscall", "test eax, eax", "jnz 2f",
+            "xor ebp, ebp", "mov rdi, r13", "call r12",
+            "mov edi, eax", "mov eax, {exit}", "syscall",
+            "2:",
+            exit = const __NR_exit,
+            inlateout("rax") __NR_clone as usize => result,
+            in("rdi") flags as usize, in("rsi") stack, in("rdx") parent_id, in("r10") cleared, in("r8") locals,
+            in("r12") body, in("r13") argument,
+            lateout("rcx") _, lateout("r11") _,
+        )
+    };
+    result as i32
+}
+
 /// Calls `function(argument)` on the stack that ends at `top`. Unwinders can follow the frames back.
 ///
 /// # Safety

@@ -4,11 +4,11 @@
 //! single-threaded program's stdio for good. A bare `clone` does none of that. The price is that a helper
 //! shares its creator's thread-locals, so it must use none.
 
-use super::futex;
 use super::sandbox::{self, Filter};
 use super::signal::Masked;
 use super::stack::Stack;
 use super::syscall::syscall;
+use super::{c_library, futex};
 use core::ffi::{CStr, c_void};
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -74,7 +74,15 @@ impl Helper {
         // SAFETY: nothing else uses the stack, and the caller keeps `running` in place.
         let id = unsafe {
             job.write(Job { body, argument });
-            libc::clone(begin, job.cast(), THREAD, job.cast(), 0usize, 0usize, self.running.as_ptr())
+            c_library::clone_thread(
+                begin,
+                job.cast(),
+                THREAD,
+                job.cast(),
+                0usize,
+                0usize,
+                self.running.as_ptr(),
+            )
         };
         self.id = Some(id).filter(|&id| id > 0);
         self.id.is_some()

@@ -4,6 +4,7 @@ pub mod address_space;
 pub mod barrier;
 pub mod birthmark;
 #[cfg_attr(target_env = "gnu", path = "glibc/mod.rs")]
+#[cfg_attr(target_env = "musl", path = "musl/mod.rs")]
 mod c_library;
 mod copier;
 pub mod descriptors;
@@ -11,6 +12,7 @@ pub mod file;
 pub mod futex;
 mod helper;
 pub mod limits;
+mod link_map;
 pub mod memory;
 pub mod modules;
 pub mod own_mappings;

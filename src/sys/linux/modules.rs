@@ -5,8 +5,8 @@
 
 pub use super::c_library::link_map::for_each_module;
 
-use super::c_library::link_map::dynamic_entry;
 use super::futex;
+use super::link_map::dynamic_entry;
 use crate::sys::arch::weak_symbol;
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ops::Range;
@@ -106,7 +106,7 @@ pub fn unloads() -> usize {
     count
 }
 
-fn with_first_module(mut body: &mut dyn FnMut(&libc::dl_phdr_info)) {
+pub(super) fn with_first_module(mut body: &mut dyn FnMut(&libc::dl_phdr_info)) {
     unsafe extern "C" fn first(module: *mut libc::dl_phdr_info, _: usize, body: *mut c_void) -> c_int {
         // SAFETY: the loader passes a description, and the address that it was given below.
         unsafe { (*body.cast::<&mut dyn FnMut(&libc::dl_phdr_info)>())(&*module) };

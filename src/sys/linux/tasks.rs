@@ -31,7 +31,12 @@ pub fn count() -> Option<usize> {
 ///
 /// `None` also means that the list is not the program's: an emulator has threads of its own, which never
 /// stop, and a `/proc` that was mounted in another namespace has other ids.
-pub fn for_each_id(mut visit: impl FnMut(i32)) -> Option<()> {
+pub fn for_each_id(visit: impl FnMut(i32)) -> Option<()> {
+    if memory::is_emulated() { None } else { for_each_host_id(visit) }
+}
+
+/// Like [`for_each_id`], but under an emulator it succeeds, and visits the emulator's threads too.
+pub(super) fn for_each_host_id(mut visit: impl FnMut(i32)) -> Option<()> {
     let directory = File::open(c"/proc/self/task")?;
     let mut link = [0u8; 16];
     // SAFETY: the path is a C string, and `link` is writable.
@@ -39,7 +44,7 @@ pub fn for_each_id(mut visit: impl FnMut(i32)) -> Option<()> {
         libc::readlinkat(libc::AT_FDCWD, c"/proc/self".as_ptr(), link.as_mut_ptr().cast(), link.len())
     };
     let process = procfs::number(link.get(..usize::try_from(len).ok()?)?, 10)?;
-    if process as i32 != sys::process_id() || memory::is_emulated() {
+    if process as i32 != sys::process_id() {
         return None;
     }
     directory.try_for_each_entry(|name| {

@@ -3,10 +3,10 @@
 //! A thread has two names. The *id* is the kernel's, by which it is signalled. The [`Handle`] is the C library's.
 
 pub use super::c_library::thread_lists::{
-    Changed, Records, for_each_cached_handle, for_each_handle, is_alone, newest,
+    Records, for_each_cached_handle, for_each_handle, for_each_unborn, is_alone, prefers_stopping_all,
 };
 pub use super::c_library::{
-    Handle, check_assumptions, fiber_entry_mark, is_single_threaded, main_stack_arguments, main_stack_top,
+    Handle, check_assumptions, expose_keys, is_single_threaded, main_stack_arguments,
 };
 pub use super::helper::Helper;
 pub use super::signal::{
@@ -15,6 +15,52 @@ pub use super::signal::{
 pub use super::signaller::{Delivery, Signaller};
 pub use super::stack::Stack;
 pub use super::tasks::{count, for_each_id, is_gone, is_inert};
+
+use crate::sys::{WORD, arch};
+
+/// A running thread changed a list while it was being read.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct Changed;
+
+/// Whether a listing of threads has them all.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Listing {
+    Whole,
+    /// Threads started or ended meanwhile.
+    Partial,
+    /// There is no list to read.
+    #[cfg_attr(target_env = "gnu", expect(dead_code))]
+    Unavailable,
+}
+
+/// The highest address of the main thread's stack that can hold a pointer: the end of its vectors of
+/// arguments, environment and auxiliary values.
+pub fn main_stack_top() -> usize {
+    // SAFETY: the call only reads the auxiliary vector.
+    unsafe { libc::getauxval(libc::AT_RANDOM) as usize & !(WORD - 1) }
+}
+
+/// The type of `makecontext`.
+pub(super) type MakeContext = unsafe extern "C" fn(*mut libc::ucontext_t, extern "C" fn(), i32, ...);
+
+/// The return address that `makecontext` leaves at the top of every stack that it prepares.
+/// In a program without that function, it is an address that no stack holds.
+#[inline(never)]
+pub fn fiber_entry_mark() -> usize {
+    extern "C" fn never_run() {}
+    let Some(make_context) = super::c_library::make_context() else { return never_run as *const () as usize };
+    let mut stack = [0usize; 16];
+    // SAFETY: `makecontext` only writes to the context and to the stack given, and neither is ever run.
+    let context = unsafe {
+        let mut context: libc::ucontext_t = core::mem::zeroed();
+        context.uc_stack =
+            libc::stack_t { ss_sp: stack.as_mut_ptr().cast(), ss_flags: 0, ss_size: size_of_val(&stack) };
+        make_context(&mut context, never_run, 0);
+        context
+    };
+    // SAFETY: the context's stack pointer lies in `stack`.
+    unsafe { arch::return_address(&context) }
+}
 
 /// Has the three functions called around every fork: before it, and after it in the parent and in the child.
 /// Those that were registered earlier run later before a fork, and earlier after it.

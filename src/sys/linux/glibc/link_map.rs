@@ -6,96 +6,21 @@
 use super::layout;
 use crate::sys::WORD;
 use crate::sys::arch::weak_symbol;
+use crate::sys::linux::link_map::{LinkMap, Namespace};
 use crate::sys::linux::modules::Module;
 use crate::sys::memory::{self, peek};
-use core::ffi::{CStr, c_char};
-use libc::{Elf64_Ehdr, Elf64_Phdr};
-use linux_raw_sys::elf_uapi::{DT_DEBUG, DT_NULL};
+use core::ffi::CStr;
+use libc::Elf64_Phdr;
+use linux_raw_sys::elf_uapi::DT_DEBUG;
 
-/// `struct r_debug`. From version 2 on, a pointer to the next namespace's follows it.
-#[repr(C)]
-struct Namespace {
-    version: i32,
-    first: *const LinkMap,
-    breakpoint: usize,
-    state: i32,
-    loader: usize,
-}
-
-/// The public start of `struct link_map`.
-#[repr(C)]
-pub(super) struct LinkMap {
-    pub bias: usize,
-    name: *const c_char,
-    dynamic: usize,
-    next: *const LinkMap,
-}
-
-/// The value of the first entry with this tag in a dynamic section.
-///
-/// # Safety
-/// The section must be mapped.
-pub unsafe fn dynamic_entry(section: usize, tag: u32) -> Option<usize> {
-    // SAFETY: the entries are read up to the one that ends the section.
-    let entries = (section..).step_by(2 * WORD).map(|at| unsafe { peek::<[usize; 2]>(at) });
-    let mut entries = entries.take_while(|&[found, _]| found != DT_NULL as usize);
-    entries.find(|&[found, _]| found == tag as usize).map(|[_, value]| value)
-}
-
-impl LinkMap {
-    /// This module and those after it.
-    ///
-    /// # Safety
-    /// No module may be removed from the part of the list that is read.
-    unsafe fn list<'a>(first: *const Self) -> impl Iterator<Item = &'a Self> {
-        // SAFETY: a list is whole at every instruction of the loader, and the caller keeps its modules loaded.
-        unsafe { core::iter::successors(first.as_ref(), |map| map.next.as_ref()) }
-    }
-
-    /// An entry of the module's dynamic section.
-    pub fn entry(&self, tag: u32) -> Option<usize> {
-        // SAFETY: a module's dynamic section is mapped while the module is listed.
-        if self.dynamic == 0 { None } else { unsafe { dynamic_entry(self.dynamic, tag) } }
-    }
-
-    /// The library, if its ELF header is at `address`.
-    fn module_at(&self, address: usize) -> Option<Module<'_>> {
-        if !memory::is_readable(address) {
-            return None;
-        }
-        let layout = layout::get();
-        // SAFETY: the page has just been probed, program headers are mapped with the ELF header, and the
-        // offsets are those of fields of a link map.
-        let module = unsafe {
-            let header: Elf64_Ehdr = peek(address);
-            if !header.e_ident.starts_with(b"\x7fELF") {
-                return None;
-            }
-            let headers = (address + header.e_phoff as usize) as *const Elf64_Phdr;
-            let field = |offset| peek::<usize>(core::ptr::from_ref(self) as usize + offset);
-            // Zero and small negative numbers mean that it has no place among the static thread-locals.
-            let is_static = field(layout.module_locals_offset) as isize > 0;
-            Module {
-                name: if self.name.is_null() { c"" } else { CStr::from_ptr(self.name) },
-                bias: self.bias,
-                headers: core::slice::from_raw_parts(headers, header.e_phnum.into()),
-                id: (!is_static).then(|| field(layout.module_id)),
-            }
-        };
-        (module.dynamic_section() == Some(self.dynamic)).then_some(module)
-    }
-
-    /// A library starts at its bias, unless it was linked for a fixed address.
-    fn module(&self) -> Option<Module<'_>> {
-        const LARGEST: usize = 1 << 31;
-        let at_bias = self.module_at(self.bias);
-        if at_bias.is_some() || !memory::is_readable(self.dynamic) {
-            return at_bias;
-        }
-        let page = memory::system_page();
-        let below = self.dynamic.saturating_sub(LARGEST) / page..=self.dynamic / page;
-        below.rev().find_map(|at| self.module_at(at * page))
-    }
+/// The library that a link map stands for, with the number of its thread-locals.
+fn module_of(map: &LinkMap) -> Option<Module<'_>> {
+    let (module, layout) = (map.module()?, layout::get());
+    // SAFETY: the offsets are those of fields of a link map.
+    let field = |offset| unsafe { peek::<usize>(core::ptr::from_ref(map) as usize + offset) };
+    // Zero and small negative numbers mean that it has no place among the static thread-locals.
+    let is_static = field(layout.module_locals_offset) as isize > 0;
+    Some(Module { id: (!is_static).then(|| field(layout.module_id)), ..module })
 }
 
 /// The namespace that the program is in. A program that names `_r_debug` has a copy that the loader does not
@@ -169,7 +94,7 @@ pub unsafe fn for_each_module(mut visit: impl FnMut(&Module)) -> Option<()> {
     let mut visit_list = |first| {
         // SAFETY: the caller keeps libraries from being unloaded.
         for map in unsafe { LinkMap::list(first) } {
-            match map.module() {
+            match module_of(map) {
                 Some(module) => visit(&module),
                 // `dlclose` may have been stopped between unmapping a library and unlisting it.
                 None => is_complete &= !memory::is_readable(map.dynamic),

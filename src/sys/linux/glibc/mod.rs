@@ -1,4 +1,4 @@
-//! All that depends on the C library being glibc. A port to another C library provides the same items.
+//! All that depends on the C library being glibc. The module for musl provides the same items.
 //!
 //! glibc has no public way to find another thread's stack and thread-locals, or to list threads, without
 //! allocating or taking a lock. So this module reads its private structures. `layout` finds and checks what
@@ -11,9 +11,9 @@ mod symbols;
 pub mod thread_lists;
 
 pub use handle::Handle;
+pub use libc::clone as clone_thread;
 
-use crate::sys::WORD;
-use crate::sys::arch::{self, weak_symbol};
+use crate::sys::arch::weak_symbol;
 use crate::sys::memory::peek;
 
 /// The signal that glibc keeps for `setuid`.
@@ -38,26 +38,11 @@ pub fn main_stack_arguments() -> usize {
     unsafe { peek(weak_symbol!("__libc_stack_end")) }
 }
 
-/// The highest address of the main thread's stack that can hold a pointer: the end of its vectors of
-/// arguments, environment and auxiliary values.
-pub fn main_stack_top() -> usize {
-    // SAFETY: the call only reads the auxiliary vector.
-    unsafe { libc::getauxval(libc::AT_RANDOM) as usize & !(WORD - 1) }
+/// `makecontext`.
+pub fn make_context() -> Option<super::threads::MakeContext> {
+    Some(libc::makecontext)
 }
 
-/// The return address that `makecontext` leaves at the top of every stack that it prepares.
-#[inline(never)]
-pub fn fiber_entry_mark() -> usize {
-    extern "C" fn never_run() {}
-    let mut stack = [0usize; 16];
-    // SAFETY: `makecontext` only writes to the context and to the stack given, and neither is ever run.
-    let context = unsafe {
-        let mut context: libc::ucontext_t = core::mem::zeroed();
-        context.uc_stack =
-            libc::stack_t { ss_sp: stack.as_mut_ptr().cast(), ss_flags: 0, ss_size: size_of_val(&stack) };
-        libc::makecontext(&mut context, never_run, 0);
-        context
-    };
-    // SAFETY: the context's stack pointer lies in `stack`.
-    unsafe { arch::return_address(&context) }
-}
+/// Does nothing, since [`Handle::for_each_key_block`] finds the values of a thread's keys.
+#[inline]
+pub fn expose_keys() {}

@@ -3,8 +3,9 @@
 //! A reference that the linker resolved would tie the library to the version `GLIBC_PRIVATE`, and so its
 //! package to one release of glibc. `dlsym` takes the loader's lock, may allocate, and clears `dlerror`.
 
-use super::link_map::{self, LinkMap};
+use super::link_map;
 use crate::sys::WORD;
+use crate::sys::linux::link_map::LinkMap;
 use crate::sys::memory::peek;
 use core::ffi::{CStr, c_char};
 use libc::Elf64_Sym;

@@ -5,12 +5,9 @@ use super::Handle;
 use super::layout::{self, PAIR};
 use crate::sys::WORD;
 use crate::sys::linux::copier::Copier;
-use crate::sys::memory::{self, peek};
+use crate::sys::linux::threads::{Changed, Listing};
+use crate::sys::memory::{self, OutOfMemory, peek};
 use core::ops::Range;
-
-/// A running thread changed a list while it was being read.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub struct Changed;
 
 /// Whether there has never been a second thread. The copy of glibc in another namespace can start threads
 /// without [`super::is_single_threaded`] knowing.
@@ -21,6 +18,14 @@ pub fn is_alone() -> bool {
 pub(super) fn is_alone_on([used, _]: [usize; 2]) -> bool {
     super::is_single_threaded() && first(used) == used
 }
+
+/// Whether a stop should take in more threads than were asked for. [`Records`] makes that needless.
+pub fn prefers_stopping_all() -> bool {
+    false
+}
+
+/// Visits nothing, since a thread that is being created is listed with its argument.
+pub fn for_each_unborn(_registers: Range<usize>, _stack_pointer: usize, _: &mut dyn FnMut(Range<usize>)) {}
 
 /// Visits the handle of every listed thread. All threads must be stopped.
 pub fn for_each_handle(mut visit: impl FnMut(Handle)) -> Result<(), Changed> {
@@ -50,20 +55,15 @@ pub struct Records {
 }
 
 /// A copy of the C library's record of a thread.
-pub struct Record<'a> {
-    pub handle: Handle,
+struct Record<'a> {
+    handle: Handle,
     bytes: &'a [u8],
 }
 
 impl Record<'_> {
     /// The kernel's id for the thread, if it has started. It may be stale once the thread has ended.
-    pub fn id(&self) -> Option<i32> {
+    fn id(&self) -> Option<i32> {
         Some(i32::from_ne_bytes(*self.bytes[layout::get().id..].first_chunk()?)).filter(|&id| id > 0)
-    }
-
-    /// Memory that holds the thread's argument and its result, until the next record is read.
-    pub fn contents(&self) -> Range<usize> {
-        memory::range_of(self.bytes)
     }
 
     fn next_link(&self) -> Option<usize> {
@@ -76,9 +76,38 @@ impl Records {
         Self { copy: [0; _] }
     }
 
+    /// Does nothing, since glibc lists a thread until it is joined.
+    pub fn note(&mut self, _: Handle) -> Result<(), OutOfMemory> {
+        Ok(())
+    }
+
+    /// Visits a copy of each thread's argument and result, unless `is_stopped` holds for the thread.
+    pub fn for_each_contents(
+        &mut self,
+        is_stopped: impl Fn(Handle) -> bool,
+        mut visit: impl FnMut(Range<usize>),
+    ) -> Result<(), Changed> {
+        self.for_each(is_stopped, |record| visit(memory::range_of(record.bytes)))
+    }
+
+    /// Visits the id and the handle of each thread that has started, unless `is_stopped` holds for it.
+    pub fn for_each_id(
+        &mut self,
+        is_stopped: impl Fn(Handle) -> bool,
+        mut visit: impl FnMut(i32, Option<Handle>),
+    ) -> Listing {
+        let before = newest();
+        let walk = self.for_each(is_stopped, |record| {
+            if let Some(id) = record.id() {
+                visit(id, Some(record.handle));
+            }
+        });
+        if walk.is_ok() && newest() == before { Listing::Whole } else { Listing::Partial }
+    }
+
     /// Visits the record of every thread that was listed at the start and still is, other than those for which
     /// `is_stopped` holds. A record may be visited twice.
-    pub fn for_each(
+    fn for_each(
         &mut self,
         is_stopped: impl Fn(Handle) -> bool,
         mut visit: impl FnMut(&Record),
@@ -107,7 +136,7 @@ impl Records {
 }
 
 /// A value that changes when a thread is created. New threads are added at the front of a list.
-pub fn newest() -> [usize; 2] {
+fn newest() -> [usize; 2] {
     layout::get().thread_lists.map(first)
 }
 
