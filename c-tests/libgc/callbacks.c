@@ -10,9 +10,20 @@ enum { SMALL = 40, LARGE = 100000, AFTERWARDS = 20000 };
 static int armed, kind;
 static long *small, *large, *batch, *doomed, *afterwards[AFTERWARDS];
 
+/* Each run of a callback adds a record, which is then all that leads to the earlier ones. */
+static struct record { struct record *earlier; long number; } *journal;
+static long records;
+
+static void add_record(void) {
+    struct record *record = GC_malloc(SMALL);
+    *record = (struct record){journal, ++records};
+    journal = record;
+}
+
 static void use_the_heap(void) {
     if (!armed) return;
     armed = 0;
+    add_record();
     MUST((small = GC_malloc(SMALL)) && (large = GC_malloc(LARGE)) && (batch = GC_malloc_many(SMALL)));
     small[1] = large[1] = batch[1] = -1;
     long *freed = doomed;
@@ -22,6 +33,7 @@ static void use_the_heap(void) {
 
 static void check_after_a_collection(void) {
     doomed = GC_malloc(SMALL);
+    for (int i = 0; i < MANY; i++) add_record();
     armed = 1;
     collect_once();
     CHECK(!armed, "the callback did not run");
@@ -29,6 +41,9 @@ static void check_after_a_collection(void) {
     for (long i = 0; i < AFTERWARDS; i++) (afterwards[i] = GC_malloc(i % 1000 ? SMALL : LARGE))[1] = i;
     for (long i = 0; i < AFTERWARDS; i++) CHECK(afterwards[i][1] == i, "object %ld was handed out twice", i);
     CHECK(small[1] == -1 && large[1] == -1 && batch[1] == -1, "an object of the callback's was lost");
+    long expected = records;
+    for (struct record *record = journal; expected > 0; record = record->earlier, expected--)
+        CHECK(record && record->number == expected && GC_base(record), "record %ld was lost", expected);
     GC_enable();
 }
 

@@ -43,7 +43,10 @@ fn take_or_collect<T>(
     mut take: impl FnMut(&Locked, &'static Thread, Ceiling) -> Result<T, Shortage>,
 ) -> Option<T> {
     let (locked, thread) = collect::enter().ok()?;
-    locked.threads().reclaim_idle_caches_when_due(&mut locked.heap());
+    // A mark procedure may allocate while helpers mark, and no span may be freed beside them.
+    if !locked.is_nested() {
+        locked.threads().reclaim_idle_caches_when_due(&mut locked.heap());
+    }
     let first_try = match locked.allowance(bytes) {
         Some(ceiling) => take(&locked, thread, ceiling),
         None => Err(Shortage::Ceiling),

@@ -41,7 +41,7 @@ fn refill(
         let claimed = thread.mutator().claim(&mut locked.heap(), bin, request)?;
         is_sampled = cut.is_some_and(|cut| cut.commit(locked, &thread.cache, claimed.claim()));
         if locked.is_nested() {
-            locked.mark_own_cache(thread);
+            locked.keep_callback_allocation(thread, None);
         }
         if bin.kind().traits().has_tracing_function() {
             prepare(claimed);
@@ -78,10 +78,8 @@ fn allocate_large(kind: Kind, bytes: usize, alignment: usize, zeroed: bool) -> O
     let (start, unzeroed) = obtain(bytes, |locked, thread, ceiling| {
         let (start, unzeroed) = locked.heap().allocate_large(kind, bytes, alignment, contents, ceiling)?;
         thread.mutator().count_bypass();
-        if locked.is_nested()
-            && let Some(object) = Object::at(start)
-        {
-            object.mark(locked.heap().epoch);
+        if locked.is_nested() {
+            locked.keep_callback_allocation(thread, Object::at(start));
         }
         if kind.traits().has_tracing_function() {
             // SAFETY: nobody else has seen the new object.

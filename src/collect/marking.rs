@@ -7,12 +7,15 @@ use super::pacing::{CollectionKind, ratio};
 use crate::heap::kind::Tracing;
 use crate::heap::sets::Set;
 use crate::heap::space::SPACE;
-use crate::heap::{SpanId, cards};
-use crate::lock::Locked;
+use crate::heap::{Object, SpanId, cards};
+use crate::lock::{LockCell, Locked};
 use crate::mark::{Budget, Drained, Mutators, Work};
 use crate::sys::valgrind;
 use crate::threads::{Postponed, Thread, World};
 use core::ops::Range;
+
+/// Whether a callback has allocated since the remembered set was last scanned. Its objects are marked, not traced.
+static HAS_CALLBACK_ALLOCATED: LockCell<bool> = LockCell::new(false);
 
 /// The state of a collection that is marking.
 pub(super) struct Marking {
@@ -55,9 +58,8 @@ impl Marking {
     pub fn rescan_remembered_set(&self, world: &World) {
         let locked = world.locked();
         valgrind::define(SPACE.mapped());
-        if self.has_old_marks {
-            locked.writes().confirm(&mut locked.heap());
-            rescan_dirty_pages(locked, 0..SPACE.page_count(), false);
+        if self.has_old_marks || *HAS_CALLBACK_ALLOCATED.borrow_mut(locked) {
+            rescan_all_dirty_pages(locked);
         } else {
             locked.writes().forget();
         }
@@ -72,6 +74,12 @@ impl Marking {
                 cache.for_each_slot(|slot| cards::dirty_span(slot.span()));
             }
         }
+    }
+
+    /// Marks from the roots in a pause that is not to finish marking. Slices then see to the rooted spans.
+    pub fn open(&mut self, survey: &Survey) -> Result<(), Postponed> {
+        self.has_old_marks = true;
+        self.mark_roots(survey, Budget::Work(Work::ZERO))
     }
 
     /// Attends to the spans whose objects are roots, or must be traced in every pause.
@@ -123,14 +131,23 @@ impl Marking {
 
     /// Traces for what is left of a pause's `budget`, and at least half of it. Returns whether marking is complete.
     pub fn trace(&self, world: &World, budget: Budget, work_before: Work) -> bool {
-        let mut markers = world.locked().markers();
+        let locked = world.locked();
         let budget = match budget {
             Budget::Unlimited => Budget::Unlimited,
             Budget::Work(whole) => {
-                Budget::Work((work_before + whole).saturating_sub(markers.work()).max(whole / 2))
+                Budget::Work((work_before + whole).saturating_sub(locked.markers().work()).max(whole / 2))
             }
         };
-        markers.drain(budget, Mutators::Stopped) == Drained::Done
+        let drain = || {
+            if *HAS_CALLBACK_ALLOCATED.borrow_mut(locked) {
+                rescan_all_dirty_pages(locked);
+                // The rescan has cleaned the cards that stand for the cached slots.
+                self.mark_cached_slots(world);
+            }
+            locked.markers().drain(budget, Mutators::Stopped) == Drained::Done
+        };
+        // The second drain is for what mark procedures have allocated during the first.
+        drain() && drain()
     }
 
     /// Clears weak links and queues finalizers, after which whatever is unmarked is dead.
@@ -173,12 +190,28 @@ impl Marking {
 }
 
 impl Locked {
-    /// Marks the slots in the calling thread's cache. A callback must do so after it has added any, because the
-    /// collection that called it may be past [`Marking::mark_cached_slots`].
-    pub fn mark_own_cache(&self, thread: &Thread) {
+    /// Keeps what a callback has just taken from the heap: the slots in its cache, and perhaps a `large` object.
+    /// The collection that called it may be past the roots, or may never trace them because they are marked.
+    #[cold]
+    pub fn keep_callback_allocation(&self, thread: &Thread, large: Option<Object>) {
+        self.mark_own_cache(thread);
+        if let Some(object) = large {
+            object.mark(self.heap().epoch());
+        }
+        *HAS_CALLBACK_ALLOCATED.borrow_mut(self) = true;
+    }
+
+    /// Marks the slots that callbacks have put in the calling thread's cache since [`Marking::mark_cached_slots`].
+    pub(super) fn mark_own_cache(&self, thread: &Thread) {
         let epoch = self.heap().epoch();
         thread.mutator().for_each_slot(|slot| slot.mark(epoch));
     }
+}
+
+fn rescan_all_dirty_pages(locked: &Locked) {
+    *HAS_CALLBACK_ALLOCATED.borrow_mut(locked) = false;
+    locked.writes().confirm(&mut locked.heap());
+    rescan_dirty_pages(locked, 0..SPACE.page_count(), false);
 }
 
 /// Queues the marked objects on those of `pages` that may have been written.
