@@ -62,6 +62,18 @@ static void floating_garbage_does_not_feed_on_itself(void) {
     CHECK(stats().heap_bytes < 5 * 2 * PAIRS * 32);
 }
 
+static void slices_see_to_uncollectable_objects(void) {
+    enum { HOLDERS = 50000 };
+    uintptr_t **holders = unscanned(HOLDERS * sizeof *holders);
+    start(0.1);
+    for (uintptr_t i = 0; i < HOLDERS; i++) {
+        uintptr_t *item = gc_malloc(2 * sizeof *item);
+        item[1] = i, holders[i] = gc_malloc_uncollectable(sizeof item), *holders[i] = (uintptr_t)item;
+    }
+    CHECK(pauses_of_a_collection() > 1);
+    for (uintptr_t i = 0; i < HOLDERS; i++) CHECK(((uintptr_t *)*holders[i])[1] == i);
+}
+
 static int threads(void) {
     int count = 0;
     DIR *tasks = opendir("/proc/self/task");
@@ -88,5 +100,6 @@ static void the_background_thread_follows_setuid_and_ends_when_idle(void) {
 }
 
 TESTS(TEST(a_collection_that_fits_the_goal_is_one_pause), TEST(short_pauses_can_be_turned_off_in_the_middle_of_a_collection),
-      TEST(floating_garbage_does_not_feed_on_itself), TEST(children_of_any_moment_go_on_collecting),
+      TEST(floating_garbage_does_not_feed_on_itself), TEST(slices_see_to_uncollectable_objects),
+      TEST(children_of_any_moment_go_on_collecting),
       TEST(the_background_thread_follows_setuid_and_ends_when_idle))

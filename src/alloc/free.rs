@@ -38,12 +38,12 @@ pub unsafe fn free(address: usize) -> Result<(), BadFree> {
     let page = Object::page_at(address).ok_or(BadFree::Foreign)?;
     if is_cacheable(page, address)
         && let Some(mutator) = Mutator::current()
-        // SAFETY: the caller's promise.
+        // SAFETY: the program has given the slot up, and the bin and the shape are its page's.
         && unsafe { mutator.push(page.bin(), page.shape.load(Relaxed), address) }
     {
         return Ok(());
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the program will not use the object again.
     unsafe { free_slowly(address) }
 }
 

@@ -30,7 +30,7 @@ pub fn allocate_cached(kind: Kind, size: usize, pad: usize) -> Option<NonNull<u8
     allocate_rounded(kind, size, Rounding::new(pad))
 }
 
-/// The same, for a pad that is not a constant.
+/// Does what [`allocate_cached`] does, for a pad that is not a constant.
 #[inline(always)]
 pub fn allocate_rounded(kind: Kind, size: usize, rounding: Rounding) -> Option<NonNull<u8>> {
     crate::sys::arch::align_function();

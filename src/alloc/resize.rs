@@ -69,7 +69,11 @@ pub unsafe fn grow_cached(address: usize, size: usize, rounding: Rounding) -> Op
     let page = Object::page_at(address).filter(|page| is_cacheable(page, address))?;
     let (bin, shape, mutator) = (page.bin(), page.shape.load(Relaxed), Mutator::current()?);
     let class = Class::rounding(size, rounding).filter(|class| class.index() > bin.class().index())?;
-    let new = (bin.kind() != Kind::DESCRIBED).then(|| mutator.pop_of(bin.kind(), class))??;
+    // A described object's layout would have to move to the end of the new slot.
+    if bin.kind() == Kind::DESCRIBED {
+        return None;
+    }
+    let new = mutator.pop_of(bin.kind(), class)?;
     // SAFETY: the new slot is the larger, and the caller gives up the old one.
     unsafe {
         let bytes = usize::from(shape & Page::SIZE);

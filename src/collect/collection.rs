@@ -17,7 +17,7 @@ use super::sweeping::{self, Effort, Sweeping};
 use super::trigger::heap_size;
 use super::{Survey, verify};
 use crate::lock::Locked;
-use crate::mark::Budget;
+use crate::mark::{Budget, Work};
 use crate::sys::print;
 use crate::threads::cache::Reclaim;
 use crate::threads::{Context, Postponed, Thread, World};
@@ -203,6 +203,9 @@ impl Collection {
 
         marking.rescan_remembered_set(world);
         marking.mark_cached_slots(world);
+        if budget == Budget::Work(Work::ZERO) {
+            return marking.open(&survey);
+        }
         marking.mark_rooted_spans(world);
         marking.mark_roots(&survey, budget)?;
         if !marking.trace(world, budget, work_before) {

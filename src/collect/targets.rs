@@ -32,7 +32,7 @@ impl Targets {
     pub unsafe fn adopt(&mut self, object: Object) -> bool {
         let adopted = self.0.get(object.start).is_some() && self.0.insert(object.start, true).is_ok();
         if adopted {
-            // SAFETY: the caller's promise. The object is a root, and must keep nothing meanwhile.
+            // SAFETY: the program has given the object up. It is a root, and must keep nothing meanwhile.
             unsafe { (object.start as *mut u8).write_bytes(0, object.size()) };
         }
         adopted
@@ -42,11 +42,10 @@ impl Targets {
     pub(super) fn release(&mut self, heap: &mut Heap, links: &mut Links, ephemerons: &mut Ephemerons) {
         let mut any = false;
         self.0.review(|start, &mut freed| {
-            any |= freed;
-            Object::at(start)
-                .filter(|_| freed)
-                .map(Object::unmark)
-                .map_or(Verdict::Settle, |()| Verdict::Leave)
+            let Some(object) = Object::at(start).filter(|_| freed) else { return Verdict::Settle };
+            object.unmark();
+            any = true;
+            Verdict::Leave
         });
         if any {
             links.unsettle();
@@ -54,7 +53,9 @@ impl Targets {
             ephemerons.unsettle();
             ephemerons.clear_dead(heap.epoch(), true);
             self.0.review(|start, _| {
-                Object::at(start).into_iter().for_each(|object| heap.free(object));
+                if let Some(object) = Object::at(start) {
+                    heap.free(object);
+                }
                 Verdict::Remove
             });
         }

@@ -3,7 +3,6 @@
 //! [`Markers`] is the interface. `marker` is one thread's marking, with its loops in `narrow` and `wide`. Threads
 //! share entries through `worklist`: the helpers of `pool` in a pause, and `background` while mutators run.
 
-#[allow(dead_code)]
 pub mod background;
 mod batch;
 mod filter;

@@ -96,9 +96,9 @@ impl Marker {
     fn trace_large(&mut self, entry: MarkStackEntry, piece: Range<usize>) {
         // The program may have freed the object since it was pushed, between two slices of marking.
         let Some(object) = Object::containing(piece.start) else { return };
-        // A background marker must not take the size from the span that was here before.
+        // Beside a background marker, a span may be opening here. Start and size must not come from two spans.
         fence(Acquire);
-        if !object.is_large() || !object.is_marked(self.epoch) {
+        if !object.is_large() || object.start != object.span().start() || !object.is_marked(self.epoch) {
             return;
         }
         let slot = object.range();
