@@ -71,14 +71,14 @@ impl Descriptor<'_> {
     }
 
     /// The flags that `open` takes.
-    pub fn flags(&self) -> Option<i32> {
+    fn flags(&self) -> Option<i32> {
         // SAFETY: the call only reads flags.
         let flags = unsafe { libc::syscall(libc::SYS_fcntl, self.number, libc::F_GETFL) };
         (flags >= 0).then_some(flags as i32)
     }
 
     /// False for a socket, a pipe or a closed descriptor. It costs a fraction of what [`Self::name`] does.
-    pub fn may_be_file_or_device(&self) -> bool {
+    fn may_be_file_or_device(&self) -> bool {
         let flags = libc::AT_EMPTY_PATH | libc::AT_STATX_DONT_SYNC;
         // SAFETY: zeros are a valid `statx`.
         let mut status: linux_raw_sys::general::statx = unsafe { core::mem::zeroed() };
