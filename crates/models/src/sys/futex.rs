@@ -80,9 +80,30 @@ pub struct Atomic<T> {
 }
 
 pub type AtomicBool = Atomic<bool>;
-pub type AtomicU8 = Atomic<u8>;
 pub type AtomicU32 = Atomic<u32>;
 pub type AtomicPtr<T> = Atomic<*mut T>;
+
+/// A byte that one thread stores to while another swaps it. Loom leaves such a pair unordered, and lets a later
+/// load see a swap that the store has overwritten, which no memory model allows. So a store is made as a swap.
+pub struct AtomicU8(Atomic<u8>);
+
+impl AtomicU8 {
+    pub const fn new(first: u8) -> Self {
+        Self(Atomic::new(first))
+    }
+
+    pub fn load(&self, order: Ordering) -> u8 {
+        self.0.load(order)
+    }
+
+    pub fn store(&self, value: u8, order: Ordering) {
+        self.0.swap(value, order);
+    }
+
+    pub fn swap(&self, value: u8, order: Ordering) -> u8 {
+        self.0.swap(value, order)
+    }
+}
 
 // SAFETY: `first` is never written, and is only a number.
 unsafe impl<T> Sync for Atomic<T> {}
