@@ -168,7 +168,8 @@ impl Roster {
     }
 }
 
-const UNSEEN_END: &str = "it left by a raw system call that could not be intercepted";
+const UNSEEN_END: &str =
+    "it left by a raw system call that could not be intercepted, or could not reach this command";
 
 #[cfg(test)]
 mod tests {
