@@ -78,6 +78,19 @@ static void finalizers_that_allocate(void) {
     CHECK(GC_get_heap_size() < 32 * MB, "the heap has %zu MiB", GC_get_heap_size() / MB);
 }
 
+static void count_one_less(void *, void *) { pending--; }
+
+static void chains_of_ordered_finalizers(void) {
+    for (long i = 0; i < 100000; i++) {
+        void *chain = 0;
+        for (int link = 0; link < 5; link++) {
+            void **handle = handle_with(count_one_less, 200);
+            *handle = chain, chain = handle;
+        }
+    }
+    CHECK(GC_get_heap_size() < 24 * MB, "the heap has %zu MiB", GC_get_heap_size() / MB);
+}
+
 static void a_quiet_program_shrinks(void) {
     keep(64 * MB);
     for (int i = 0; i < LISTS; i++) lists[i] = 0;
@@ -120,5 +133,5 @@ static void the_least_heap_may_be_small(void) {
 
 SCENARIOS(SCENARIO(undeclared_memory), SCENARIO(declared_memory), SCENARIO(memory_that_is_taken_back_brings_no_collection),
           SCENARIO(descriptors), SCENARIO(finalizers_that_allocate), SCENARIO(a_quiet_program_shrinks),
-          SCENARIO(a_trickle_is_enough_to_shrink),
+          SCENARIO(a_trickle_is_enough_to_shrink), SCENARIO(chains_of_ordered_finalizers),
           SCENARIO(a_call_releases_everything), SCENARIO(the_least_heap_may_be_small))

@@ -181,10 +181,10 @@ impl Marking {
         for embedder in locked.embedders().iter() {
             embedder.before_sweep(world);
         }
-        // Objects that wait for other finalizers, as those on cycles do for good, cost every collection as live ones do.
+        // Objects that wait long for other finalizers, as those on cycles do for good, cost every collection as live ones do.
         let work = locked.markers().work();
         let doomed_share = ratio((work - work_before).as_bytes(), work.as_bytes())
-            * locked.finalizers().findings().due_share();
+            * locked.finalizers().findings().doomed_share();
         Marked { kind: self.kind, fixed_work, doomed_share }
     }
 }

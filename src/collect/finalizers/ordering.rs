@@ -7,6 +7,7 @@
 use super::cycles::Components;
 use super::map::addresses;
 use super::{Finalizers, Order};
+use crate::collect::pacing::constants::LONGEST_DOOMED_CHAIN;
 use crate::collect::pacing::ratio;
 use crate::heap::Object;
 use crate::heap::mark_bytes::MarkEpoch;
@@ -30,9 +31,12 @@ impl Findings {
     pub(super) const NONE: Self =
         Self { unreachable: 0, due: 0, broke_cycles: false, left_cycles_to_break: false, unbreakable: None };
 
-    /// The share of the unreachable objects' finalizers that became due.
-    pub fn due_share(&self) -> f32 {
-        ratio(self.due, self.unreachable)
+    /// The share of the unreachable objects' finalizers that are due, or are expected to be in a few collections.
+    /// Each due one may head a chain, unless more are seen to wait on cycles.
+    pub fn doomed_share(&self) -> f32 {
+        let cycles = self.unbreakable.map_or(0, |(count, _)| count);
+        let chain = if cycles < self.due { LONGEST_DOOMED_CHAIN } else { 1 };
+        ratio(self.unreachable.min(chain * self.due), self.unreachable)
     }
 }
 
