@@ -4,10 +4,10 @@
 # Roots
 bug thread-locals-skipped src/roots/mod.rs '⟦visit(fixed.clone())⟧;' '()'
 bug high-keys-skipped src/roots/mod.rs '⟦handle.for_each_key_block(&mut *visit)⟧;' '()'
-bug registers-skipped src/roots/stacks.rs '⟦context.registers.clone()⟧' '0..0'
+bug registers-skipped src/roots/stacks.rs 'context, ⟦context.registers.clone()⟧, visit' '0..0'
 bug local-fiber-unnoticed src/roots/stacks.rs '!⟦self.holds_a_fiber(pointer - context.red_zone..own.end, &mut scan.prober)⟧' 'false'
 bug strangers-not-stopped src/threads/world.rs '⟦world.workspace.stop_unregistered()⟧?;' 'Ok::<(), Postponed>(())'
-bug young-uncollectables-missed src/collect/cycle.rs '⟦self.heap.pages.sets.contains(Set::Young, first)⟧' 'false'
+bug young-uncollectables-missed src/collect/marking.rs '⟦locked.heap().pages.sets.contains(Set::Young, first)⟧' 'false'
 
 # Allocation and sweeping
 bug size-class-off-by-one src/heap/class.rs '(size + ⟦rounding.0⟧)' 'GRANULE - 1'
@@ -19,7 +19,7 @@ bug blacklist-ignored src/heap/sweep.rs '⟦self.pages.blacklist(page)⟧;' '()'
 
 # Marking
 bug overflow-forgotten src/mark/mod.rs 'while ⟦core::mem::take(&mut self.leader.report.overflowed)⟧' 'false'
-bug large-tail-unscanned src/mark/special.rs 'self.push_pieces(Target::Words, ⟦offsets⟧)' 'offsets.start..offsets.end / 4096 * 4096'
+bug large-tail-unscanned src/mark/special.rs 'offsets(⟦slot⟧));' 'slot.start..slot.end / 4096 * 4096'
 bug middle-of-copy-skipped src/mark/batch.rs 'last.min(⟦2 * GRANULE⟧)' 'GRANULE'
 bug slice-drops-its-batch src/mark/wide.rs 'for &entry in ⟦ready.entries()⟧ {' '&ready.entries()[..0]'
 bug queue-dropped src/mark/narrow.rs 'for object in ⟦queue.waiting()⟧ {' '&queue.waiting()[..0]'
@@ -30,8 +30,8 @@ bug straddling-element-skipped src/heap/layout.rs 'else { ⟦address - (address 
 bug dirty-pages-ignored src/collect/writes.rs '⟦visit(heap, part)⟧;' '()'
 bug last-dirty-page-lost src/collect/writes.rs 'tracker.for_each_written(⟦asked⟧,' 'asked.start..asked.end - system_page'
 bug dirty-pages-past-64-lost src/sys/linux/pagemap.rs 'start = ⟦request.walk_end⟧;' 'range.end as u64'
-bug fork-unnoticed src/sys/linux/write_tracker/mod.rs '⟦self.birthmark.is_present()⟧' 'true'
-bug mark-procedures-not-rerun src/collect/cycle.rs 'self.mark_rooted(⟦has_old_marks⟧)' 'false'
+bug fork-unnoticed src/sys/linux/write_tracker/mod.rs '!⟦self.birthmark.was_wiped()⟧' 'false'
+bug mark-procedures-not-rerun src/collect/marking.rs 'if ⟦self.has_old_marks⟧ && matches!' 'false'
 
 # The write barrier
 bug last-card-left-clean src/heap/cards/mod.rs 'if ⟦index == last⟧ {' 'index + 1 >= last'
@@ -44,11 +44,13 @@ bug cached-slots-not-forgiven src/collect/marking.rs 'if ⟦cards::forgives_init
 bug realloc-skips-barrier src/alloc/transfer.rs '⟦cards::wrote(to.addr().get(), left)⟧;' '()'
 
 # Races
-bug other-caches-not-marked src/collect/cycle.rs '⟦thread.cache.for_each_slot(|slot| slot.mark(epoch))⟧' '()'
+bug other-caches-not-marked src/collect/marking.rs '⟦cache.for_each_slot(|slot| slot.mark(epoch))⟧;' '()'
 bug pending-claim-not-marked src/threads/cache/mod.rs '⟦visit(slot)⟧;' '_ = slot'
 bug reserve-taken-in-use src/threads/cache/mod.rs 'if ⟦self.at_reserve.load(Acquire)⟧' 'false'
 bug list-taken-in-use src/threads/cache/reclaim.rs 'head == 0 || ⟦list.walk(head, bin) != Some(length)⟧' 'false'
-bug writes-between-slices-lost src/collect/slices.rs '⟦self.rescan_dirty(pages.clone(), true)⟧;' '()'
+bug writes-between-slices-lost src/collect/slices.rs '⟦marking::rescan_dirty_pages(locked, pages.clone(), true)⟧;' '()'
+bug slices-skip-uncollectables src/collect/marking.rs '.filter(|span| ⟦!span.bin().kind().traits().collected⟧)' 'false'
+bug background-work-dropped src/mark/background.rs '⟦leader.push(marker.stack.pop().expect("half of the entries are left"))⟧;' '_ = marker.stack.pop()'
 bug shared-work-dropped src/mark/worklist.rs 'contents.entries[⟦rest⟧..]' 'len.min(rest + 1)'
 
 # Ephemerons and tags
@@ -59,7 +61,7 @@ bug old-ephemerons-not-traced src/collect/marking.rs '⟦locked.weak_links().eph
 bug pointer-mask-ignored src/collect/tags.rs '⟦SPACE.narrow_mask(mask)⟧;' '()'
 
 # Finalizers and weak references
-bug due-objects-not-kept src/collect/finalizers.rs '[⟦due.object⟧, due.finalizer.data]' '0'
-bug referents-not-traced src/collect/finalizers.rs '⟦!markers.trace_only(found)⟧' 'false'
-bug finalizer-data-not-kept src/collect/finalizers.rs 'self.has_data |= ⟦finalizer.data != 0 && Object::page_at(finalizer.data).is_some()⟧' 'false'
-bug old-links-never-cleared src/collect/cycle.rs '⟦links.0.unsettle()⟧' '()'
+bug due-objects-not-kept src/collect/finalizers/mod.rs 'tracer.visit(⟦due.object⟧);' '0'
+bug referents-not-traced src/collect/finalizers/ordering.rs '⟦markers.trace_only(found)⟧' 'true'
+bug finalizer-data-not-kept src/collect/finalizers/mod.rs 'self.has_data |= ⟦finalizer.data != 0⟧ &&' 'false'
+bug old-links-never-cleared src/collect/marking.rs '⟦locked.weak_links().short.unsettle()⟧;' '()'
