@@ -10,12 +10,14 @@
 use super::embedder::Event;
 use super::finalizers::Scrutiny;
 use super::marking::{self, Marking};
+use super::pacing::constants::PAGE_WORK;
 use super::pacing::{CollectionKind, Outcome};
 use super::slices::Slices;
 use super::stats::Pauses;
 use super::sweeping::{self, Effort, Sweeping};
 use super::trigger::heap_size;
 use super::{Survey, verify};
+use crate::heap::PAGE;
 use crate::lock::Locked;
 use crate::mark::{Budget, Work};
 use crate::sys::print;
@@ -283,6 +285,12 @@ impl Collection {
         locked.markers().dismiss_helpers();
         self.pauses.record(crate::sys::now() - began);
         if let Phase::Ended(outcome) = self.phase {
+            if self.pauses.count == 1 {
+                let work = outcome.work + heap_size().resident / PAGE * PAGE_WORK;
+                locked.pacer().speed.observe(work, self.pauses.total);
+            } else {
+                locked.pacer().speed.recover();
+            }
             locked.restart_quiet_clock(&outcome, self.cause, self.pauses.total);
             locked.log_collection(&outcome, self.pauses);
             locked.announce(Event::End);

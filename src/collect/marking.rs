@@ -24,7 +24,7 @@ pub(super) struct Marking {
     has_old_marks: bool,
     /// The page from which rooted spans are still to be marked, if any are.
     rooted_from: Option<usize>,
-    /// What the last pause took for threads and roots, as work.
+    /// What the pauses took for threads and roots, as work.
     fixed_work: usize,
 }
 
@@ -124,7 +124,7 @@ impl Marking {
         let mut markers = locked.markers();
         let root_bytes = markers.mark_roots(budget, |tracer| survey.trace_roots(tracer))?;
         let other_threads = survey.world().members().count() - 1;
-        self.fixed_work = root_bytes + other_threads * THREAD_WORK + survey.items * SURVEY_ITEM_WORK;
+        self.fixed_work += root_bytes + other_threads * THREAD_WORK + survey.items * SURVEY_ITEM_WORK;
         locked.finalizers().trace(&mut markers.tracer(), false);
         Ok(())
     }

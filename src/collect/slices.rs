@@ -20,7 +20,9 @@ use crate::heap::space::SPACE;
 use crate::heap::usage::USAGE;
 use crate::lock::Locked;
 use crate::mark::{Budget, Drained, Mutators, Work};
+use crate::sys::write_tracker;
 use crate::threads::Context;
+use core::time::Duration;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
@@ -73,6 +75,8 @@ pub(super) struct Slices {
     attempts: usize,
     rounds: usize,
     work_before: Work,
+    /// The work done when the first round ended, which is about what one pause would have taken.
+    first_trace: Option<Work>,
     /// How far the finalizers, each table of links and the ephemerons are settled in this round.
     cursors: [usize; 4],
 }
@@ -92,6 +96,7 @@ impl Slices {
             attempts: 0,
             rounds: 0,
             work_before: Work::ZERO,
+            first_trace: None,
             cursors: [0; 4],
         }
     }
@@ -130,7 +135,11 @@ impl Slices {
         let dense_only = self.attempts == 1 && self.rounds == 0;
         locked.writes().watch(&mut locked.heap(), pages.clone(), dense_only);
         self.chores += Work::from_bytes(pages.len() * PAGE_WORK);
-        if pages.end < SPACE.page_count() { Stage::Clean { from: pages.end } } else { Stage::Trace }
+        if pages.end < SPACE.page_count() {
+            return Stage::Clean { from: pages.end };
+        }
+        locked.writes().audit_watched(&mut locked.heap(), write_tracker::Effort::Brief);
+        Stage::Trace
     }
 
     fn trace(&mut self, locked: &Locked, marking: &mut Marking, size: Size) -> Stage {
@@ -148,6 +157,9 @@ impl Slices {
         }
         if !self.settle_tables(locked, size) {
             return Stage::Trace;
+        }
+        if self.attempts == 1 && self.rounds == 0 {
+            self.first_trace = Some(locked.markers().work());
         }
         self.rounds += 1;
         self.cursors = [0; 4];
@@ -188,24 +200,28 @@ impl Locked {
         let plan = self.pacer().plan;
         let headroom = plan.headroom(heap, limits);
         let (allocated, runway) = (plan.allocated(heap).saturating_add(bytes), self.runway(headroom));
-        // Resident pages are used first, but not without end, since each race that overruns adds to them.
-        let room = headroom.max(allocated.saturating_add(idle).min(LARGEST_IDLE_ROOM.of(headroom)));
+        // Resident pages are used first, but for those that an overrun would take. The heap would creep up otherwise.
+        let room = headroom.max(allocated.saturating_add(idle).saturating_sub(race::overrun(headroom)));
         allocated.saturating_add(runway) >= room || self.is_due_for_another_reason(heap, limits)
     }
 
-    /// Whether the next collection is likely to take a pause within the goal, with time to spare.
+    /// Whether the next collection is likely to take a pause within the goal.
     pub(super) fn fits_one_pause(&self, heap: HeapSize) -> bool {
         let plan = self.pacer().plan;
         let work = plan.expected_work(plan.next, heap) + heap.resident / PAGE * PAGE_WORK;
-        self.unfinished().is_none() && Work::from_bytes(work) <= self.pause_budget()
+        let goal = self.pause_goal();
+        self.unfinished().is_none() && self.pacer().speed.fits(work, goal)
     }
 
-    /// The work that the pause goal allows.
-    fn pause_budget(&self) -> Work {
+    fn pause_goal(&self) -> Duration {
         let config = self.config();
-        let work = config.pause_goal().as_micros() as usize * PAUSE_WORK_PER_MICROSECOND;
         // Stress aims at the gaps between slices, so it makes more of them.
-        Work::from_bytes(if config.settings().stress > 0 { work >> 7 } else { work })
+        if config.settings().stress > 0 { config.pause_goal() / 128 } else { config.pause_goal() }
+    }
+
+    /// The work that one of a collection's several pauses may take.
+    fn pause_budget(&self) -> Work {
+        Work::from_bytes(self.pause_goal().as_nanos() as usize * PAUSE_WORK_PER_MICROSECOND / 1000)
     }
 
     fn runway(&self, headroom: usize) -> usize {
@@ -265,6 +281,8 @@ impl Collection {
         self.slices.stage = Stage::Clean { from: 0 };
         if !matches!(self.phase, Phase::Marking(_)) {
             locked.pacer().runway = self.slices.race.next_runway(allocated, self.slices.is_assisted);
+            let work = locked.markers().work();
+            locked.pacer().speed.retraced = (work - self.slices.first_trace.unwrap_or(work)).as_bytes();
         }
     }
 

@@ -12,6 +12,7 @@ use crate::heap::usage::USAGE;
 use crate::heap::{Disclaimer, PAGE, Reuse, SpanId, SweepScope, cards};
 use crate::lock::Locked;
 use crate::settings::Generations;
+use crate::sys::write_tracker;
 use crate::threads::{Thread, World};
 use core::ffi::c_void;
 
@@ -115,6 +116,7 @@ pub(super) fn watch_survivors(world: &World) {
             pacer.plan.back_off();
         } else if writes.is_worth_watching(&heap) || locked.config().generations() == Generations::Always {
             writes.watch(&mut heap, 0..SPACE.page_count(), true);
+            writes.audit_watched(&mut heap, write_tracker::Effort::Complete);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::pacing::constants::*;
 use super::pacing::outside::{Descriptors, OutsideMemory};
+use super::pacing::race::Speed;
 use super::pacing::{self, CollectionKind, HeapSize, Limits, Outcome, Plan};
 use super::{Cause, Rules, Schedule};
 use crate::heap::pages::REGION;
@@ -17,6 +18,7 @@ pub(super) struct Pacer {
     pub plan: Plan,
     /// The bytes that the program is expected to allocate while the background thread marks.
     pub runway: usize,
+    pub speed: Speed,
     /// Why a full collection is due whatever the heap's size, if one is.
     urgent: Option<Cause>,
     /// After a collection was postponed: the bytes in use at which to try again.
@@ -57,6 +59,7 @@ impl Pacer {
         Self {
             plan: Plan::FIRST,
             runway: usize::MAX,
+            speed: Speed::UNSEEN,
             urgent: None,
             retry_at: 0,
             stressed: 0,

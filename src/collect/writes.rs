@@ -336,9 +336,13 @@ impl Writes {
                 self.watch_run(heap, start.next_multiple_of(unit())..end / unit() * unit());
             }
         }
+    }
+
+    /// Must come between watching pages and tracing their objects. The pause that relies on those pages makes up
+    /// what a brief audit leaves out.
+    pub fn audit_watched(&mut self, heap: &mut Heap, effort: Effort) {
         if self.audited == Audited::No {
-            // A slice must stay short. The pause that relies on these pages makes up what it leaves out.
-            self.audit(heap, if dense { Effort::Complete } else { Effort::Brief });
+            self.audit(heap, effort);
         }
     }
 

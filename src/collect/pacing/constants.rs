@@ -97,6 +97,8 @@ pub const IDLE_DESCRIPTORS: usize = 1024;
 /// The work that a pause may take for each microsecond of the goal. Marking that misses the cache does about
 /// 3,500, and the rest is left for stopping threads and for the tables.
 pub const PAUSE_WORK_PER_MICROSECOND: usize = 2500;
+/// How the expected speed of a single pause returns towards the best seen, with each collection in slices.
+pub const SPEED_RECOVERY: Share = Share(33, 32);
 /// The most work in a mutator's slice whatever the goal, and the work for which the background thread holds the lock.
 pub const LARGEST_SLICE: usize = 2 * MIB;
 pub const BACKGROUND_SLICE: usize = 256 * KIB;
@@ -117,8 +119,6 @@ pub const OVERRUN_SHARE: Share = Share(1, 2);
 pub const LEAST_OVERRUN: usize = 4 * MIB;
 /// The most of the headroom that floating garbage is charged to.
 pub const FLOATING_SHARE: Share = Share(1, 2);
-/// How far idle resident pages may stretch the headroom.
-pub const LARGEST_IDLE_ROOM: Share = Share(3, 2);
 /// The rounds of cleaning after which a pause is attempted regardless, and the failed pauses that double its budget.
 pub const MOST_ROUNDS: usize = 3;
 pub const ATTEMPTS_PER_DOUBLING: usize = 6;

@@ -69,9 +69,9 @@ impl Outcome {
     }
 
     /// An estimate of the floating garbage: what survived only because it was allocated while marking went on.
+    /// The newest objects are the likeliest to be reachable, which the square root allows for.
     fn floating(&self) -> usize {
-        let survivors = self.allocated.saturating_sub(self.died_young).min(self.live);
-        (self.raced.min(survivors) as f32 * self.garbage_share()) as usize
+        (self.raced.min(self.live) as f32 * self.survival().sqrt() * self.garbage_share()) as usize
     }
 
     /// The share of what was allocated that turned out to be garbage.

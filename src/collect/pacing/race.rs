@@ -5,6 +5,7 @@
 //! ahead of the line assists. At the bound, the collection is finished in one pause.
 
 use super::constants::*;
+use core::time::Duration;
 
 /// The terms of one race. Bytes are counted from its start.
 #[derive(Clone, Copy)]
@@ -18,7 +19,7 @@ pub struct Race {
 impl Race {
     /// The race for a collection that is `expected` to take so much work, in a heap with `in_use` bytes.
     pub fn new(expected: usize, runway: usize, headroom: usize, in_use: usize) -> Self {
-        let bound = runway + OVERRUN_SHARE.of(headroom).max(LEAST_OVERRUN);
+        let bound = runway + overrun(headroom);
         Self { runway: runway.max(1), bound, expected, worst: 2 * expected + DENSEST_WORK * (in_use + bound) }
     }
 
@@ -45,9 +46,44 @@ impl Race {
     }
 }
 
+/// How far beyond the `headroom` a race may go.
+pub fn overrun(headroom: usize) -> usize {
+    OVERRUN_SHARE.of(headroom).max(LEAST_OVERRUN)
+}
+
 /// The runway for a heap with this `headroom`. A background marker has asked for `wanted`, if there is one.
 pub fn runway(headroom: usize, wanted: Option<usize>) -> usize {
     wanted.map_or(SLICED_RUNWAY.of(headroom), |wanted| wanted.clamp(LEAST_RUNWAY.of(headroom), headroom))
+}
+
+/// How much work a whole collection does in a microsecond, on this machine and in this program.
+#[derive(Clone, Copy)]
+pub struct Speed {
+    expected: usize,
+    best: usize,
+    /// The work of the last collection that one pause would have saved, since it traces nothing twice.
+    pub retraced: usize,
+}
+
+impl Speed {
+    pub const UNSEEN: Self = Self { expected: PAUSE_WORK_PER_MICROSECOND, best: 0, retraced: 0 };
+
+    /// Learns from a collection that did `work` in one pause.
+    pub fn observe(&mut self, work: usize, took: Duration) {
+        let seen = work / (took.as_micros() as usize).max(1);
+        self.best = self.best.max(seen);
+        self.expected = seen.max(self.expected.midpoint(seen)).max(PAUSE_WORK_PER_MICROSECOND);
+        self.retraced = 0;
+    }
+
+    /// Follows a collection in slices. A busy moment must not rule out single pauses for good.
+    pub fn recover(&mut self) {
+        self.expected = self.expected.max(SPEED_RECOVERY.of(self.expected).min(self.best));
+    }
+
+    pub fn fits(&self, work: usize, goal: Duration) -> bool {
+        work.saturating_sub(self.retraced) / self.expected <= goal.as_micros() as usize
+    }
 }
 
 #[cfg(test)]
@@ -70,6 +106,20 @@ mod tests {
             assert!(bytes_to_finish(race, work, work_per_byte).is_some_and(|bytes| bytes < 24 * MIB));
         }
         assert_eq!(race.required(24 * MIB), None);
+    }
+
+    #[test]
+    fn one_pause_is_chosen_by_the_speed_that_was_seen() {
+        let (mut speed, goal) = (Speed::UNSEEN, Duration::from_millis(1));
+        assert!(!speed.fits(10 * MIB, goal));
+        speed.observe(2 * MIB, Duration::from_micros(150));
+        assert!(speed.fits(10 * MIB, goal));
+        speed.observe(10 * MIB, Duration::from_millis(5));
+        assert!(!speed.fits(10 * MIB, goal));
+        for _ in 0..100 {
+            speed.recover();
+        }
+        assert!(speed.fits(10 * MIB, goal) && !speed.fits(20 * MIB, goal));
     }
 
     #[test]

@@ -48,6 +48,24 @@ pub enum Backing {
     Other,
 }
 
+impl Backing {
+    /// `sharing` is `s` or `p`, as in the list of mappings.
+    pub(super) fn of(name: &[u8], sharing: u8) -> Self {
+        let is_any = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()));
+        let is_memory =
+            name.is_empty() || is_any(&["[heap]", "[stack", "[anon", "/dev/zero", "/anon_hugepage", "/SYSV"]);
+        match sharing {
+            b'p' if is_memory => Self::Anonymous,
+            b's' if is_memory || is_any(&["/memfd:"]) => Self::SharedMemory,
+            _ if is_any(&["/[aio]", "anon_inode:[io_uring]"]) => Self::IoRing,
+            b'p' if is_any(&["/"]) && (is_any(&["/dev/shm/"]) || !is_any(&["/dev/", "/sys/", "/proc/"])) => {
+                Self::PrivateFile
+            }
+            _ => Self::Other,
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Mapping {
     pub start: usize,
@@ -72,18 +90,7 @@ impl Mapping {
         let mut bounds = fields.next()?.split(|&byte| byte == b'-').map(|bound| number(bound, 16));
         let &[read, write, execute, sharing] = fields.next()? else { return None };
         let name = fields.nth(3).unwrap_or_default();
-        let is_any = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()));
-        let is_memory =
-            name.is_empty() || is_any(&["[heap]", "[stack", "[anon", "/dev/zero", "/anon_hugepage", "/SYSV"]);
-        let backing = match sharing {
-            b'p' if is_memory => Backing::Anonymous,
-            b's' if is_memory || is_any(&["/memfd:"]) => Backing::SharedMemory,
-            _ if is_any(&["/[aio]", "anon_inode:[io_uring]"]) => Backing::IoRing,
-            b'p' if is_any(&["/"]) && (is_any(&["/dev/shm/"]) || !is_any(&["/dev/", "/sys/", "/proc/"])) => {
-                Backing::PrivateFile
-            }
-            _ => Backing::Other,
-        };
+        let backing = Backing::of(name, sharing);
         let rights = [(read, libc::PROT_READ), (write, libc::PROT_WRITE), (execute, libc::PROT_EXEC)];
         let protection = rights.iter().filter(|right| right.0 != b'-').map(|right| right.1).sum();
         Some(Self { start: bounds.next()??, end: bounds.next()??, protection, backing })

@@ -7,7 +7,7 @@
 //! Linux does not say which pages are pinned, and counts only some pins. So the audit also fails if the
 //! process merely has the means to pin a page.
 
-use super::Refusal;
+use super::{Refusal, mappings};
 use crate::sys::linux::descriptors;
 use crate::sys::linux::procfs::{self, Backing};
 use core::ops::{ControlFlow, Range};
@@ -60,6 +60,9 @@ pub fn audit(heap: Range<usize>, pins: Pins, effort: Effort) -> Result<Audit, Re
     if minds_pins {
         descriptors::try_for_each(|file| record(file.pinning().map(|_| Refusal::Pinned)))
             .ok_or(Refusal::Unavailable)?;
+    }
+    if mappings::rule_out_rings_and_aliases(&heap) {
+        return outcome;
     }
     procfs::try_for_each_mapping(|mapping| match mapping.backing {
         // A ring outlives the descriptors that its requests were made with.

@@ -5,6 +5,7 @@
 //! failure means that writes may have gone unseen.
 
 mod audit;
+mod mappings;
 mod trial;
 
 use super::birthmark::Birthmark;
