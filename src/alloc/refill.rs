@@ -64,8 +64,8 @@ fn refill_request(locked: &Locked, bin: Bin, ceiling: Ceiling) -> RefillRequest 
     if settings.stress > 0 || locked.config().is_unbatched(bin.kind()) {
         return RefillRequest { slots: 1, reserve: 0, ceiling };
     }
-    // A tracing function must not see a slot that is not cleared.
-    let reserve = if bin.kind().traits().has_tracing_function() {
+    // Refills pace a collection's slices, and a tracing function must not see a slot that is not cleared.
+    let reserve = if locked.is_collecting() || bin.kind().traits().has_tracing_function() {
         0
     } else {
         locked.headroom() / (SHARE * PAGE) / locked.threads().threads().len().max(1)

@@ -87,7 +87,7 @@ impl Slices {
         let expected = locked.pacer().plan.expected_work(kind, heap) + SPACE.page_count() * PAGE_WORK;
         Self {
             stage: Stage::Attempt,
-            race: Race::new(expected, locked.runway(headroom), headroom, heap.in_use),
+            race: Race::new(expected, race::runway(headroom, locked.race_bytes()), headroom, heap.in_use),
             expected: Work::from_bytes(expected),
             began_at: locked.race_clock(),
             chores: Work::ZERO,
@@ -199,10 +199,11 @@ impl Locked {
         }
         let plan = self.pacer().plan;
         let headroom = plan.headroom(heap, limits);
-        let (allocated, runway) = (plan.allocated(heap).saturating_add(bytes), self.runway(headroom));
+        let allocated = plan.allocated(heap).saturating_add(bytes);
         // Resident pages are used first, but for those that an overrun would take. The heap would creep up otherwise.
         let room = headroom.max(allocated.saturating_add(idle).saturating_sub(race::overrun(headroom)));
-        allocated.saturating_add(runway) >= room || self.is_due_for_another_reason(heap, limits)
+        allocated.saturating_add(race::lead(headroom, self.race_bytes())) >= room
+            || self.is_due_for_another_reason(heap, limits)
     }
 
     /// Whether the next collection is likely to take a pause within the goal.
@@ -224,9 +225,9 @@ impl Locked {
         Work::from_bytes(self.pause_goal().as_nanos() as usize * PAUSE_WORK_PER_MICROSECOND / 1000)
     }
 
-    fn runway(&self, headroom: usize) -> usize {
-        let wanted = self.pacer().runway;
-        race::runway(headroom, self.wants_background_thread().then_some(wanted))
+    /// What the program is expected to allocate while the background thread marks, if there will be one.
+    fn race_bytes(&self) -> Option<usize> {
+        self.wants_background_thread().then_some(self.pacer().race_bytes)
     }
 
     /// The bytes ever allocated and not freed by the program, with those that finalizers and links take.
@@ -280,7 +281,7 @@ impl Collection {
         self.slices.rounds = 0;
         self.slices.stage = Stage::Clean { from: 0 };
         if !matches!(self.phase, Phase::Marking(_)) {
-            locked.pacer().runway = self.slices.race.next_runway(allocated, self.slices.is_assisted);
+            locked.pacer().race_bytes = self.slices.race.needed(allocated, self.slices.is_assisted);
             let work = locked.markers().work();
             locked.pacer().speed.retraced = (work - self.slices.first_trace.unwrap_or(work)).as_bytes();
         }

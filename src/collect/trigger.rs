@@ -17,7 +17,7 @@ use core::time::Duration;
 pub(super) struct Pacer {
     pub plan: Plan,
     /// The bytes that the program is expected to allocate while the background thread marks.
-    pub runway: usize,
+    pub race_bytes: usize,
     pub speed: Speed,
     /// Why a full collection is due whatever the heap's size, if one is.
     urgent: Option<Cause>,
@@ -58,7 +58,7 @@ impl Pacer {
     pub const fn new() -> Self {
         Self {
             plan: Plan::FIRST,
-            runway: usize::MAX,
+            race_bytes: usize::MAX,
             speed: Speed::UNSEEN,
             urgent: None,
             retry_at: 0,

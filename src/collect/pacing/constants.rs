@@ -97,6 +97,8 @@ pub const IDLE_DESCRIPTORS: usize = 1024;
 /// The work that a pause may take for each microsecond of the goal. Marking that misses the cache does about
 /// 3,500, and the rest is left for stopping threads and for the tables.
 pub const PAUSE_WORK_PER_MICROSECOND: usize = 2500;
+/// The work that a single pause is taken to do in a microsecond, until one has been timed.
+pub const USUAL_SPEED: usize = 8000;
 /// How the expected speed of a single pause returns towards the best seen, with each collection in slices.
 pub const SPEED_RECOVERY: Share = Share(33, 32);
 /// The most work in a mutator's slice whatever the goal, and the work for which the background thread holds the lock.

@@ -1,6 +1,6 @@
 //! The race between marking and allocation, during a collection with short pauses.
 //!
-//! The collection begins one *runway* before the headroom is used up. Marking must keep above a line that reaches
+//! The collection begins about one *runway* before the headroom is used up. Marking must keep above a line that reaches
 //! its expected work at the end of the runway, and the most that it could take at the *bound*. A mutator that gets
 //! ahead of the line assists. At the bound, the collection is finished in one pause.
 
@@ -40,9 +40,9 @@ impl Race {
         }
     }
 
-    /// The runway to ask for next time, after this race has taken `bytes` and was `assisted` or not.
-    pub fn next_runway(&self, bytes: usize, assisted: bool) -> usize {
-        RUNWAY_MARGIN.of(if assisted { bytes.max(self.runway) } else { bytes })
+    /// The bytes that the background marker would have needed alone, if this race took `bytes`.
+    pub fn needed(&self, bytes: usize, assisted: bool) -> usize {
+        if assisted { bytes.max(self.runway) } else { bytes }
     }
 }
 
@@ -51,34 +51,40 @@ pub fn overrun(headroom: usize) -> usize {
     OVERRUN_SHARE.of(headroom).max(LEAST_OVERRUN)
 }
 
-/// The runway for a heap with this `headroom`. A background marker has asked for `wanted`, if there is one.
-pub fn runway(headroom: usize, wanted: Option<usize>) -> usize {
-    wanted.map_or(SLICED_RUNWAY.of(headroom), |wanted| wanted.clamp(LEAST_RUNWAY.of(headroom), headroom))
+/// How many bytes before the end of the `headroom` a race begins, if a background marker last `needed` so many.
+pub fn lead(headroom: usize, needed: Option<usize>) -> usize {
+    needed.map_or(SLICED_RUNWAY.of(headroom), |needed| needed.clamp(LEAST_RUNWAY.of(headroom), headroom))
+}
+
+/// The runway of that race, which has a margin so that mutators seldom have to assist.
+pub fn runway(headroom: usize, needed: Option<usize>) -> usize {
+    lead(headroom, needed.map(|needed| RUNWAY_MARGIN.of(needed)))
 }
 
 /// How much work a whole collection does in a microsecond, on this machine and in this program.
 #[derive(Clone, Copy)]
 pub struct Speed {
     expected: usize,
-    best: usize,
+    best: Option<usize>,
     /// The work of the last collection that one pause would have saved, since it traces nothing twice.
     pub retraced: usize,
 }
 
 impl Speed {
-    pub const UNSEEN: Self = Self { expected: PAUSE_WORK_PER_MICROSECOND, best: 0, retraced: 0 };
+    pub const UNSEEN: Self = Self { expected: USUAL_SPEED, best: None, retraced: 0 };
 
     /// Learns from a collection that did `work` in one pause.
     pub fn observe(&mut self, work: usize, took: Duration) {
         let seen = work / (took.as_micros() as usize).max(1);
-        self.best = self.best.max(seen);
+        self.best = self.best.max(Some(seen));
         self.expected = seen.max(self.expected.midpoint(seen)).max(PAUSE_WORK_PER_MICROSECOND);
         self.retraced = 0;
     }
 
     /// Follows a collection in slices. A busy moment must not rule out single pauses for good.
     pub fn recover(&mut self) {
-        self.expected = self.expected.max(SPEED_RECOVERY.of(self.expected).min(self.best));
+        let best = self.best.unwrap_or(2 * USUAL_SPEED);
+        self.expected = self.expected.max(SPEED_RECOVERY.of(self.expected).min(best));
     }
 
     pub fn fits(&self, work: usize, goal: Duration) -> bool {
@@ -125,8 +131,8 @@ mod tests {
     #[test]
     fn the_runway_follows_what_the_background_marker_needs() {
         let race = Race::new(300 * MIB, 8 * MIB, 32 * MIB, 56 * MIB);
-        assert!(runway(32 * MIB, Some(race.next_runway(4 * MIB, false))) < 8 * MIB);
-        assert!(runway(32 * MIB, Some(race.next_runway(4 * MIB, true))) > 8 * MIB);
+        assert!(runway(32 * MIB, Some(race.needed(4 * MIB, false))) < 8 * MIB);
+        assert!(runway(32 * MIB, Some(race.needed(4 * MIB, true))) > 8 * MIB);
         assert_eq!(runway(32 * MIB, Some(usize::MAX)), 32 * MIB);
     }
 }
