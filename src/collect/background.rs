@@ -122,13 +122,18 @@ fn run() {
 
 /// Marks without the lock for as long as it can. Returns [`Chore::Slice`] if it ran dry.
 fn mark() -> Chore {
+    /// About as long as a slice takes.
+    const MOST_SPINS: usize = 300;
+    let mut spins = 0;
     loop {
         match background::step() {
-            Step::Marked => {}
-            Step::Idle => {
+            Step::Marked => spins = 0,
+            // A mutator that assists hands its entries back soon. Sleeping on the lock would cost it a system call.
+            _ if !lock::is_open() && spins < MOST_SPINS => {
+                spins += 1;
                 lock::let_waiters_in();
-                return Chore::Slice;
             }
+            Step::Idle => return Chore::Slice,
             Step::Halted => return Chore::Mark,
         }
     }

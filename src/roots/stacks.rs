@@ -160,10 +160,16 @@ impl Roots {
     fn main_stack_reaching(&mut self, pointer: usize) -> Range<usize> {
         let top = threads::main_stack_top();
         self.main_stack_floor = self.main_stack_floor.min(top);
-        // The kernel goes through every mapping in a range, which from a fiber's stack may be thousands.
-        let below = self.main_stack_floor - 1..self.main_stack_floor;
-        if pointer < self.main_stack_floor && memory::is_mapped(below) && memory::is_mapped(pointer..top) {
-            self.main_stack_floor = pointer & !(memory::system_page() - 1);
+        // The kernel goes through every mapping in a range, which from a fiber's stack may be thousands. So each
+        // step at most doubles what is known.
+        let page = memory::system_page();
+        while pointer < self.main_stack_floor {
+            let step = page.max(top - self.main_stack_floor);
+            let next = pointer.max(self.main_stack_floor.saturating_sub(step)) & !(page - 1);
+            if !memory::is_mapped(next..self.main_stack_floor) {
+                break;
+            }
+            self.main_stack_floor = next;
         }
         self.main_stack_floor..top
     }

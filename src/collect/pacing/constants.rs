@@ -114,8 +114,8 @@ pub const SLICED_RUNWAY: Share = Share(1, 4);
 pub const LEAST_RUNWAY: Share = Share(1, 8);
 /// The next runway over what the last race took, so that mutators seldom have to assist.
 pub const RUNWAY_MARGIN: Share = Share(3, 2);
-/// The part of the runway in which no assist is asked for, while the background thread wakes and watches pages.
-pub const HEAD_START_SHARE: Share = Share(1, 4);
+/// The part of the runway in which no assist is asked for, so that the background thread can absorb a burst.
+pub const HEAD_START_SHARE: Share = Share(1, 2);
 /// How far beyond the headroom a race may go before it is finished in one pause: this part of it, or this many bytes.
 pub const OVERRUN_SHARE: Share = Share(1, 2);
 pub const LEAST_OVERRUN: usize = 4 * MIB;

@@ -106,7 +106,7 @@ mod tests {
     #[test]
     fn marking_ends_with_the_runway_if_the_estimate_holds_and_before_the_bound_if_not() {
         let race = Race::new(300 * MIB, 8 * MIB, 32 * MIB, 56 * MIB);
-        assert_eq!(race.required(MIB), Some(0));
+        assert_eq!(race.required(4 * MIB), Some(0));
         assert_eq!(bytes_to_finish(race, 300 * MIB, 0), Some(8 * MIB));
         for (work, work_per_byte) in [(600 * MIB, 0), (300 * MIB, 22), (1200 * MIB, 22)] {
             assert!(bytes_to_finish(race, work, work_per_byte).is_some_and(|bytes| bytes < 24 * MIB));
