@@ -1,6 +1,6 @@
 /* Under seccomp filters the collector makes only the calls that the manual lists, and tracks writes where it may. */
 // env: TIDEMARK_GENERATIONS=always
-// env: TIDEMARK_GENERATIONS=always TIDEMARK_INCREMENTAL=1
+// env: TIDEMARK_GENERATIONS=always TIDEMARK_INCREMENTAL=1 TIDEMARK_PAUSE_GOAL=0.1
 // link: shared
 // native: an emulator has no seccomp
 // not in musl: on musl a filter that the program adds hides its threads

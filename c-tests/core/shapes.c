@@ -1,6 +1,6 @@
 /* Every marking loop keeps all that is reachable: narrow and wide frontiers, and objects that are traced in pieces. */
 // env: TIDEMARK_VERIFY=1 TIDEMARK_MARKERS=1 TIDEMARK_GENERATIONS=always
-// env: TIDEMARK_VERIFY=1 TIDEMARK_MARKERS=5 TIDEMARK_INCREMENTAL=1
+// env: TIDEMARK_VERIFY=1 TIDEMARK_MARKERS=5 TIDEMARK_INCREMENTAL=1 TIDEMARK_PAUSE_GOAL=0.1
 #include "check.h"
 
 #include <gc/gc.h>

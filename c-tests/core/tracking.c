@@ -1,6 +1,6 @@
 /* Minor and sliced collections see every write, and fall back to full ones when the kernel stops telling. */
 // env: TIDEMARK_GENERATIONS=always
-// env: TIDEMARK_GENERATIONS=always TIDEMARK_INCREMENTAL=1 TIDEMARK_VERIFY=1
+// env: TIDEMARK_GENERATIONS=always TIDEMARK_INCREMENTAL=1 TIDEMARK_VERIFY=1 TIDEMARK_PAUSE_GOAL=0.1
 // link: shared
 #include "old_and_young.h"
 
@@ -97,8 +97,9 @@ static void the_log_names_the_mode(void) {
 }
 
 static void the_program_can_ask_for_short_pauses(void) {
-    unsetenv("TIDEMARK_INCREMENTAL"), unsetenv("TIDEMARK_GENERATIONS");
+    unsetenv("TIDEMARK_GENERATIONS");
     skip_unless_writes_can_be_tracked();
+    setenv("TIDEMARK_PAUSE_GOAL", "0.1", 1), setenv("TIDEMARK_INCREMENTAL", "0", 1);
     gc_enable_incremental();
     void *ballast = gc_malloc(32 * MIB);
     COLLECT();

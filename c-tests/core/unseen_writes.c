@@ -1,6 +1,6 @@
 /* Writes that bypass the page tables, or go to another address space's, lose no object. */
 // env: TIDEMARK_GENERATIONS=always
-// env: TIDEMARK_GENERATIONS=always TIDEMARK_INCREMENTAL=1 TIDEMARK_VERIFY=1
+// env: TIDEMARK_GENERATIONS=always TIDEMARK_INCREMENTAL=1 TIDEMARK_VERIFY=1 TIDEMARK_PAUSE_GOAL=0.1
 // link: shared
 #include "old_and_young.h"
 

@@ -3,7 +3,7 @@
  * The argument multiplies the work. */
 // link: shared
 // env: TIDEMARK_MARKERS=4
-// env: TIDEMARK_INCREMENTAL=1
+// env: TIDEMARK_INCREMENTAL=1 TIDEMARK_PAUSE_GOAL=0.1
 // env: TIDEMARK_GENERATIONS=always
 #include "interpose.h"
 

@@ -3,7 +3,7 @@
 // link: shared
 // env:
 // env: TIDEMARK_GENERATIONS=always
-// env: GC_ENABLE_INCREMENTAL=1
+// env: GC_ENABLE_INCREMENTAL=1 TIDEMARK_PAUSE_GOAL=0.1
 // not in musl: musl has no feenableexcept
 #include "hazard.h"
 #include <fenv.h>

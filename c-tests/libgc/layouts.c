@@ -2,7 +2,7 @@
 // link: shared
 // env:
 // env: TIDEMARK_VERIFY=1 TIDEMARK_GENERATIONS=always
-// env: TIDEMARK_VERIFY=1 GC_ENABLE_INCREMENTAL=1
+// env: TIDEMARK_VERIFY=1 GC_ENABLE_INCREMENTAL=1 TIDEMARK_PAUSE_GOAL=0.1
 #include "scenario.h"
 
 #include <gc/gc_disclaim.h>

@@ -3,7 +3,7 @@
 // libraries: libslots
 // env:
 // env: TIDEMARK_VERIFY=1 TIDEMARK_GENERATIONS=always
-// env: TIDEMARK_VERIFY=1 GC_ENABLE_INCREMENTAL=1
+// env: TIDEMARK_VERIFY=1 GC_ENABLE_INCREMENTAL=1 TIDEMARK_PAUSE_GOAL=0.1
 #include "scenario.h"
 
 static void *volatile in_data[MANY], *volatile excluded[MANY];
@@ -99,7 +99,8 @@ static void the_hook_pushes_ranges_and_sets_marks(void) {
     hz_collect();
     KEPT(all); KEPT(conditional); KEPT(eager); KEPT(marked);
     if (!GC_is_incremental_mode()) GONE(behind);
-    MUST(calls == (int)(GC_get_gc_no() - before));
+    int collections = GC_get_gc_no() - before;
+    MUST(GC_is_incremental_mode() ? calls >= collections : calls == collections);
 }
 
 static void tally(void *object, size_t bytes, void *count) {
