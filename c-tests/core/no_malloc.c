@@ -1,6 +1,7 @@
-/* The collector never calls malloc or its kin, nor anything in glibc that does: they may be the collector. */
+/* The collector never calls malloc or its kin, nor anything in glibc that does: they may be the collector.
+ * Starting the background thread is the one exception. */
 // env: TIDEMARK_MARKERS=3 TIDEMARK_VERIFY=1 TIDEMARK_LOG=1 TIDEMARK_GENERATIONS=always TIDEMARK_MIN_HEAP=bad
-// env: TIDEMARK_INCREMENTAL=1
+// env: TIDEMARK_INCREMENTAL=1 TIDEMARK_PAUSE_GOAL=0.1 TIDEMARK_MARKERS=1
 // not in musl: musl has no second name for its malloc
 #include "check.h"
 

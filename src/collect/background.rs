@@ -3,6 +3,7 @@
 //! It is an ordinary thread of the C library's, so `setuid` reaches it. It takes no signal of the program's, runs
 //! none of its code, and ends when it has had nothing to do for a while.
 
+use super::Rules;
 use super::slices::Chore;
 use crate::lock::{self, LockCell, Locked};
 use crate::mark::background::{self, Step};
@@ -44,7 +45,8 @@ impl Locked {
     /// Decides, as a collection in slices begins, whether a processor is spare.
     pub(super) fn consider_background_thread(&self) {
         if !self.has_background_thread() {
-            let is_spare = self.markers().has_spare_processor();
+            // The C library allocates a thread's records, and no collection scans this thread.
+            let is_spare = self.markers().has_spare_processor() && self.config().rules() != Rules::Malloc;
             *PRESENCE.borrow_mut(self) = if is_spare { Presence::Absent } else { Presence::Unavailable };
         }
     }

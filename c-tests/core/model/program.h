@@ -215,7 +215,7 @@ APART void drop_roots(void) {
 /* Sets the collector's variables and our own by the seed. */
 static const char *const MODE[] = {"TIDEMARK_GENERATIONS", "TIDEMARK_INCREMENTAL", "TIDEMARK_STRESS", "TIDEMARK_MARKERS",
                                    "TIDEMARK_VERIFY", "TIDEMARK_HEAP_LIMIT", "NOISE", "DEFERRED", "UNTRACKED",
-                                   "TIDEMARK_MODE", "BARRIER"};
+                                   "TIDEMARK_MODE", "TIDEMARK_PAUSE_GOAL", "BARRIER"};
 
 static void choose_mode(uint64_t seed) {
     dice = ~seed;
@@ -230,6 +230,7 @@ static void choose_mode(uint64_t seed) {
     *value++ = ONE_OF(0, 0, "1");
     *value++ = ON_MALLOC ? 0 : ONE_OF(0, 0, 0, 0, 0, 0, 0, "1");
     *value++ = ON_MALLOC ? "collect" : 0;
+    *value++ = values[1] ? ONE_OF(0, "0.1", "0.1") : 0;
     *value++ = ONE_OF(0, "1");
     for (size_t i = 0; i < COUNT(MODE); i++) values[i] ? setenv(MODE[i], values[i], 1) : unsetenv(MODE[i]);
 }
