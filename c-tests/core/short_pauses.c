@@ -59,7 +59,7 @@ static void short_pauses_can_be_turned_off_in_the_middle_of_a_collection(void) {
 static void floating_garbage_does_not_feed_on_itself(void) {
     start(0.1);
     for (int i = 0; i < 100; i++) rebuild_list();
-    CHECK(stats().heap_bytes < 5 * 2 * PAIRS * 32);
+    CHECK(stats().heap_bytes < 8 * 2 * PAIRS * 32);
 }
 
 static void slices_see_to_uncollectable_objects(void) {

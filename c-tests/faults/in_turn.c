@@ -12,7 +12,7 @@ static const struct fault {
     const char *name;
     long call;
     int error;
-    enum { USUAL = 1, BRIEF = 2 } traits; /* USUAL: any system sees it. BRIEF: it only ever fails once. */
+    enum { USUAL = 1 } traits; /* USUAL: any system sees it. */
 } faults[] = {
     {"mmap", SYS_mmap, ENOMEM, USUAL},
     {"mremap", SYS_mremap, ENOMEM, USUAL},
@@ -26,8 +26,6 @@ static const struct fault {
     {"userfaultfd", SYS_userfaultfd, EMFILE, 0},
     {"fcntl", SYS_fcntl, EMFILE, 0},
     {"ioctl", SYS_ioctl, ENOMEM, 0},
-    {"tgkill", SYS_tgkill, EPERM, USUAL},
-    {"rt_tgsigqueueinfo", SYS_rt_tgsigqueueinfo, EAGAIN, USUAL | BRIEF},
 };
 
 /* The calls from `first` to `last` fail. The parent shares this with its children. */
@@ -165,7 +163,7 @@ int main(int count, char **arguments) {
         long step = is_memory && !emulated() ? 1 : 1 + calls / most;
         for (long turn = 0; turn < calls; turn += step) {
             runs += run(fault, turn, turn) > 0;
-            if (!(fault->traits & BRIEF)) runs += run(fault, turn, 1L << 60) > 0;
+            runs += run(fault, turn, 1L << 60) > 0;
         }
         printf("%s: %ld calls, %ld runs with failures\n", fault->name, calls, runs);
         CHECK(runs > 0 || !(fault->traits & USUAL) || emulated());

@@ -71,6 +71,8 @@ pub(super) struct Slices {
     is_assisted: bool,
     /// Whether the background thread has done all that it can after marking.
     awaits_mutator: bool,
+    /// The bytes allocated after which mutators help to sweep, lest the next race begin late.
+    sweep_by: usize,
     /// Pauses that have not finished marking, rounds since the last, and the work done before this round.
     attempts: usize,
     rounds: usize,
@@ -93,6 +95,7 @@ impl Slices {
             chores: Work::ZERO,
             is_assisted: false,
             awaits_mutator: false,
+            sweep_by: 0,
             attempts: 0,
             rounds: 0,
             work_before: Work::ZERO,
@@ -194,14 +197,20 @@ impl Locked {
                     slices.stage == Stage::Attempt || slices.is_behind(self, bytes) != Some(false)
                 }
                 // Until the sweep has freed pages, allocation would make the heap grow.
-                _ => slices.awaits_mutator || !self.has_background_thread() || idle < bytes.max(MIB),
+                _ if idle < bytes.max(MIB) => true,
+                _ => {
+                    slices.awaits_mutator
+                        || !self.has_background_thread()
+                        || slices.allocated(self) > slices.sweep_by
+                }
             };
         }
         let plan = self.pacer().plan;
         let headroom = plan.headroom(heap, limits);
         let allocated = plan.allocated(heap).saturating_add(bytes);
-        // Resident pages are used first, but for those that an overrun would take. The heap would creep up otherwise.
-        let room = headroom.max(allocated.saturating_add(idle).saturating_sub(race::overrun(headroom)));
+        // Resident pages are used first, but for those that an overrun would take, and not without end.
+        let resident_room = allocated.saturating_add(idle).saturating_sub(race::overrun(headroom));
+        let room = headroom.max(resident_room.min(LARGEST_IDLE_ROOM.of(headroom)));
         allocated.saturating_add(race::lead(headroom, self.race_bytes())) >= room
             || self.is_due_for_another_reason(heap, limits)
     }
@@ -282,6 +291,7 @@ impl Collection {
         self.slices.stage = Stage::Clean { from: 0 };
         if !matches!(self.phase, Phase::Marking(_)) {
             locked.pacer().race_bytes = self.slices.race.needed(allocated, self.slices.is_assisted);
+            self.slices.sweep_by = allocated + SWEEP_SHARE.of(locked.headroom());
             let work = locked.markers().work();
             locked.pacer().speed.retraced = (work - self.slices.first_trace.unwrap_or(work)).as_bytes();
         }

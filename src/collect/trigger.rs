@@ -165,7 +165,7 @@ impl Locked {
         let allowed = pacer.plan.headroom(heap, limits).max(LEAST_OUTSIDE);
         if pacer.declared >= allowed {
             pacer.urgent = Some(Cause::Outside);
-        } else if heap.resident > 2 * limits.least_heap()
+        } else if heap.resident / 2 > limits.least_heap()
             && now() - pacer.quiet.since > pacing::quiet_time(pacer.quiet.last_full_took, pacer.quiet.futile)
             && !pacer.quiet.since.is_zero()
         {
@@ -334,7 +334,7 @@ impl Locked {
         let least_heap = self.least_heap();
         let quiet = &mut self.pacer().quiet;
         quiet.most_in_spans = quiet.most_in_spans.max(heap.in_spans);
-        if heap.resident > heap.in_spans + least_heap && now() - quiet.since > QUIET_TIME {
+        if heap.resident > heap.in_spans.saturating_add(least_heap) && now() - quiet.since > QUIET_TIME {
             self.heap().release_beyond(quiet.most_in_spans.max(least_heap) / PAGE);
             quiet.since = now();
             quiet.most_in_spans = heap.in_spans;

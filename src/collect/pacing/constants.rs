@@ -119,8 +119,12 @@ pub const HEAD_START_SHARE: Share = Share(1, 2);
 /// How far beyond the headroom a race may go before it is finished in one pause: this part of it, or this many bytes.
 pub const OVERRUN_SHARE: Share = Share(1, 2);
 pub const LEAST_OVERRUN: usize = 4 * MIB;
+/// The part of the headroom that may be allocated while the background thread sweeps unaided.
+pub const SWEEP_SHARE: Share = Share(1, 4);
 /// The most of the headroom that floating garbage is charged to.
 pub const FLOATING_SHARE: Share = Share(1, 2);
+/// How far idle resident pages may stretch the headroom.
+pub const LARGEST_IDLE_ROOM: Share = Share(3, 2);
 /// The rounds of cleaning after which a pause is attempted regardless, and the failed pauses that double its budget.
 pub const MOST_ROUNDS: usize = 3;
 pub const ATTEMPTS_PER_DOUBLING: usize = 6;

@@ -19,6 +19,9 @@ pub struct Race {
 impl Race {
     /// The race for a collection that is `expected` to take so much work, in a heap with `in_use` bytes.
     pub fn new(expected: usize, runway: usize, headroom: usize, in_use: usize) -> Self {
+        /// More than any heap, and little enough that no sum overflows.
+        const ENDLESS: usize = 1 << 48;
+        let (runway, headroom) = (runway.min(ENDLESS), headroom.min(ENDLESS));
         let bound = runway + overrun(headroom);
         Self { runway: runway.max(1), bound, expected, worst: 2 * expected + DENSEST_WORK * (in_use + bound) }
     }

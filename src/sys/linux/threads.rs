@@ -84,13 +84,20 @@ pub fn start_detached(body: fn()) -> bool {
     if !super::sandbox::allows_optional_calls() {
         return false;
     }
-    // SAFETY: zeros are valid signal sets and a valid handle, and each is filled before it is read.
+    // SAFETY: zeros are valid signal sets, attributes and a handle, and each is filled before it is read.
     unsafe {
         let [mut all, mut earlier]: [libc::sigset_t; 2] = core::mem::zeroed();
         let mut thread: libc::pthread_t = core::mem::zeroed();
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut earlier);
-        let is_started = libc::pthread_create(&mut thread, core::ptr::null(), run, body as *mut _) == 0;
+        let mut small: libc::pthread_attr_t = core::mem::zeroed();
+        libc::pthread_attr_init(&mut small);
+        libc::pthread_attr_setstacksize(&mut small, 256 << 10);
+        // The program's thread-locals come out of the stack, and may not fit a small one.
+        let is_started = [&raw const small, core::ptr::null()]
+            .into_iter()
+            .any(|attributes| libc::pthread_create(&mut thread, attributes, run, body as *mut _) == 0);
+        libc::pthread_attr_destroy(&mut small);
         libc::pthread_sigmask(libc::SIG_SETMASK, &earlier, core::ptr::null_mut());
         if is_started {
             libc::pthread_detach(thread);
