@@ -71,7 +71,8 @@ static void enter_layout(void) {
 static void program(void) {
     enter_layout();
     check_health();
-    CHECK(looks == 0);
+    /* A collection in slices asks whether a processor is spare. */
+    CHECK(looks == 0 || getenv("TIDEMARK_INCREMENTAL"));
 
     /* 36 MiB that may hold pointers, for which an unlimited heap takes half as much again. */
     static void *volatile blocks[36 * 64];
