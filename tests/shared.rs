@@ -13,7 +13,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{mem, thread};
 
-use tidemark::{Lock, Root, Shared, SharedMap, SharedVec, Trace};
+use tidemark::{Ephemeron, Lock, Root, Shared, SharedMap, SharedVec, Trace};
 
 const MANY: usize = 1000;
 
@@ -342,4 +342,43 @@ fn follow_model(seed: u64, common: &Node) {
         assert!(node.list.iter().map(id_of).eq(list));
         assert_eq!(map, node.map.read().iter().map(|(key, node)| (key.clone(), node.checked_id())).collect());
     }
+}
+
+#[test]
+fn ephemerons_keep_values_that_point_to_their_keys_only_while_the_keys_live() {
+    let _turn = alone();
+    let drops = counter();
+    let keys: Vec<_> = (0..MANY).map(|id| Node::new(id, None)).collect();
+    let in_heap = SharedVec::new();
+    for key in &keys {
+        let value = Node::new(key.id + MANY, Some(drops));
+        value.next.set(Some(key.clone()));
+        in_heap.push(Ephemeron::new(key, &value));
+    }
+    collect();
+    assert_eq!(drops.load(Relaxed), 0);
+    for (key, entry) in keys.iter().zip(in_heap.read().iter()) {
+        assert!(Shared::ptr_eq(&entry.key().unwrap(), key));
+        assert_eq!(entry.value().unwrap().checked_id(), key.id + MANY);
+    }
+    drop(keys);
+    assert_most_dropped(drops, MANY);
+    let entries = in_heap.read();
+    let cleared = entries.iter().filter(|entry| entry.is_cleared() && entry.value().is_none());
+    assert_eq!(cleared.count(), drops.load(Relaxed));
+}
+
+#[test]
+fn an_ephemeron_may_hold_unsized_values_and_lets_go_of_them_when_dropped() {
+    let _turn = alone();
+    let drops = counter();
+    let key = Shared::<str>::from("ebb");
+    let new_value = || Shared::<[Counted]>::from(vec![Counted(drops), Counted(drops)]);
+    let entries: Vec<_> = (0..MANY).map(|_| Ephemeron::new(&key, &new_value())).collect();
+    collect();
+    assert_eq!(drops.load(Relaxed), 0);
+    assert!(entries.iter().all(|entry| &*entry.key().unwrap() == "ebb" && entry.value().unwrap().len() == 2));
+    drop(entries);
+    assert_most_dropped(drops, 2 * MANY);
+    drop(key);
 }

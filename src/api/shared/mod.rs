@@ -16,6 +16,7 @@
 //! of them are in its heap. So it needs no structure to be consistent when it stops a thread, and it sees every write.
 
 mod buffer;
+mod ephemeron;
 mod lock;
 mod map;
 mod pointer;
@@ -24,6 +25,7 @@ mod slots;
 mod trace;
 mod vec;
 
+pub use ephemeron::Ephemeron;
 pub use lock::{Lock, ReadGuard, WriteGuard};
 pub use map::{MapGuard, SharedMap};
 pub use pointer::Shared;

@@ -156,7 +156,7 @@ impl<T: ?Sized> Shared<T> {
     }
 
     #[inline]
-    fn rooting(object: NonNull<T>) -> Self {
+    pub(super) fn rooting(object: NonNull<T>) -> Self {
         Self::try_rooting(object).unwrap_or_else(|OutOfMemory| out_of_memory())
     }
 
@@ -171,7 +171,7 @@ impl<T: ?Sized> Shared<T> {
     }
 
     #[inline]
-    fn object(&self) -> NonNull<T> {
+    pub(super) fn object(&self) -> NonNull<T> {
         match self.slot() {
             // SAFETY: the pointer owns its slot, which holds the object's address.
             Some(slot) => self.0.with_addr(unsafe { NonZeroUsize::new_unchecked(slot.read().addr()) }),
