@@ -13,7 +13,7 @@ use super::queue::{MOST_CANDIDATES, Queue, Waiting};
 use super::special::call_work;
 use crate::heap::entry::Target;
 use crate::heap::second_pass::{self, SecondPass};
-use crate::heap::tracer::{Reach, Tracer};
+use crate::heap::tracer::{Reach, Sink, Tracer};
 use crate::heap::unaligned;
 use crate::sys::arch;
 use core::mem::MaybeUninit;
@@ -160,10 +160,8 @@ impl Marker {
                                 }
                             }
                         }
-                        if let Some(filter) = &second_pass {
-                            filter.for_each(unaligned::with_overlap(slot.start)..slot.end, |_, offset| {
-                                tracer.sink().offsets(&[offset], Reach::AsInHeap);
-                            });
+                        if let Some(pass) = &second_pass {
+                            scan_again(pass, slot.start, bytes, tracer.sink());
                         }
                     }
                 }
@@ -173,6 +171,20 @@ impl Marker {
         drop(tracer);
         self.report.work += spent;
         set_aside
+    }
+}
+
+/// Does the second pass over an object. Inlined, it would take registers from the programs that need none.
+///
+/// # Safety
+/// The bytes must be those of a slot.
+#[inline(never)]
+unsafe fn scan_again(pass: &SecondPass, start: usize, bytes: usize, sink: &mut dyn Sink) {
+    // SAFETY: a slot is readable with its overlap, and the pass gives only offsets in the heap.
+    unsafe {
+        pass.for_each(unaligned::with_overlap(start)..start + bytes, |_, offset| {
+            sink.offsets(&[offset], Reach::AsInHeap);
+        });
     }
 }
 
