@@ -1,6 +1,7 @@
 /* The write barrier gives minor collections and short pauses without the kernel, and loses nothing. */
 // env: TIDEMARK_GENERATIONS=always TIDEMARK_VERIFY=1 TIDEMARK_MIN_HEAP=1M
 // env: TIDEMARK_GENERATIONS=always TIDEMARK_VERIFY=1 TIDEMARK_MIN_HEAP=1M TIDEMARK_INCREMENTAL=1
+// not in musl: on musl a filter that the program adds hides its threads
 #include "old_and_young.h"
 
 /* The old objects' places are in globals, which need no barrier. */

@@ -1,6 +1,7 @@
 /* libgc's manual mode: its calls are the only news that the collector gets of writes. */
 // env: TIDEMARK_GENERATIONS=always TIDEMARK_VERIFY=1 TIDEMARK_MIN_HEAP=1M TIDEMARK_INCREMENTAL=1
 // link: shared
+// not in musl: on musl a filter that the program adds hides its threads
 #include "old_and_young.h"
 
 #include <gc.h>
