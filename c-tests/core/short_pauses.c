@@ -74,6 +74,22 @@ static void slices_see_to_uncollectable_objects(void) {
     for (uintptr_t i = 0; i < HOLDERS; i++) CHECK(((uintptr_t *)*holders[i])[1] == i);
 }
 
+/* The C library calls this when it starts a thread. A program may serve it from the collector. */
+static size_t size_for_calloc;
+void *calloc(size_t count, size_t size) {
+    static void *(*volatile allocate)(size_t) = malloc;
+    if (size_for_calloc) CHECK(gc_malloc_atomic(size_for_calloc *= 2));
+    void *block = allocate(count * size);
+    return block ? memset(block, 0, count * size) : 0;
+}
+
+static void the_program_may_allocate_as_the_background_thread_starts(void) {
+    size_for_calloc = 500;
+    start(0.1);
+    for (int i = 0; i < 4; i++) rebuild_list();
+    check_list();
+}
+
 static int threads(void) {
     int count = 0;
     DIR *tasks = opendir("/proc/self/task");
@@ -102,4 +118,5 @@ static void the_background_thread_follows_setuid_and_ends_when_idle(void) {
 TESTS(TEST(a_collection_that_fits_the_goal_is_one_pause), TEST(short_pauses_can_be_turned_off_in_the_middle_of_a_collection),
       TEST(floating_garbage_does_not_feed_on_itself), TEST(slices_see_to_uncollectable_objects),
       TEST(children_of_any_moment_go_on_collecting),
+      TEST(the_program_may_allocate_as_the_background_thread_starts),
       TEST(the_background_thread_follows_setuid_and_ends_when_idle))

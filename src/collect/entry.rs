@@ -62,7 +62,6 @@ pub fn with_context<R>(body: impl FnOnce(&Locked, &Context) -> R) -> Result<R, O
     if room == Room::Ample {
         crate::sys::wipe_stack::<{ 16 << 10 }>();
     }
-    super::background::start_if_called_for();
     Ok(result)
 }
 

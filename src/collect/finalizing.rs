@@ -2,7 +2,7 @@
 //!
 //! `malloc` and Rust's global allocator allow it nowhere, because their callers may hold any lock.
 
-use super::{enter, finalizers};
+use super::{background, enter, finalizers};
 use crate::lock;
 use crate::sys::SavedErrno;
 use crate::threads::Thread;
@@ -22,6 +22,8 @@ pub fn defer_finalizers(deferred: bool) {
 /// Gives the program its turn, at the end of a slow allocation or an explicit collection.
 #[inline]
 pub fn after_slow_path() {
+    // Starting a thread calls `calloc`, which may be the program's and allocate, so no claim may be pending.
+    background::start_if_called_for();
     // SAFETY: the pointer always comes from a static reference.
     let function = unsafe { *AFTER_SLOW_PATH.load(Acquire) };
     function();
