@@ -101,7 +101,7 @@ static void the_program_can_ask_for_short_pauses(void) {
     skip_unless_writes_can_be_tracked();
     setenv("TIDEMARK_PAUSE_GOAL", "0.1", 1), setenv("TIDEMARK_INCREMENTAL", "0", 1);
     gc_enable_incremental();
-    void *ballast = gc_malloc(32 * MIB);
+    void *ballast = memset(gc_malloc(32 * MIB), 1, 32 * MIB); /* Untouched pages would not be scanned. */
     COLLECT();
     gc_stats before = stats();
     while (stats().collections - stats().minor_collections == before.collections - before.minor_collections) let_it_collect(1);
