@@ -115,8 +115,27 @@ static void the_background_thread_follows_setuid_and_ends_when_idle(void) {
     while (threads() > 1) usleep(10000);
 }
 
+static void allocate_through_collections(void) {
+    for (uint64_t until = stats().collections + 3; stats().collections < until;) rebuild_list();
+}
+
+static void the_background_thread_starts_from_a_small_fiber(void) {
+    enum { SMALL = 8 << 10, MARGIN = 16 << 10, PAINT = 0xab };
+    static ucontext_t back, fiber;
+    NATIVE_ONLY("the emulator has threads of its own");
+    start(0.1), allocate_through_collections();
+    int with_a_large_stack = threads();
+    while (threads() > 1) usleep(10000);
+    unsigned char *place = memset(unscanned(MARGIN + SMALL), PAINT, MARGIN + SMALL);
+    make_fiber(&fiber, allocate_through_collections, place + MARGIN, SMALL, &back);
+    CHECK(swapcontext(&back, &fiber) == 0);
+    CHECK(threads() >= with_a_large_stack);
+    CHECK(filled_with(place, PAINT, MARGIN));
+}
+
 TESTS(TEST(a_collection_that_fits_the_goal_is_one_pause), TEST(short_pauses_can_be_turned_off_in_the_middle_of_a_collection),
       TEST(floating_garbage_does_not_feed_on_itself), TEST(slices_see_to_uncollectable_objects),
       TEST(children_of_any_moment_go_on_collecting),
       TEST(the_program_may_allocate_as_the_background_thread_starts),
-      TEST(the_background_thread_follows_setuid_and_ends_when_idle))
+      TEST(the_background_thread_follows_setuid_and_ends_when_idle),
+      TEST(the_background_thread_starts_from_a_small_fiber))
