@@ -44,6 +44,11 @@ pub trait Embedder: roots::Policy + Sync {
         0
     }
 
+    /// Reports the embedder's roots to a search of the heap, which is no collection and announces no [`Event`].
+    fn show_roots(&self, world: &World, tracer: &mut Tracer) {
+        self.trace_roots(world, tracer);
+    }
+
     /// Runs when nothing is left to trace, and may queue more. Returns whether it did, and then runs again later.
     fn mark_more(&self, _: &World) -> bool {
         false

@@ -155,6 +155,13 @@ impl Graph<'_> {
     ) -> Result<(), Failure> {
         let (me, ours, registers) = (sys::thread_id(), self.ours.clone(), self.registers.clone());
         let scanner = self.scanner();
+        // An embedder may say here where the running fiber's stack ends, so it comes before the stacks.
+        let mut from_embedders = |at, node| visit(RootKind::Pushed.into(), at, node);
+        let mut edges = Edges { scanner, visit: &mut from_embedders };
+        for embedder in self.locked().embedders().iter() {
+            embedder.show_roots(self.survey.world(), &mut Tracer::new(&mut edges));
+        }
+
         let mut scan = |source: Source, range: Range<usize>| self.scan(scanner, source, range, visit);
         for &(start, len) in REGIONS.lock().iter() {
             memory::for_each_readable(start..start.saturating_add(len), |part| {
@@ -174,7 +181,6 @@ impl Graph<'_> {
         let mut from_tables = |at, node| visit(RootKind::Tables.into(), at, node);
         let mut edges = Edges { scanner, visit: &mut from_tables };
         let mut tracer = Tracer::new(&mut edges);
-        self.locked().embedders().trace_roots(self.survey.world(), &mut tracer);
         self.locked().finalizers().trace(&mut tracer, true);
         self.locked().weak_links().ephemerons.trace_all(&mut tracer);
         self.interruption.poll()

@@ -144,6 +144,14 @@ impl Embedder for Libgc {
         pushed
     }
 
+    /// The hook runs without the start callback, as it does in libgc's partial collections. That callback may take
+    /// a lock, and a search may begin in a signal handler.
+    fn show_roots(&self, world: &World, tracer: &mut Tracer) {
+        toggles::trace(world.locked(), tracer);
+        marks::lend(tracer, |_| call(GC_push_other_roots.get()));
+        threads::read_stack_bottom();
+    }
+
     fn mark_more(&self, world: &World) -> bool {
         super::ephemerons::ask_program(world.locked())
     }
