@@ -162,7 +162,7 @@ pub unsafe fn free<const GUARDED: bool>(address: usize, function: Function, call
         sys::arch::prefetch(address.wrapping_sub(guard::ZONE));
         stack = new_note(function, caller).stack;
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the program has given the block up.
     unsafe {
         match find::<GUARDED>(address, function, stack) {
             Found::Live(block) => retire::<GUARDED>(block, function, stack),
@@ -179,7 +179,7 @@ unsafe fn retire<const GUARDED: bool>(mut block: Block, function: Function, stac
     if !GUARDED {
         block.publish(block.note.with(State::Freed));
         let waits = block.object.size() <= quarantine::UNGUARDED_LIMIT;
-        // SAFETY: the caller's promise.
+        // SAFETY: the program has given the block up.
         return unsafe {
             if waits { quarantine::admit::<false>(block) } else { slots::release(block.object) }
         };
@@ -189,7 +189,7 @@ unsafe fn retire<const GUARDED: bool>(mut block: Block, function: Function, stac
     }
     block.set_freed_by(stack);
     guard::inspect_at_free(&block, function, stack);
-    // SAFETY: the caller's promise.
+    // SAFETY: the program has given the block up.
     unsafe { quarantine::admit::<true>(block) };
 }
 

@@ -177,7 +177,7 @@ pub unsafe fn give(address: usize) {
         }
     }
     let Some(page) = Object::page_at(address) else { return };
-    // SAFETY: the caller's promise.
+    // SAFETY: the program has given the block up.
     unsafe {
         if alloc::is_cacheable(page, address) { give_small(page, address) } else { give_slowly(address) }
     }
@@ -247,7 +247,7 @@ unsafe fn set_freed_tag(slot: usize, salt: usize) -> bool {
 /// The program must have given it up.
 #[inline(always)]
 pub unsafe fn release(object: Object) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the program has given the block up.
     unsafe {
         let mutator = Mutator::current().filter(|_| !object.is_large());
         if !mutator.is_some_and(|mutator| mutator.push(object.bin(), 0, object.start)) {

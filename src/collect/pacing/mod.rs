@@ -123,7 +123,7 @@ pub struct Plan {
     /// The bytes in use after the last collection, and how many more may be before the next.
     base: usize,
     headroom: usize,
-    /// The same two after the last full collection.
+    /// The bytes in use after the last full collection, and the headroom that it gave.
     full_base: usize,
     full_headroom: usize,
     /// The heap's target after each of the last few full collections, latest first.
