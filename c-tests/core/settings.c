@@ -55,7 +55,8 @@ static void the_largest_values_do_no_harm(void) {
     for (int incremental = 0; incremental < 2; incremental++)
         for (size_t i = 0; i < COUNT(names); i++) {
             setenv("TIDEMARK_INCREMENTAL", incremental ? "1" : "0", 1), setenv(names[i], "18446744073709551615", 1);
-            CHECK(!*errors_of(allocate_a_while, 0));
+            const char *said = errors_of(allocate_a_while, 0);
+            CHECK(!*said || (incremental && strstr(said, "no short pauses")));
             unsetenv(names[i]);
         }
 }

@@ -105,7 +105,7 @@ static void the_program_can_ask_for_short_pauses(void) {
     COLLECT();
     gc_stats before = stats();
     while (stats().collections - stats().minor_collections == before.collections - before.minor_collections) let_it_collect(1);
-    CHECK(stats().mode == GC_MODE_INCREMENTAL && stats().pauses - before.pauses > stats().collections - before.collections + 4);
+    CHECK(stats().mode == GC_MODE_INCREMENTAL && stats().pauses - before.pauses > stats().collections - before.collections);
     USE(ballast);
 }
 

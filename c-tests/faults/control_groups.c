@@ -49,7 +49,7 @@ static const struct layout {
 static int looks, helpers;
 
 static int intercept(long call, long arguments[6]) {
-    helpers += call == SYS_clone;
+    helpers += call == SYS_clone && (arguments[0] & CLONE_THREAD);
     if (call == SYS_openat && strstr((char *)arguments[1], "cgroup")) {
         looks++;
         arguments[1]++; /* Without its first slash, the path is below the working directory. */

@@ -18,9 +18,9 @@ int main(int count, char **arguments) {
     if (strstr(output, "ptrace")) skip("tracing is not allowed here");
     CHECK(strstr(output, "all is well") && strstr(output, "exited normally") && !strstr(output, "SIG33"));
 
-    /* The collector visits the roots while the other thread is parked. */
+    /* The collector visits the roots while the other thread is parked. Line tables alone have no module paths. */
     output = output_of(GDB "-ex 'break check_health' -ex run "
-                           "-ex 'break tidemark::roots::Roots::for_each' -ex continue "
+                           "-ex 'break visit_stacks' -ex 'break tidemark::roots::Roots::for_each' -ex continue "
                            "-ex 'thread apply all backtrace' --args", "subject");
     const char *handler = strstr(output, "<signal handler called>");
     CHECK(handler && strstr(handler, "wait_for_the_end"));
