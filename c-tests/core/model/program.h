@@ -200,6 +200,8 @@ APART void reckon(size_t fixed_bytes) {
     scrub(), collect();
     if (ON_MALLOC) return check_that_garbage_goes();
     size_t expected = fixed_bytes + bytes_that_must_stay(), live = stats().live_bytes;
+    /* A thread that has been joined keeps its cache until the kernel has forgotten it, which can take a while. */
+    for (int waits = 0; live > expected && waits < 100; waits++) usleep(10000), scrub(), collect(), live = stats().live_bytes;
     if (live != expected) dprintf(2, "%zu bytes are live, and %zu should be\n", live, expected);
     CHECK(live == expected);
 }
