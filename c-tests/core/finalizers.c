@@ -32,6 +32,17 @@ static void ordered_finalizers_run_once_and_referrers_first(void) {
     CHECK(stats().live_bytes == 0);
 }
 
+/* Only an explicit collection looks for cycles at once, so the others order finalizers by other code. */
+static void automatic_collections_keep_the_order_too(void) {
+    make_chain("cba", -1, gc_set_finalizer), root = 0;
+    for (size_t seen = 0; seen < 3; seen = strlen(order)) {
+        uint64_t before = stats().collections;
+        scrub(), churn(4 * KIB, 1000);
+        CHECK(strlen(order) - seen <= stats().collections - before && stats().collections < 200);
+    }
+    CHECK(!strcmp(order, "cba"));
+}
+
 APART void hang_below_the_cycle(void) {
     node *cycle = ((node *)root)->next, **both = gc_malloc(2 * sizeof *both);
     make_chain("yz", -1, gc_set_finalizer);
@@ -223,7 +234,8 @@ static void an_object_lives_until_its_finalizer_returns(void) {
     CHECK(hidden);
 }
 
-TESTS(TEST(an_object_lives_until_its_finalizer_returns), TEST(ordered_finalizers_run_once_and_referrers_first), 
+TESTS(TEST(an_object_lives_until_its_finalizer_returns), TEST(ordered_finalizers_run_once_and_referrers_first),
+      TEST(automatic_collections_keep_the_order_too),
       TEST(an_ordered_cycle_is_finalized_after_its_referrers_and_before_its_referents),
       TEST(ordered_cycles_of_any_length_do_not_pile_up),
       TEST(unordered_finalizers_run_on_cycles), TEST(a_finalizer_may_revive_its_object_but_not_weak_references),

@@ -114,6 +114,8 @@ impl Locked {
         if heap.in_use < self.pacer().retry_at {
             return Some(Ceiling::Unlimited);
         }
+        let other_threads = self.threads().threads().len().saturating_sub(1);
+        self.pacer().plan.allow_for_threads(other_threads);
         let limits = self.limits();
         if self.is_incremental() && !self.fits_one_pause(heap) {
             return (!self.is_slice_due(bytes, heap, &limits)).then_some(Ceiling::Unlimited);

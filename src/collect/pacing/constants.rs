@@ -47,6 +47,8 @@ pub const POSTPONED_SHARE: Share = Share(1, 4);
 
 /// Stopping a thread and waking it again: two context switches and a signal, about 20 µs.
 pub const THREAD_WORK: usize = 160 * KIB;
+/// The headroom in bytes that each such thread earns.
+pub const THREAD_HEADROOM: usize = (SCANNED_SHARE * THREAD_WORK as f32) as usize;
 /// A mapping or a descriptor in a survey of the process, about 1 µs.
 pub const SURVEY_ITEM_WORK: usize = 8 * KIB;
 /// A weak link, which is two lookups that mostly hit the cache.

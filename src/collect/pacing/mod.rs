@@ -198,6 +198,11 @@ impl Plan {
         self
     }
 
+    /// Gives the least headroom that stopping so many other threads earns, without waiting for a collection to.
+    pub fn allow_for_threads(&mut self, others: usize) {
+        self.headroom = self.headroom.max(others * THREAD_HEADROOM);
+    }
+
     /// The net bytes allocated since the last collection.
     pub fn allocated(&self, heap: HeapSize) -> usize {
         heap.in_use.saturating_sub(self.base)
