@@ -111,6 +111,8 @@ static void the_background_thread_follows_setuid_and_ends_when_idle(void) {
     start(0.1), go_on();
     CHECK(!getenv("TIDEMARK_MARKERS") || threads() == 1);
     CHECK(setgid(getgid()) == 0 && setuid(getuid()) == 0);
+    go_on(), COLLECT();
+    CHECK(threads() == 1);
     go_on();
     while (threads() > 1) usleep(10000);
 }

@@ -11,7 +11,7 @@ use crate::sys::memory::OutOfMemory;
 use crate::sys::protection_keys::AllKeys;
 use crate::sys::{self, QuietFloats, SavedErrno, futex, threads};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU32};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32};
 use core::time::Duration;
 
 /// How long the thread waits for work before it ends. A process whose other threads have ended waits as long.
@@ -21,13 +21,17 @@ const LONGEST_IDLE: Duration = Duration::from_secs(1);
 enum Presence {
     Absent,
     Present,
+    /// It has been asked to end.
+    Dismissed,
     /// The system would not start it, or there is no processor for it. The next collection asks again.
     Unavailable,
 }
 
 static PRESENCE: LockCell<Presence> = LockCell::new(Presence::Absent);
-/// Whether a mutator should start the thread once it has let go of the lock.
+/// Whether a mutator should start the thread, or see it off, once it has let go of the lock.
 static IS_CALLED_FOR: AtomicBool = AtomicBool::new(false);
+/// The id of the thread that ended last.
+static ENDED: AtomicI32 = AtomicI32::new(0);
 /// Changes when there may be work. The thread sleeps on it.
 static CALLS: AtomicU32 = AtomicU32::new(0);
 static IS_ASLEEP: AtomicBool = AtomicBool::new(false);
@@ -44,14 +48,14 @@ impl Locked {
 
     /// Decides, as a collection in slices begins, whether a processor is spare.
     pub(super) fn consider_background_thread(&self) {
-        if !self.has_background_thread() {
+        if matches!(*PRESENCE.borrow_mut(self), Presence::Absent | Presence::Unavailable) {
             // The C library allocates a thread's records, and no collection scans this thread.
             let is_spare = self.markers().has_spare_processor() && self.config().rules() != Rules::Malloc;
             *PRESENCE.borrow_mut(self) = if is_spare { Presence::Absent } else { Presence::Unavailable };
         }
     }
 
-    /// Tells the thread of work, or calls for [`start_if_called_for`].
+    /// Tells the thread of work, or calls for [`attend_if_called_for`].
     pub(super) fn wake_background_thread(&self) {
         if !self.is_collecting() {
             return;
@@ -64,6 +68,17 @@ impl Locked {
             }
             _ => {}
         }
+    }
+
+    /// Asks the thread to end, so that a program can get back to one thread by collecting.
+    pub(super) fn dismiss_background_thread(&self) {
+        let was_present = self.has_background_thread();
+        if was_present {
+            *PRESENCE.borrow_mut(self) = Presence::Dismissed;
+            CALLS.fetch_add(1, Release);
+            futex::wake(&CALLS, 1);
+        }
+        IS_CALLED_FOR.store(was_present, Relaxed);
     }
 
     /// Lets the background marker run, until the heap must change under it or the world is to stop.
@@ -83,15 +98,38 @@ impl Locked {
     }
 }
 
-/// Starts the thread if a collection has called for it. That takes the C library's locks, so ours must be open.
-pub(super) fn start_if_called_for() {
+/// Starts the thread, or waits for its end, if a collection has called for that. Both take the C library's locks, so ours must be open.
+pub(super) fn attend_if_called_for() {
     if !IS_CALLED_FOR.load(Relaxed) || lock::is_held() || !IS_CALLED_FOR.swap(false, Relaxed) {
         return;
     }
     let _errno = SavedErrno::save();
-    let was = core::mem::replace(&mut *PRESENCE.lock(), Presence::Present);
-    if was != Presence::Present && !threads::start_detached(run) {
-        *PRESENCE.lock() = Presence::Unavailable;
+    let locked = lock::lock();
+    if !locked.is_collecting() {
+        drop(locked);
+        return await_end();
+    }
+    if *PRESENCE.borrow_mut(&locked) == Presence::Absent {
+        *PRESENCE.borrow_mut(&locked) = Presence::Present;
+        drop(locked);
+        if !threads::start_detached(run) {
+            *PRESENCE.lock() = Presence::Unavailable;
+        }
+    }
+}
+
+/// Waits until a dismissed thread has left the process. Its exit may need a lock that the caller holds, so the wait
+/// has an end.
+fn await_end() {
+    const NAP: Duration = Duration::from_micros(100);
+    const NAPS: usize = 2000;
+    for _ in 0..NAPS {
+        let has_returned = *PRESENCE.lock() != Presence::Dismissed;
+        let ended = ENDED.load(Relaxed);
+        if has_returned && (ended == 0 || threads::is_gone(sys::process_id(), ended)) {
+            return;
+        }
+        futex::sleep(NAP);
     }
 }
 
@@ -107,7 +145,11 @@ fn run() {
         *locked.unfinished() = unfinished;
         if chore != Chore::Wait {
             last_work = sys::now();
-        } else if Duration::from_nanos(sys::now() - last_work) >= LONGEST_IDLE {
+            *PRESENCE.borrow_mut(&locked) = Presence::Present;
+        } else if !locked.has_background_thread()
+            || Duration::from_nanos(sys::now() - last_work) >= LONGEST_IDLE
+        {
+            ENDED.store(sys::thread_id(), Relaxed);
             *PRESENCE.borrow_mut(&locked) = Presence::Absent;
             return;
         }

@@ -83,6 +83,7 @@ impl Locked {
         if self.finalizers().findings().left_cycles_to_break {
             full().map_err(NotCollected::Postponed)?;
         }
+        self.dismiss_background_thread();
         Ok(())
     }
 

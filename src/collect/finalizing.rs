@@ -23,7 +23,7 @@ pub fn defer_finalizers(deferred: bool) {
 #[inline]
 pub fn after_slow_path() {
     // Starting a thread calls `calloc`, which may be the program's and allocate, so no claim may be pending.
-    background::start_if_called_for();
+    background::attend_if_called_for();
     // SAFETY: the pointer always comes from a static reference.
     let function = unsafe { *AFTER_SLOW_PATH.load(Acquire) };
     function();

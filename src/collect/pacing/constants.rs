@@ -111,9 +111,10 @@ pub const PAGE_WORK: usize = KIB;
 pub const SETTLING_WORK: usize = 256;
 /// The most work for each byte of any heap: pairs that all point to other pairs take 22.
 pub const DENSEST_WORK: usize = 24;
-/// The runway, as a part of the headroom: without a background marker, and the least with one.
+/// The runway, as a part of the headroom: without a background marker, and the least and the most with one.
 pub const SLICED_RUNWAY: Share = Share(1, 4);
 pub const LEAST_RUNWAY: Share = Share(1, 8);
+pub const LONGEST_RUNWAY: Share = Share(7, 8);
 /// The next runway over what the last race took, so that mutators seldom have to assist.
 pub const RUNWAY_MARGIN: Share = Share(3, 2);
 /// The part of the runway in which no assist is asked for, so that the background thread can absorb a burst.

@@ -56,7 +56,8 @@ pub fn overrun(headroom: usize) -> usize {
 
 /// How many bytes before the end of the `headroom` a race begins, if a background marker last `needed` so many.
 pub fn lead(headroom: usize, needed: Option<usize>) -> usize {
-    needed.map_or(SLICED_RUNWAY.of(headroom), |needed| needed.clamp(LEAST_RUNWAY.of(headroom), headroom))
+    let (least, most) = (LEAST_RUNWAY.of(headroom), LONGEST_RUNWAY.of(headroom));
+    needed.map_or(SLICED_RUNWAY.of(headroom), |needed| needed.clamp(least, most))
 }
 
 /// The runway of that race, which has a margin so that mutators seldom have to assist.
@@ -136,6 +137,6 @@ mod tests {
         let race = Race::new(300 * MIB, 8 * MIB, 32 * MIB, 56 * MIB);
         assert!(runway(32 * MIB, Some(race.needed(4 * MIB, false))) < 8 * MIB);
         assert!(runway(32 * MIB, Some(race.needed(4 * MIB, true))) > 8 * MIB);
-        assert_eq!(runway(32 * MIB, Some(usize::MAX)), 32 * MIB);
+        assert_eq!(runway(32 * MIB, Some(usize::MAX)), 28 * MIB);
     }
 }
