@@ -98,7 +98,8 @@ impl Residence {
 
 /// Whether the pages of shared memory that another process touched can be told from the untouched ones.
 pub fn knows_others_pages() -> bool {
-    sandbox::filter() == Filter::None && !is_swapping()
+    // An emulator answers in its host's pages, which may be smaller.
+    sandbox::filter() == Filter::None && !memory::is_emulated() && !is_swapping()
 }
 
 fn is_swapping() -> bool {
