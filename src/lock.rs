@@ -63,6 +63,22 @@ pub fn let_waiters_in() {
     }
 }
 
+/// Releases the lock, for a caller that is about to take it again. A thread that sleeps on it would lose every race
+/// while it wakes, so the caller then waits for it.
+pub fn hand_over(locked: Locked) {
+    /// Well over the time that a thread takes to wake.
+    const MOST_YIELDS: usize = 1000;
+    let has_sleeper = LOCK.is_contended();
+    drop(locked);
+    let_waiters_in();
+    for _ in 0..MOST_YIELDS {
+        if !has_sleeper || !is_open() {
+            return;
+        }
+        crate::sys::yield_now();
+    }
+}
+
 /// Whether the calling thread holds the lock.
 #[inline]
 pub fn is_held() -> bool {

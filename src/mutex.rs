@@ -29,6 +29,11 @@ impl<T> Mutex<T> {
         self.state.load(Relaxed) == OPEN
     }
 
+    /// Whether a thread may be asleep, waiting for it.
+    pub fn is_contended(&self) -> bool {
+        self.state.load(Relaxed) == CONTENDED
+    }
+
     #[inline]
     pub fn try_lock(&self) -> Option<Guard<'_, T>> {
         self.state.compare_exchange(OPEN, HELD, Acquire, Relaxed).ok().map(|_| Guard { lock: self })

@@ -155,10 +155,10 @@ fn run() {
         }
         IS_ASLEEP.store(chore == Chore::Wait, Relaxed);
         let calls = CALLS.load(Acquire);
-        drop(locked);
+        lock::hand_over(locked);
         match chore {
             Chore::Wait => futex::wait(&CALLS, calls, Some(LONGEST_IDLE)),
-            Chore::Slice => lock::let_waiters_in(),
+            Chore::Slice => {}
             Chore::Mark => chore = mark(),
         }
     }

@@ -105,7 +105,7 @@ pub const USUAL_SPEED: usize = 8000;
 pub const SPEED_RECOVERY: Share = Share(33, 32);
 /// The most work in a mutator's slice whatever the goal, and the work for which the background thread holds the lock.
 pub const LARGEST_SLICE: usize = 2 * MIB;
-pub const BACKGROUND_SLICE: usize = 256 * KIB;
+pub const BACKGROUND_SLICE: usize = 128 * KIB;
 /// The work of sweeping or cleaning a page, about 0.12 µs, and of settling an entry of a table.
 pub const PAGE_WORK: usize = KIB;
 pub const SETTLING_WORK: usize = 256;
