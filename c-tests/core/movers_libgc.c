@@ -1,6 +1,6 @@
 /* The stress of movers.h, with libgc's batches, typed objects, mark procedures, root hook and lock. */
 // env: TIDEMARK_VERIFY=1 TIDEMARK_GENERATIONS=always
-// env: TIDEMARK_VERIFY=1 GC_ENABLE_INCREMENTAL=1 TIDEMARK_PAUSE_GOAL=0.1
+// env: TIDEMARK_VERIFY=1 GC_ENABLE_INCREMENTAL=1 TIDEMARK_PAUSE_GOAL=0.1 TIDEMARK_MARKERS=2
 // args: 16
 // link: shared
 #include "movers.h"

@@ -1,5 +1,5 @@
 /* The pause goal, and the thread that marks in the background. */
-// env:
+// env: TIDEMARK_MARKERS=2
 // env: TIDEMARK_MARKERS=1
 // link: shared
 #include "tracking.h"
@@ -109,7 +109,7 @@ static void children_of_any_moment_go_on_collecting(void) {
 static void the_background_thread_follows_setuid_and_ends_when_idle(void) {
     NATIVE_ONLY("the emulator has threads of its own");
     start(0.1), go_on();
-    CHECK(!getenv("TIDEMARK_MARKERS") || threads() == 1);
+    CHECK(atoi(getenv("TIDEMARK_MARKERS")) > 1 || threads() == 1);
     CHECK(setgid(getgid()) == 0 && setuid(getuid()) == 0);
     go_on(), COLLECT();
     CHECK(threads() == 1);

@@ -92,6 +92,11 @@ impl Markers {
         self.pool.limit()
     }
 
+    /// Whether the user has said how many markers there are to be.
+    pub fn is_limit_chosen(&self) -> bool {
+        self.pool.is_limit_chosen()
+    }
+
     /// Whether the limit, the processors and the quota leave room for a marker beside a mutator.
     pub fn has_spare_processor(&self) -> bool {
         self.pool.most_helpers() > 0
