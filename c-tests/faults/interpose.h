@@ -61,7 +61,7 @@ int madvise(void *start, size_t bytes, int advice) {
 
 int clone(int (*body)(void *), void *stack, int flags, void *argument, ...) {
     TAKE_ARGUMENTS(a, argument);
-    return is_refused(SYS_clone, a) ? -1 : real_clone(body, stack, flags, argument, a[0], a[1], a[2]);
+    return is_refused(SYS_clone, (long[6]){flags}) ? -1 : real_clone(body, stack, flags, argument, a[0], a[1], a[2]);
 }
 
 #endif
