@@ -4,7 +4,6 @@
 //! none of its code, and ends when it has had nothing to do for a while.
 
 use super::Rules;
-use super::pacing::constants::BACKGROUND_REST;
 use super::slices::Chore;
 use crate::lock::{self, LockCell, Locked};
 use crate::mark::background::{self, Step};
@@ -29,8 +28,6 @@ enum Presence {
 }
 
 static PRESENCE: LockCell<Presence> = LockCell::new(Presence::Absent);
-/// How many more collections in slices are to go without the thread.
-static REST: LockCell<usize> = LockCell::new(0);
 /// Whether a mutator should start the thread, or see it off, once it has let go of the lock.
 static IS_CALLED_FOR: AtomicBool = AtomicBool::new(false);
 /// The id of the thread that ended last.
@@ -46,13 +43,11 @@ impl Locked {
 
     /// Whether the next slices are likely to be done in the background.
     pub(super) fn wants_background_thread(&self) -> bool {
-        *PRESENCE.borrow_mut(self) != Presence::Unavailable && *REST.borrow_mut(self) == 0
+        *PRESENCE.borrow_mut(self) != Presence::Unavailable
     }
 
     /// Decides, as a collection in slices begins, whether a processor is spare.
     pub(super) fn consider_background_thread(&self) {
-        let rest = REST.borrow_mut(self).saturating_sub(1);
-        *REST.borrow_mut(self) = rest;
         if matches!(*PRESENCE.borrow_mut(self), Presence::Absent | Presence::Unavailable) {
             // The C library allocates a thread's records, and no collection scans this thread.
             let is_spare = self.markers().has_spare_processor() && self.config().rules() != Rules::Malloc;
@@ -62,7 +57,7 @@ impl Locked {
 
     /// Tells the thread of work, or calls for [`attend_if_called_for`].
     pub(super) fn wake_background_thread(&self) {
-        if !self.is_collecting() || !self.wants_background_thread() {
+        if !self.is_collecting() {
             return;
         }
         match *PRESENCE.borrow_mut(self) {
@@ -84,17 +79,6 @@ impl Locked {
             futex::wake(&CALLS, 1);
         }
         IS_CALLED_FOR.store(was_present, Relaxed);
-    }
-
-    /// Does without the thread for a while, unless the user chose the number of markers.
-    ///
-    /// When mutators must do much of the marking anyway, it only competes with
-    /// them for the worklist and the lock, and makes each race longer.
-    pub(super) fn rest_background_thread(&self) {
-        if self.has_background_thread() && !self.markers().is_limit_chosen() {
-            *REST.borrow_mut(self) = BACKGROUND_REST;
-            self.dismiss_background_thread();
-        }
     }
 
     /// Lets the background marker run, until the heap must change under it or the world is to stop.
@@ -125,7 +109,7 @@ pub(super) fn attend_if_called_for() {
         drop(locked);
         return await_end();
     }
-    if *PRESENCE.borrow_mut(&locked) == Presence::Absent && locked.wants_background_thread() {
+    if *PRESENCE.borrow_mut(&locked) == Presence::Absent {
         *PRESENCE.borrow_mut(&locked) = Presence::Present;
         drop(locked);
         if !threads::start_detached(run) {
@@ -157,13 +141,11 @@ fn run() {
     loop {
         let locked = lock::lock();
         let mut unfinished = locked.unfinished().take();
-        chore = match &mut unfinished {
-            Some(collection) if locked.has_background_thread() => collection.serve(&locked, chore),
-            _ => Chore::Wait,
-        };
+        chore = unfinished.as_mut().map_or(Chore::Wait, |collection| collection.serve(&locked, chore));
         *locked.unfinished() = unfinished;
         if chore != Chore::Wait {
             last_work = sys::now();
+            *PRESENCE.borrow_mut(&locked) = Presence::Present;
         } else if !locked.has_background_thread()
             || Duration::from_nanos(sys::now() - last_work) >= LONGEST_IDLE
         {

@@ -68,8 +68,7 @@ pub(super) struct Slices {
     began_at: usize,
     /// The work of cleaning and settling, which the markers do not count.
     chores: Work,
-    /// The work that mutators have done in slices.
-    assisted: Work,
+    is_assisted: bool,
     /// Whether the background thread has done all that it can after marking.
     awaits_mutator: bool,
     /// The bytes allocated after which mutators help to sweep, lest the next race begin late.
@@ -94,7 +93,7 @@ impl Slices {
             expected: Work::from_bytes(expected),
             began_at: locked.race_clock(),
             chores: Work::ZERO,
-            assisted: Work::ZERO,
+            is_assisted: false,
             awaits_mutator: false,
             sweep_by: 0,
             attempts: 0,
@@ -266,7 +265,7 @@ impl Collection {
                     collection.attempt(locked, context, budget);
                 }
                 Phase::Marking(marking) => {
-                    collection.slices.assisted += size.work;
+                    collection.slices.is_assisted = true;
                     collection.slices.clean_or_trace(locked, marking, size);
                 }
                 _ => collection.sweep_and_release(locked, Effort::Spans(size.pages)),
@@ -291,12 +290,9 @@ impl Collection {
         self.slices.rounds = 0;
         self.slices.stage = Stage::Clean { from: 0 };
         if !matches!(self.phase, Phase::Marking(_)) {
-            locked.pacer().race_bytes = self.slices.race.needed(allocated, self.slices.assisted > Work::ZERO);
+            locked.pacer().race_bytes = self.slices.race.needed(allocated, self.slices.is_assisted);
             self.slices.sweep_by = allocated + SWEEP_SHARE.of(locked.headroom());
             let work = locked.markers().work();
-            if self.slices.assisted.as_bytes() > MOST_ASSISTED.of(work.as_bytes()) {
-                locked.rest_background_thread();
-            }
             locked.pacer().speed.retraced = (work - self.slices.first_trace.unwrap_or(work)).as_bytes();
         }
     }

@@ -111,9 +111,6 @@ pub const PAGE_WORK: usize = KIB;
 pub const SETTLING_WORK: usize = 256;
 /// The most work for each byte of any heap: pairs that all point to other pairs take 22.
 pub const DENSEST_WORK: usize = 24;
-/// If mutators do more than this part of a race's work, so many collections go without the background thread.
-pub const MOST_ASSISTED: Share = Share(1, 4);
-pub const BACKGROUND_REST: usize = 32;
 /// The runway, as a part of the headroom: without a background marker, and the least and the most with one.
 pub const SLICED_RUNWAY: Share = Share(1, 4);
 pub const LEAST_RUNWAY: Share = Share(1, 8);
