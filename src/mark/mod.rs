@@ -93,11 +93,8 @@ impl Markers {
     }
 
     /// Whether the limit, the processors and the quota leave room for a marker beside a mutator.
-    ///
-    /// On two processors such a marker gains no speed and makes the program's longest gaps longer. So there it takes
-    /// a limit that the user has chosen.
     pub fn has_spare_processor(&self) -> bool {
-        self.pool.most_helpers() >= if self.pool.is_limit_chosen() { 1 } else { 2 }
+        self.pool.most_helpers() > 0
     }
 
     /// Prepares for a collection that is likely to take the `expected` work.

@@ -103,11 +103,6 @@ impl MarkerPool {
         self.expected = work;
     }
 
-    /// Whether the user has said how many markers there are to be.
-    pub fn is_limit_chosen(&self) -> bool {
-        self.limit != 0
-    }
-
     /// More markers than a control group has time for would get the whole program throttled.
     pub fn most_helpers(&self) -> usize {
         match self.limit() {
