@@ -148,6 +148,9 @@ mod tests {
     #[test]
     fn each_method_finds_just_the_written_pages() {
         let residence = Residence::open();
+        if !residence.is_informed() {
+            return std::eprintln!("skipped: this system does not tell which pages were touched");
+        }
         assert_eq!(
             found_by(|range, visit| residence.classify(range, TouchedBy::ThisProcess, visit)),
             WRITTEN
