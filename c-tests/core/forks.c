@@ -15,7 +15,11 @@ static void in_child(void) {
 
 /* This runs before any library's constructor, so these handlers run while ours holds the collector's lock. */
 static void register_handlers(void) { CHECK(pthread_atfork(prepare, 0, in_child) == 0); }
+#ifdef __GLIBC__
 __attribute__((used, section(".preinit_array"))) static void (*const first)(void) = register_handlers;
+#else /* musl ignores that section. This one comes first in a static program. */
+__attribute__((used, section(".init_array.00000"))) static void (*first)(void) = register_handlers;
+#endif
 
 static probe probes[4];
 static sem_t go, done;
@@ -96,25 +100,29 @@ static void *hold(void *probe) {
     return 0;
 }
 
-static void check_three_probes(void) {
-    for (int i = 0; i < 3; i++) KEPT(&probes[i]);
+static void *hold_in_a_thread_local(void *unused) {
+    static __thread void *volatile held;
+    held = box, box = 0;
+    USE(&held), scrub(), sem_post(&done);
+    for (;;) pause();
+    return unused;
+}
+
+static void check_all_probes(void) {
+    for (size_t i = 0; i < COUNT(probes); i++) KEPT(&probes[i]);
 }
 
 static void check_here_and_in_a_grandchild(void) {
-    check_three_probes();
-    CHECK(status_of(spawn(check_three_probes)) == 0);
+    check_all_probes();
+    CHECK(status_of(spawn(check_all_probes)) == 0);
 }
 
 static void the_stacks_of_other_threads_are_roots_in_the_child(void) {
     pthread_attr_t own_stack;
     pthread_t thread;
     start_thread(hold, &probes[0]), await(&done);
-#ifdef __GLIBC__
     plant(&probes[1], (void *)&box), start_thread(hold, 0), await(&done);
-#else
-    /* musl does not tell a child of the threads that never called the collector. */
-    start_thread(hold, &probes[1]), await(&done);
-#endif
+    plant(&probes[3], (void *)&box), start_thread(hold_in_a_thread_local, 0), await(&done);
     CHECK(pthread_attr_init(&own_stack) == 0 && pthread_attr_setstack(&own_stack, unscanned(MIB), MIB) == 0);
     CHECK(pthread_create(&thread, &own_stack, hold, &probes[2]) == 0);
     await(&done);

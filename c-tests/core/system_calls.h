@@ -18,7 +18,7 @@
 
 #define COLLECTOR_CALLS \
     SYS_clone, SYS_fcntl, SYS_getdents64, SYS_kill, SYS_membarrier, SYS_openat, SYS_pipe2, SYS_prlimit64, SYS_process_vm_readv, SYS_readlinkat, \
-    SYS_rt_tgsigqueueinfo, SYS_sched_getaffinity
+    SYS_rt_tgsigqueueinfo, SYS_sched_getaffinity, SYS_writev
 
 #define TRACKING_CALLS SYS_clone3, SYS_exit_group, SYS_ioctl, SYS_rseq, SYS_set_robust_list, SYS_statx, SYS_userfaultfd, SYS_wait4
 

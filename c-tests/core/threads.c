@@ -128,12 +128,7 @@ static void the_stack_that_a_handler_interrupted(void) {
     holds_until_it_ends(interrupted_on_a_fiber);
 }
 
-static void *identity(void *argument) {
-#ifndef __GLIBC__ /* musl has no list that shows the result of a thread which never called the collector. */
-    USE(gc_malloc(8));
-#endif
-    return argument;
-}
+static void *identity(void *argument) { return argument; }
 
 APART pthread_t pass_through_a_thread(void) { return start_thread(identity, new_probed(&held)); }
 
@@ -145,6 +140,54 @@ static void a_threads_argument_and_result(void) {
         CHECK(pthread_join(thread, 0) == 0);
         FREED(&held);
     }
+}
+
+APART pthread_t pass_through_unseen(const pthread_attr_t *attributes, probe *result) {
+    pthread_t thread;
+    CHECK(pthread_create(&thread, attributes, identity, new_probed(result)) == 0);
+    return thread;
+}
+
+/* Each thread starts and ends between two collections. Its memory may have no guard, and merge with a neighbour's. */
+static void the_results_of_threads_that_no_collection_saw(void) {
+    enum { GUARDED, UNGUARDED, ON_OWN_STACK, WAYS };
+    pthread_attr_t ways[WAYS];
+    pthread_t threads[WAYS];
+    probe results[WAYS];
+    for (int way = 0; way < WAYS; way++) CHECK(pthread_attr_init(&ways[way]) == 0);
+    CHECK(pthread_attr_setguardsize(&ways[UNGUARDED], 0) == 0);
+    CHECK(pthread_attr_setstack(&ways[ON_OWN_STACK], unscanned(MIB), MIB) == 0);
+    for (int way = 0; way < WAYS; way++) {
+        COLLECT();
+        char *neighbour = mmap(0, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        CHECK(neighbour != MAP_FAILED);
+        /* A page that begins with its own address, as an empty list does, is no thread's. */
+        for (size_t at = 0; at < MIB; at += sizeof(char *)) *(char **)(neighbour + at) = neighbour + at;
+        threads[way] = pass_through_unseen(&ways[way], &results[way]);
+        usleep(5000);
+        for (int earlier = 0; earlier <= way; earlier++) KEPT(&results[earlier]);
+    }
+    for (int way = 0; way < WAYS; way++) CHECK(pthread_join(threads[way], 0) == 0);
+    for (int way = 0; way < WAYS; way++) FREED(&results[way]);
+}
+
+/* An empty root directory has no /proc. */
+APART void leave_proc_behind(void) {
+    char directory[] = "/tmp/threads-XXXXXX";
+    NATIVE_ONLY("the emulator needs its own files");
+    NOT_IN("systemd", "the filter kills for chroot");
+    CHECK(mkdtemp(directory) && chdir(directory) == 0 && rmdir(directory) == 0);
+    if (chroot(".") && (unshare(CLONE_NEWUSER) || chroot("."))) SKIP("no namespaces");
+}
+
+static void a_result_is_kept_without_proc(void) {
+    leave_proc_behind();
+    collect_and_reuse();
+    pthread_t thread = pass_through_a_thread();
+    usleep(5000);
+    /* On musl this collection is postponed. */
+    COLLECT();
+    CHECK(is_whole(&held) && pthread_join(thread, 0) == 0);
 }
 
 static void *allocate_until_done(void *) {
@@ -298,7 +341,6 @@ static void reuse_an_id(void) {
 /* The test chooses ids in a namespace of its own, so that no other process is affected. */
 static void a_thread_may_get_the_id_of_one_that_ended(void) {
     NATIVE_ONLY("QEMU has threads of its own");
-    GLIBC_ONLY("musl needs the /proc of its own namespace");
     if (unshare(CLONE_NEWUSER | CLONE_NEWPID) != 0) SKIP("no namespaces");
     _exit(status_of(spawn(reuse_an_id)));
 }
@@ -311,4 +353,5 @@ TESTS(TEST(a_thread_that_was_only_handed_a_pointer), TEST(another_threads_locals
       TEST(the_stack_that_a_handler_interrupted), TEST(the_main_stack_outlasts_another_threads_fork),
       TEST(fork_while_other_threads_allocate), TEST(setuid_reaches_every_thread), TEST(the_main_thread_may_exit_first),
       TEST(the_only_thread_is_known_in_its_child), TEST(a_thread_may_get_the_id_of_one_that_ended),
-      TEST(a_reserve_is_not_taken_from_under_its_thread))
+      TEST(a_reserve_is_not_taken_from_under_its_thread), TEST(the_results_of_threads_that_no_collection_saw),
+      TEST(a_result_is_kept_without_proc))

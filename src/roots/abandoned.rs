@@ -5,11 +5,10 @@
 
 use super::{Roots, Source, Visitor};
 use crate::array::Array;
-use crate::sys::memory;
+use crate::sys::memory::{self, OutOfMemory};
 use crate::sys::residence::{Residence, TouchedBy};
 use crate::sys::threads::{self, Handle};
 use crate::threads::World;
-use core::ops::Range;
 
 pub struct Abandoned {
     handles: Array<Handle>,
@@ -18,6 +17,12 @@ pub struct Abandoned {
 impl Abandoned {
     pub const fn new() -> Self {
         Self { handles: Array::new() }
+    }
+
+    fn drop_repeats(&mut self) {
+        self.handles.sort_unstable();
+        let mut previous = None;
+        self.handles.retain(|&mut handle| previous.replace(handle) != Some(handle));
     }
 }
 
@@ -36,33 +41,43 @@ impl Roots {
         for handle in joined {
             add(handle);
         }
-        handles.sort_unstable();
-        let mut previous = None;
-        handles.retain(|&mut handle| previous.replace(handle) != Some(handle));
+        self.abandoned.drop_repeats();
     }
 
-    pub(super) fn visit_abandoned_stacks(&mut self, world: &World, visit: &mut Visitor) {
+    pub(super) fn visit_abandoned_stacks(
+        &mut self,
+        world: &World,
+        visit: &mut Visitor,
+    ) -> Result<(), OutOfMemory> {
         if !self.mappings.has_lost_threads {
-            return;
+            return Ok(());
         }
         // SAFETY: the threads stand still, so their handles are valid.
         if world.members().all(|(_, context)| unsafe { context.handle.stack() }.is_some()) {
             memory::for_each_readable(self.whole_main_stack(), |part| visit(Source::Stack(0), part));
         }
+        let mut outcome = Ok(());
+        world.for_each_unfinished(|handle| outcome = outcome.and(self.abandoned.handles.push(handle)));
+        outcome?;
+        self.abandoned.drop_repeats();
         let page = memory::system_page();
         let mut residence = None;
         self.abandoned.handles.retain(|&mut handle| {
             let Some(stack) = handle.stack_if_mapped().filter(|_| !world.contains(handle)) else {
                 return false;
             };
-            for Range { start, end } in [stack, handle.static_locals()] {
-                let pages = start / page * page..end.next_multiple_of(page);
-                let residence = residence.get_or_insert_with(Residence::open);
-                residence.for_each_touched(pages, TouchedBy::ThisProcess, &mut |touched| {
-                    visit(Source::Stack(0), touched.start.max(start)..touched.end.min(end));
-                });
-            }
+            let pages = stack.start / page * page..stack.end.next_multiple_of(page);
+            let residence = residence.get_or_insert_with(Residence::open);
+            residence.for_each_touched(pages, TouchedBy::ThisProcess, &mut |touched| {
+                visit(Source::Stack(0), touched.start.max(stack.start)..touched.end.min(stack.end));
+            });
             true
         });
+        for &handle in self.abandoned.handles.iter() {
+            self.visit_locals(handle, &mut |range| {
+                memory::for_each_readable(range, |part| visit(Source::ThreadLocals(0), part));
+            });
+        }
+        Ok(())
     }
 }

@@ -232,14 +232,14 @@ impl Roots {
             self.visit_stacks(member, context, policy, visit).ok_or(Postponed::UnknownStack(member.id))?;
             self.visit_locals(context.handle, &mut |range| visit(Source::ThreadLocals(member.id), range));
         }
-        self.visit_abandoned_stacks(world, visit);
+        self.visit_abandoned_stacks(world, visit)?;
         Ok(())
     }
 
     fn visit_locals(&self, handle: Handle, visit: &mut dyn FnMut(Range<usize>)) {
         let fixed = handle.static_locals();
         visit(fixed.clone());
-        // SAFETY: the thread stands still, so its handle is valid.
+        // SAFETY: the thread stands still, or a fork left it behind and its descriptor has just been probed.
         unsafe {
             handle.for_each_key_block(&mut *visit);
             for &(id, size) in self.module_locals.iter() {

@@ -156,8 +156,7 @@ impl Registry {
         };
         thread.forget_owner();
         crate::threads::handler::keep_accepting_requests();
-        let is_first = threads::is_single_threaded() && id == sys::process_id();
-        thread.id.store(if is_first { FIRST } else { id }, Relaxed);
+        thread.id.store(if id == sys::process_id() { FIRST } else { id }, Relaxed);
         thread.handle.store(handle.as_raw(), Relaxed);
         arch::set_thread_word(core::ptr::from_ref(thread) as usize);
         Ok(thread)

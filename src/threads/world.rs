@@ -10,6 +10,7 @@ use super::handler::{self, PARKING};
 use super::rendezvous::{Member, PATIENCE, Roster, Status};
 use super::{Context, Postponed, Registry, Thread};
 use crate::array::Array;
+use crate::heap::space::SPACE;
 use crate::lock::Locked;
 use crate::mutex::{Guard, Mutex};
 use crate::sys;
@@ -112,6 +113,10 @@ impl Registry {
         world.workspace.settle()?;
         if seeks_others {
             world.workspace.stop_unregistered()?;
+            let unlisted = world.workspace.records.get_mut().find_unlisted(SPACE.mapped())?;
+            if unlisted == Listing::Unavailable && scope > Scope::Joined {
+                return Err(Postponed::NoThreadList);
+            }
         }
         Ok(world)
     }
@@ -131,6 +136,16 @@ impl<'a> World<'a> {
     /// Whether the thread with this handle stands still.
     pub fn contains(&self, handle: Handle) -> bool {
         self.workspace.handles.binary_search(&handle).is_ok()
+    }
+
+    /// Visits threads that have neither ended nor been stopped. All threads must count in this stop, so these
+    /// were lost in a fork or have yet to start.
+    pub fn for_each_unfinished(&self, mut visit: impl FnMut(Handle)) {
+        self.workspace.records.borrow().for_each_unfinished(|handle| {
+            if !self.contains(handle) {
+                visit(handle);
+            }
+        });
     }
 
     /// Visits memory that holds the argument and the result of every other thread: those that have not

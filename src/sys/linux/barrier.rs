@@ -1,14 +1,31 @@
 //! A memory barrier that one thread makes on behalf of all.
 
-use super::{SavedErrno, sandbox};
+use super::sandbox;
+use super::syscall::{Errno, syscall};
+use linux_raw_sys::general::__NR_membarrier;
+
+fn membarrier(command: i32) -> Result<usize, Errno> {
+    // SAFETY: the call touches no memory.
+    unsafe { syscall(__NR_membarrier, [command as usize, 0, 0]) }
+}
+
+fn fence() -> bool {
+    membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED).is_ok()
+}
 
 /// Has every thread of the process pass a full memory barrier, at some point during the call. Returns false if
 /// the system cannot. The first call in a process with several threads takes some milliseconds.
 pub fn fence_all_threads() -> bool {
-    // SAFETY: the call touches no memory.
-    let call = |command: i32| unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 };
-    let fence = || call(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED);
-    let _errno = SavedErrno::save();
+    let _errno = super::SavedErrno::save();
     sandbox::allows_optional_calls()
-        && (fence() || (call(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) && fence()))
+        && (fence() || (membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED).is_ok() && fence()))
+}
+
+/// Whether the system offers the barrier, and nothing in the process has registered for it.
+#[cfg(target_env = "musl")]
+pub(super) fn is_unregistered() -> bool {
+    let is_offered = |commands| commands & libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED as usize != 0;
+    sandbox::allows_optional_calls()
+        && membarrier(libc::MEMBARRIER_CMD_QUERY).is_ok_and(is_offered)
+        && !fence()
 }

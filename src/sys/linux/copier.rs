@@ -2,6 +2,8 @@
 //! kernel does the reading.
 
 use super::syscall::{input, output, syscall};
+#[cfg(target_env = "musl")]
+use crate::sys::WORD;
 use crate::sys::linux::file::File;
 use crate::sys::{self, memory, sandbox};
 use linux_raw_sys::general::{__NR_pipe2, __NR_process_vm_readv, __NR_write, O_CLOEXEC};
@@ -53,6 +55,53 @@ impl Copier {
         };
         // A filter may refuse the calls, and with large pages QEMU refuses the main thread's descriptor.
         copied == Some(bytes.len()) || probe_and_copy(address, bytes)
+    }
+}
+
+/// Only the search for musl's threads reads single words.
+#[cfg(target_env = "musl")]
+impl Copier {
+    /// The word at `address`, if it can be read.
+    pub fn word(&self, address: usize) -> Option<usize> {
+        let mut bytes = [0; WORD];
+        self.copy(address, &mut bytes).then(|| usize::from_ne_bytes(bytes))
+    }
+
+    /// Visits each of the `addresses` that can be read, with the word there.
+    pub fn for_each_word(
+        &self,
+        mut addresses: impl Iterator<Item = usize>,
+        visit: &mut dyn FnMut(usize, usize),
+    ) {
+        const BATCH: usize = 128;
+        let (mut vectors, mut words) = ([[0, WORD]; BATCH], [[0; WORD]; BATCH]);
+        loop {
+            let mut count = 0;
+            for (vector, address) in vectors.iter_mut().zip(&mut addresses) {
+                vector[0] = address;
+                count += 1;
+            }
+            if count == 0 {
+                return;
+            }
+            let is_gathered = self.gather(&vectors[..count], words[..count].as_flattened_mut());
+            for (&[address, _], &word) in vectors[..count].iter().zip(&words) {
+                if is_gathered {
+                    visit(address, usize::from_ne_bytes(word));
+                } else if let Some(word) = self.word(address) {
+                    visit(address, word);
+                }
+            }
+        }
+    }
+
+    /// Fills `bytes` from the pieces that `vectors` give by address and length. Returns false if it cannot.
+    fn gather(&self, vectors: &[[usize; 2]], bytes: &mut [u8]) -> bool {
+        let Self::Pipe([outlet, inlet]) = self else { return false };
+        let arguments = [inlet.descriptor() as usize, vectors.as_ptr() as usize, vectors.len()];
+        // SAFETY: each pair is an `iovec`, whose address the kernel checks.
+        let written = unsafe { syscall(linux_raw_sys::general::__NR_writev, arguments) };
+        written.is_ok_and(|count| count > 0) && outlet.read(bytes).map(<[u8]>::len) == Some(bytes.len())
     }
 }
 

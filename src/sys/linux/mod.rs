@@ -10,6 +10,7 @@ mod copier;
 pub mod descriptors;
 pub mod file;
 pub mod futex;
+mod handle;
 mod helper;
 pub mod limits;
 mod link_map;

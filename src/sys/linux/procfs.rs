@@ -1,6 +1,7 @@
 //! What `/proc` tells about this process and its mappings. It may not be mounted.
 
 use super::file::File;
+use super::residence::Residence;
 use core::ops::{ControlFlow, Range};
 
 /// Parses an unsigned number.
@@ -119,10 +120,18 @@ pub fn for_each_mapping(mut visit: impl FnMut(Mapping)) -> Option<()> {
     })
 }
 
-/// Visits, in order, the mappings that overlap `kept`, are shared, or have a page in memory or in swap. It is much slower
-/// than [`for_each_mapping`], but unlike the page map it is open to a process that is not dumpable.
-pub(super) fn for_each_used_mapping(kept: Range<usize>, mut visit: impl FnMut(Mapping)) -> Option<()> {
-    let Some(file) = File::open(c"/proc/thread-self/smaps") else { return for_each_mapping(visit) };
+/// Visits, in order, the mappings whose touched pages `residence` is to find.
+///
+/// If it cannot tell them, every page of a vast reservation would have to be read. So only the mappings are visited
+/// that overlap `kept`, are shared, or have a page in memory or in swap. Learning that is much slower, but unlike the
+/// page map it is open to a process that is not dumpable.
+pub(super) fn for_each_mapping_for(
+    residence: &Residence,
+    kept: Range<usize>,
+    mut visit: impl FnMut(Mapping),
+) -> Option<()> {
+    let details = if residence.is_informed() { None } else { File::open(c"/proc/thread-self/smaps") };
+    let Some(file) = details else { return for_each_mapping(visit) };
     let mut unvisited = None;
     file.for_each_line(|line| {
         let is_used = match Mapping::parse(line) {

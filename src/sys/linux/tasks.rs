@@ -29,14 +29,14 @@ pub fn count() -> Option<usize> {
 
 /// Visits the id of every thread of this process, even those that the C library did not start.
 ///
-/// `None` also means that the list is not the program's: an emulator has threads of its own, which never
-/// stop, and a `/proc` that was mounted in another namespace has other ids.
+/// `None` also means that the list is not the program's: an emulator has threads of its own, which never stop.
 pub fn for_each_id(visit: impl FnMut(i32)) -> Option<()> {
-    if memory::is_emulated() { None } else { for_each_host_id(visit) }
+    if memory::is_emulated() { None } else { for_each_host_id(visit).map(drop) }
 }
 
 /// Like [`for_each_id`], but under an emulator it succeeds, and visits the emulator's threads too.
-pub(super) fn for_each_host_id(mut visit: impl FnMut(i32)) -> Option<()> {
+/// Returns how many threads it has accounted for, of which it may have left out inert ones.
+pub(super) fn for_each_host_id(mut visit: impl FnMut(i32)) -> Option<usize> {
     let directory = File::open(c"/proc/self/task")?;
     let mut link = [0u8; 16];
     // SAFETY: the path is a C string, and `link` is writable.
@@ -44,15 +44,37 @@ pub(super) fn for_each_host_id(mut visit: impl FnMut(i32)) -> Option<()> {
         libc::readlinkat(libc::AT_FDCWD, c"/proc/self".as_ptr(), link.as_mut_ptr().cast(), link.len())
     };
     let process = procfs::number(link.get(..usize::try_from(len).ok()?)?, 10)?;
-    if process as i32 != sys::process_id() {
-        return None;
-    }
+    let is_own_namespace = process as i32 == sys::process_id();
+    let mut count = 0;
     directory.try_for_each_entry(|name| {
-        if let Some(id) = procfs::number(name.to_bytes(), 10) {
-            visit(id as i32);
+        let Some(listed) = procfs::number(name.to_bytes(), 10).map(|id| id as i32) else {
+            return ControlFlow::Continue(());
+        };
+        if is_own_namespace {
+            visit(listed);
+            count += 1;
+        } else if is_inert(listed) {
+            // A stop could not ask about it later, under its other id.
+            count += 1;
+        } else if let Some(id) = id_in_own_namespace(listed) {
+            visit(id);
+            count += 1;
         }
         ControlFlow::Continue(())
-    })
+    })?;
+    Some(count)
+}
+
+/// Translates the id that a thread has in the outer PID namespace from which `/proc` was mounted.
+fn id_in_own_namespace(listed: i32) -> Option<i32> {
+    let path = Text::<48>::format(format_args!("/proc/self/task/{listed}/status"));
+    let mut id = None;
+    File::open(path.as_c_str())?.for_each_line(|line| {
+        if let Some(ids) = line.strip_prefix(b"NSpid:") {
+            id = procfs::fields(ids).last().and_then(|innermost| procfs::number(innermost, 10));
+        }
+    })?;
+    id.map(|id| id as i32)
 }
 
 /// Whether the kernel has forgotten a thread.

@@ -5,9 +5,8 @@
 pub use super::c_library::thread_lists::{
     Records, for_each_cached_handle, for_each_handle, for_each_unborn, is_alone, prefers_stopping_all,
 };
-pub use super::c_library::{
-    Handle, check_assumptions, expose_keys, is_single_threaded, main_stack_arguments,
-};
+pub use super::c_library::{check_assumptions, expose_keys, is_single_threaded, main_stack_arguments};
+pub use super::handle::Handle;
 pub use super::helper::Helper;
 pub use super::signal::{
     Handler, Interrupted, Masked, Turn, install, interruptions, signal_stack, stacks_left_for,
@@ -29,7 +28,6 @@ pub enum Listing {
     /// Threads started or ended meanwhile.
     Partial,
     /// There is no list to read.
-    #[cfg_attr(target_env = "gnu", expect(dead_code))]
     Unavailable,
 }
 

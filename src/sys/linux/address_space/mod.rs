@@ -66,7 +66,6 @@ impl AddressSpace {
     /// None of the collector's mappings changes between the kernel's answer and the return.
     pub fn list(&mut self, heap: Range<usize>) -> Option<usize> {
         self.residence = Residence::open();
-        let is_informed = self.residence.is_informed();
         let mut mappings = 0;
         fill(&mut self.regions, |add| {
             let visit = |mapping: Mapping| {
@@ -75,12 +74,7 @@ impl AddressSpace {
                     add(Region(mapping));
                 }
             };
-            // Otherwise every page of a vast reservation would have to be read.
-            if is_informed {
-                procfs::for_each_mapping(visit)
-            } else {
-                procfs::for_each_used_mapping(heap.clone(), visit)
-            }
+            procfs::for_each_mapping_for(&self.residence, heap.clone(), visit)
         })?;
         Some(mappings)
     }

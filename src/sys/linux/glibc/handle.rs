@@ -1,53 +1,16 @@
 //! One thread's descriptor: where its stack, thread-locals and keys are.
 
+use super::Handle;
 use super::layout::{self, KEY_BLOCKS, KEYS_IN_A_BLOCK, PAIR};
 use crate::sys::WORD;
 use crate::sys::memory::{self, peek};
 use core::ops::Range;
 
-/// The C library's name for a thread, a `pthread_t`. It passes to another thread once the first is joined.
-///
-/// A handle is *valid* while its thread runs, and after that until it is joined or detached.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-#[repr(transparent)]
-pub struct Handle(usize);
-
 impl Handle {
-    /// The calling thread's handle.
-    #[inline]
-    pub fn current() -> Self {
-        // SAFETY: the call only reads the thread pointer.
-        Self(unsafe { libc::pthread_self() } as usize)
-    }
-
-    pub const fn from_raw(raw: usize) -> Self {
-        Self(raw)
-    }
-
-    pub fn as_raw(self) -> usize {
-        self.0
-    }
-
     /// The static thread-locals, and beside them the C library's record of the thread, which holds its
     /// argument, its result and its first keys.
     pub fn static_locals(self) -> Range<usize> {
         layout::get().static_locals(self.0)
-    }
-
-    /// Whether the thread has ended. Since 2.43, glibc no longer has the kernel clear the thread's id for this.
-    ///
-    /// # Safety
-    /// The handle must be valid.
-    pub unsafe fn has_exited(self) -> bool {
-        let mut clock = 0;
-        // SAFETY: the call only reads the descriptor, which the caller vouches for.
-        unsafe { libc::pthread_getcpuclockid(self.0 as libc::pthread_t, &mut clock) != 0 }
-    }
-
-    /// Like [`Handle::has_exited`], for a handle that may no longer be valid. No thread may be unmapping it.
-    pub fn is_known_to_have_exited(self) -> bool {
-        // SAFETY: a descriptor is unmapped as a whole, and has just been probed.
-        !memory::is_readable(self.0) || unsafe { self.has_exited() }
     }
 
     /// The stack that the thread was started on, guard included; `None` for the main thread.

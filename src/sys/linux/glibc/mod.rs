@@ -10,9 +10,9 @@ pub mod link_map;
 mod symbols;
 pub mod thread_lists;
 
-pub use handle::Handle;
 pub use libc::clone as clone_thread;
 
+use super::handle::Handle;
 use crate::sys::arch::weak_symbol;
 use crate::sys::memory::peek;
 

@@ -81,6 +81,14 @@ impl Records {
         Ok(())
     }
 
+    /// Has nothing to find, since glibc lists a thread until it is joined.
+    pub fn find_unlisted(&mut self, _heap: Range<usize>) -> Result<Listing, OutOfMemory> {
+        Ok(Listing::Whole)
+    }
+
+    /// Visits nothing, since [`for_each_cached_handle`] has the threads that a fork left behind.
+    pub fn for_each_unfinished(&self, _visit: impl FnMut(Handle)) {}
+
     /// Visits a copy of each thread's argument and result, unless `is_stopped` holds for the thread.
     pub fn for_each_contents(
         &mut self,

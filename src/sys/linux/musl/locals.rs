@@ -8,9 +8,16 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 /// `PTHREAD_KEYS_MAX`. Keys are the numbers below it.
 const KEYS: usize = 128;
 
+/// Its alignment passes to every thread pointer, which is what lets [`super::search`] find descriptors.
+#[repr(align(4096))]
+struct Values([Cell<usize>; KEYS]);
+
+/// Every thread pointer is a multiple of this, which is the smallest size of a page.
+pub const ALIGNMENT: usize = align_of::<Values>();
+
 std::thread_local! {
     /// musl finds a thread-local without a lock or an allocation, even in a signal handler.
-    static VALUES: [Cell<usize>; KEYS] = const { [const { Cell::new(0) }; KEYS] };
+    static VALUES: Values = const { Values([const { Cell::new(0) }; KEYS]) };
 }
 
 static IS_STARTED: AtomicBool = AtomicBool::new(false);
@@ -33,7 +40,7 @@ pub fn expose_keys() {
         return;
     }
     VALUES.with(|values| {
-        for (key, value) in (0..).zip(values) {
+        for (key, value) in (0..).zip(&values.0) {
             // SAFETY: musl reads this entry of the thread's table, which is null if the key is not in use.
             value.set(unsafe { libc::pthread_getspecific(key) } as usize);
         }

@@ -6,15 +6,16 @@
 mod handle;
 pub mod link_map;
 mod locals;
+mod search;
 pub mod thread_lists;
 
 /// musl does not tell where the frames end, so the arguments count among them.
 pub use super::threads::main_stack_top as main_stack_arguments;
 /// musl's `clone` refuses to start a thread.
 pub(super) use crate::sys::arch::clone_thread;
-pub use handle::Handle;
 pub use locals::expose_keys;
 
+use super::handle::Handle;
 use crate::sys::arch::weak_symbol;
 use crate::sys::{SavedErrno, print};
 

@@ -1,19 +1,18 @@
 //! Finding threads. musl publishes no list, so the running ones come from the kernel's, and those that have
-//! ended from the handles that the collector has seen.
+//! ended from a search of memory.
 
 use super::Handle;
-use super::handle::LARGEST_DESCRIPTOR;
+use super::handle::{self, LARGEST_DESCRIPTOR};
+use super::search::{self, LastId};
 use crate::array::Array;
 use crate::sys::linux::copier::Copier;
-use crate::sys::linux::syscall::syscall;
 use crate::sys::linux::tasks;
 use crate::sys::linux::threads::{Changed, Listing, on_fork};
 use crate::sys::memory::{self, OutOfMemory, Prober};
-use crate::sys::{self, WORD, sandbox};
+use crate::sys::{self, WORD};
 use core::ops::Range;
 use core::sync::atomic::AtomicI32;
 use core::sync::atomic::Ordering::Relaxed;
-use linux_raw_sys::general::{__NR_unshare, CLONE_THREAD};
 
 /// Whether it is known that there has never been a second thread. musl does not tell.
 pub fn is_alone() -> bool {
@@ -57,12 +56,6 @@ pub(super) fn note_emulator() {
     }
 }
 
-/// Whether the kernel confirms that the caller is the only thread. It then has nothing to unshare.
-fn is_only_thread() -> bool {
-    // SAFETY: with this flag the call changes nothing.
-    sandbox::allows_optional_calls() && unsafe { syscall(__NR_unshare, [CLONE_THREAD as usize]) }.is_ok()
-}
-
 /// Reads the records of threads while other threads may be running, and unmapping them.
 #[repr(align(16))]
 pub struct Records {
@@ -70,20 +63,48 @@ pub struct Records {
     copy: [u8; LARGEST_DESCRIPTOR],
     /// The threads that have been seen and may not have been joined yet, in order.
     seen: Array<Handle>,
+    /// The latest moment at which `seen` was known to have every thread.
+    whole_at: Option<LastId>,
 }
 
 impl Records {
     pub const fn new() -> Self {
-        Self { copy: [0; _], seen: Array::new() }
+        Self { copy: [0; _], seen: Array::new(), whole_at: None }
     }
 
-    /// Takes note of a running thread, so that its result can be found once it has ended.
+    /// Takes note of a thread, so that its result can be found once it has ended, even if no search can be made.
     pub fn note(&mut self, handle: Handle) -> Result<(), OutOfMemory> {
         if let Err(place) = self.seen.binary_search(&handle) {
             self.seen.push(handle)?;
             self.seen[place..].rotate_right(1);
         }
         Ok(())
+    }
+
+    /// Takes note of the threads that have ended, or were lost in a fork, without having been noted. None of them
+    /// has its descriptor in `heap`.
+    pub fn find_unlisted(&mut self, heap: Range<usize>) -> Result<Listing, OutOfMemory> {
+        let (earlier, last_id) = (self.whole_at.take(), LastId::read());
+        if !last_id.zip(earlier).is_some_and(|(last_id, earlier)| last_id.is_unchanged_since(earlier)) {
+            // The loader may keep this descriptor in memory that is not anonymous.
+            let mut outcome = handle::main_thread().map_or(Ok(()), |main| self.note(main));
+            let search =
+                search::for_each_mapped_handle(heap, |handle| outcome = outcome.and(self.note(handle)));
+            outcome?;
+            if search.is_none() && !search::has_never_started_a_thread() {
+                return Ok(Listing::Unavailable);
+            }
+        }
+        self.whole_at = last_id;
+        Ok(Listing::Whole)
+    }
+
+    /// Visits the threads that were noted and have not ended. In a forked child, the parent's are among them.
+    /// No thread may be unmapping a descriptor.
+    pub fn for_each_unfinished(&self, mut visit: impl FnMut(Handle)) {
+        for &handle in self.seen.iter().filter(|handle| !handle.is_known_to_have_exited()) {
+            visit(handle);
+        }
     }
 
     /// Visits a copy of the record of each thread that was noted and has not been joined, other than those for
@@ -99,9 +120,9 @@ impl Records {
                 return true;
             }
             let record = handle.static_locals();
-            let copy = &mut self.copy[..record.len().min(LARGEST_DESCRIPTOR)];
-            let is_there = copier.get_or_insert_with(Copier::new).copy(record.start, copy)
-                && copy.starts_with(&record.start.to_ne_bytes());
+            let copy = &mut self.copy[..record.len()];
+            let copier = copier.get_or_insert_with(Copier::new);
+            let is_there = copier.copy(record.start, copy) && handle::is_descriptor(handle, copier);
             if is_there {
                 visit(memory::range_of(copy));
             }
@@ -117,17 +138,16 @@ impl Records {
         _is_stopped: impl Fn(Handle) -> bool,
         mut visit: impl FnMut(i32, Option<Handle>),
     ) -> Listing {
-        let (count, emulator, mut listed) = (tasks::count(), EMULATOR.load(Relaxed), 0);
-        let outcome = tasks::for_each_host_id(|id| {
-            listed += 1;
+        let (count, emulator) = (tasks::count(), EMULATOR.load(Relaxed));
+        let listed = tasks::for_each_host_id(|id| {
             if id != emulator {
                 visit(id, None);
             }
         });
-        match outcome {
-            Some(()) if count == Some(listed) => Listing::Whole,
-            Some(()) => Listing::Partial,
-            None if is_only_thread() => Listing::Whole,
+        match listed {
+            Some(_) if listed == count => Listing::Whole,
+            Some(_) => Listing::Partial,
+            None if search::has_never_started_a_thread() => Listing::Whole,
             None => Listing::Unavailable,
         }
     }
