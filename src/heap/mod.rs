@@ -77,6 +77,8 @@ pub struct Heap {
     marks: MarkPool,
     rings: Rings,
     disclaimers: [Option<Disclaimer>; KINDS],
+    /// Takes the address of each object that a sweep frees. It must not use the heap.
+    pub on_sweep: Option<fn(usize)>,
     sweep: sweep::Progress,
 }
 
@@ -92,6 +94,7 @@ impl Heap {
             marks: MarkPool::new(),
             rings: Rings::new(),
             disclaimers: [None; KINDS],
+            on_sweep: None,
             sweep: sweep::Progress::new(),
         }
     }

@@ -158,6 +158,11 @@ impl Heap {
 
     /// Frees the unmarked slots of a span.
     pub(super) fn sweep_span(&mut self, span: SpanId) {
+        if let Some(report) = self.on_sweep {
+            for object in span.objects().filter(|object| !object.is_marked(self.epoch)) {
+                report(object.start);
+            }
+        }
         let (kind, size, used) = (span.bin().kind(), span.slot_size(), span.used());
         let Swept { kept, died_young } = span.mark_bytes().sweep(used, self.epoch);
         let freed = used.checked_sub(kept).expect("a free slot is marked");

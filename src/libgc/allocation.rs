@@ -2,7 +2,7 @@
 
 use super::start::start;
 use super::variables::{Variable, variables};
-use super::{control, messages, statistics};
+use super::{control, messages, profiler_hook, statistics};
 use crate::alloc::{self, BadFree, PAD};
 use crate::heap::cards;
 use crate::heap::class::Rounding;
@@ -126,6 +126,7 @@ pub fn allocate_aligned(alignment: usize, size: usize) -> *mut c_void {
 /// The program has given the object up.
 #[inline(always)]
 pub unsafe fn free(address: usize) {
+    profiler_hook::report(address);
     // SAFETY: nothing uses the object again, and an address that is not an object's is refused.
     match unsafe { alloc::free(address) } {
         Err(BadFree::Foreign) if address == 0 => {}
@@ -145,7 +146,7 @@ pub unsafe fn resize(address: usize, size: usize) -> *mut c_void {
     // SAFETY: the old address is given up, and `grow_cached` frees it only if it succeeds.
     unsafe {
         alloc::grow_cached(address, size, ROUNDING.get())
-            .map_or_else(|| resize_slowly(address, size), |new| new.as_ptr().cast())
+            .map_or_else(|| resize_slowly(address, size), |new| profiler_hook::report_move(address, new))
     }
 }
 
@@ -164,7 +165,7 @@ unsafe fn resize_slowly(address: usize, size: usize) -> *mut c_void {
         let mut new = null_mut();
         if size > 0 {
             if let Some(resized) = alloc::with_finalizers(|| alloc::resize(object, size, pad())) {
-                return resized.as_ptr().cast();
+                return profiler_hook::report_move(address, resized);
             }
             new = out_of_memory(size);
             if new.is_null() {

@@ -10,7 +10,7 @@
 //! | `finalization`, `toggles` | Finalizers and toggle references |
 //! | `threads`, `suspension` | Threads and their stacks |
 //! | `debug`, `leaks`, `checks` | The checking allocator, find-leak mode and pointer checks |
-//! | `statistics`, `dump`, `messages` | What the program is told |
+//! | `statistics`, `dump`, `messages`, `profiler_hook` | What the program and its profiler are told |
 
 #![allow(non_upper_case_globals)]
 
@@ -27,6 +27,7 @@ pub mod kinds;
 pub mod leaks;
 pub mod marks;
 pub mod messages;
+mod profiler_hook;
 pub mod roots;
 pub mod start;
 pub mod statistics;

@@ -50,6 +50,7 @@ fn start_now() {
         super::tags::apply(&locked);
         read_environment(&locked);
         hooks::install(&locked);
+        super::profiler_hook::install(&locked);
     });
     drop(locked);
     leaks::arrange_final_check();

@@ -72,6 +72,8 @@ GC_API GC_ATTR_ALLOC_SIZE(2) void *GC_reallocf(void *object, size_t bytes);
 GC_API void GC_free(void *object);
 /* Zeroes the first `bytes` of the object, or all if it has fewer, and frees it. */
 GC_API void GC_freezero(void *object, size_t bytes);
+/* Does nothing. A heap profiler that defines it too is called with each freed object, perhaps under the lock. */
+GC_API void GC_CALLBACK GC_free_profiler_hook(void *object);
 
 /* The start of the object that holds `address`, or NULL. */
 GC_API void *GC_base(void *address);

@@ -24,15 +24,16 @@ allocators! {
     LIBGC_POINTER_FREE_UNCOLLECTABLE => GC_debug_malloc_atomic_uncollectable;
 }
 
-#[unsafe(no_mangle)]
-extern "C-unwind" fn GC_debug_generic_or_special_malloc(
-    size: usize,
-    kind: c_int,
-    file: *const c_char,
-    line: c_int,
-) -> *mut c_void {
-    allocate(kind_numbered(kind), size, Site { file, line })
+macro_rules! allocators_of_any_kind {
+    ($($name:ident)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C-unwind" fn $name(size: usize, kind: c_int, file: *const c_char, line: c_int) -> *mut c_void {
+            allocate(kind_numbered(kind), size, Site { file, line })
+        }
+    )*};
 }
+
+allocators_of_any_kind!(GC_debug_generic_malloc GC_debug_generic_or_special_malloc);
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn GC_debug_malloc_replacement(size: usize) -> *mut c_void {
@@ -96,16 +97,6 @@ extern "C" fn GC_debug_register_displacement(offset: usize) {
 #[unsafe(no_mangle)]
 extern "C" fn GC_get_debug_header_size() -> usize {
     HEADER
-}
-
-#[unsafe(no_mangle)]
-extern "C-unwind" fn GC_debug_generic_malloc(
-    size: usize,
-    kind: c_int,
-    file: *const c_char,
-    line: c_int,
-) -> *mut c_void {
-    allocate(kind_numbered(kind), size, Site { file, line })
 }
 
 #[unsafe(no_mangle)]
