@@ -4,20 +4,31 @@
 #   make install [PREFIX=/usr/local] [LIBDIR=PREFIX/lib] [DESTDIR=]
 #   make uninstall
 #   make deb
+#
+# If CC compiles for musl, only the collector's libraries are built and installed.
 
 PREFIX ?= /usr/local
 LIBDIR ?= $(PREFIX)/lib
 CARGO ?= cargo
 BUILD ?= $(or $(CARGO_TARGET_DIR),target)/release
 STRIP ?= strip
-export PREFIX LIBDIR DESTDIR BUILD STRIP
+# Of the two C libraries, only glibc's headers say which they are.
+MACROS := $(shell $(CC) -dM -E -include features.h -xc /dev/null 2>/dev/null)
+LIBC ?= $(if $(filter __STDC__,$(MACROS)),$(if $(filter __GLIBC__,$(MACROS)),glibc,musl),glibc)
+export PREFIX LIBDIR DESTDIR BUILD STRIP LIBC
 
-INSTALLED = gc malloc cli vm lisp
+ifeq ($(LIBC),musl)
+INSTALLED = -p tidemark-gc --features libgc
+# Otherwise rustup's Rust makes no shared library.
+export RUSTFLAGS += -C target-feature=-crt-static
+else
+INSTALLED = $(patsubst %,-p tidemark-%,gc malloc cli vm lisp)
+endif
 
 .PHONY: all demo install uninstall deb
 
 all:
-	$(CARGO) build --release --locked $(INSTALLED:%=-p tidemark-%)
+	$(CARGO) build --release --locked $(INSTALLED)
 
 demo:
 	$(CARGO) build --release --locked -p tidemark-gc

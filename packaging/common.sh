@@ -20,11 +20,13 @@ prefix=$(absolute "${PREFIX:-/usr/local}")
 libdir=$(absolute "${LIBDIR:-$prefix/lib}")
 destdir=${DESTDIR:+$(absolute "$DESTDIR")}
 version=$(sed -n 's/^version = "\(.*\)"$/\1/p' "$source_dir/Cargo.toml")
+libc=${LIBC:-glibc}
 programs=(tidemark tidemark-vm tidemark-lisp)
+[[ $libc == glibc ]] || programs=()
 
-# Makes the loader see a change to the system's libraries.
+# Makes the loader see a change to the system's libraries. musl's has no cache.
 refresh_loader_cache() {
-    if [[ -z $destdir && $EUID == 0 && ($prefix == /usr || $prefix == /usr/local) ]]; then
+    if [[ $libc == glibc && -z $destdir && $EUID == 0 && ($prefix == /usr || $prefix == /usr/local) ]]; then
         ldconfig
     fi
 }

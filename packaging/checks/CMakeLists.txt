@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.13)
-project(user C CXX)
+project(user C)
 find_package(tidemark 0.1 REQUIRED)
 
 function(program name source)
@@ -9,5 +9,11 @@ endfunction()
 
 program(shared native.c tidemark::tidemark)
 program(static native.c tidemark::static)
-program(libgc libgc.cpp tidemark::libgc dl)
-program(leaky leaky.c tidemark::malloc)
+program(libgc_c libgc.c tidemark::libgc)
+
+# On musl there is no such target, and the checks have no C++ compiler.
+if(TARGET tidemark::malloc)
+  enable_language(CXX)
+  program(libgc libgc.cpp tidemark::libgc dl)
+  program(leaky leaky.c tidemark::malloc)
+endif()
