@@ -1,6 +1,7 @@
 /* Libraries in other link namespaces, in a program that names _r_debug and so has a copy of it. */
 // libraries: libplaces
 // link: shared
+// not in musl: musl has no dlmopen
 #include "check.h"
 
 #include <dlfcn.h>

@@ -85,7 +85,7 @@ static void program(void) {
     cpu_set_t allowed;
     CHECK(sched_getaffinity(0, sizeof allowed, &allowed) == 0);
     if (layout->binds) CHECK(peak <= 46 * MIB && helpers == 0);
-    else CHECK(peak > 48 * MIB && (helpers > 0 || CPU_COUNT(&allowed) == 1));
+    else CHECK(peak > 48 * MIB && (helpers > 0 || !SEES_CLONE || CPU_COUNT(&allowed) == 1));
 
     /* The limit guides the collector. It is for the kernel to refuse memory. */
     CHECK(gc_malloc_atomic(64 * MIB));

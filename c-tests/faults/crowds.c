@@ -86,6 +86,9 @@ static void threads_coming_and_going(void) {
         usleep(100);
     }
     await(&passed, SPAWNERS * 8 * scale * 16);
+#ifndef __GLIBC__ /* Without /proc, musl's collections are postponed. */
+    if (missing != NOTHING) return;
+#endif
     check_health();
     /* The caches of ended threads have gone back to the heap. */
     gc_collect();

@@ -19,7 +19,7 @@ static const struct fault {
     {"munmap", SYS_munmap, ENOMEM, 0},
     {"madvise", SYS_madvise, EINVAL, USUAL},
     {"msync", SYS_msync, EPERM, USUAL},
-    {"clone", SYS_clone, EAGAIN, USUAL},
+    {"clone", SYS_clone, EAGAIN, SEES_CLONE ? USUAL : 0},
     {"openat", SYS_openat, EMFILE, USUAL},
     {"read", SYS_read, EIO, 0},
     {"getdents64", SYS_getdents64, ENOMEM, 0},

@@ -11,6 +11,7 @@
 /* The test defines this. It may change the arguments, and returns an error for the call or else zero. */
 static int intercept(long call, long arguments[6]);
 
+#ifdef __GLIBC__
 static long (*real_syscall)(long, ...);
 static int (*real_clone)(int (*)(void *), void *, int, void *, ...);
 
@@ -21,6 +22,22 @@ static void find_the_real_calls(void) {
 
 /* The library's constructors make system calls, and run before the program's. */
 __attribute__((section(".preinit_array"), used)) static void (*const at_start)(void) = find_the_real_calls;
+#else
+/* musl runs nothing of a program's before its libraries' constructors, and a static program has no next definition. */
+static long real_syscall(long call, long a, long b, long c, long d, long e, long f) {
+#ifdef __x86_64__
+    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
+    long result = call;
+    __asm__ volatile("syscall" : "+a"(result) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9) : "rcx", "r11", "memory");
+#else
+    register long x8 __asm__("x8") = call, result __asm__("x0") = a, x1 __asm__("x1") = b, x2 __asm__("x2") = c;
+    register long x3 __asm__("x3") = d, x4 __asm__("x4") = e, x5 __asm__("x5") = f;
+    __asm__ volatile("svc 0" : "+r"(result) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5) : "memory");
+#endif
+    long answer = result;
+    return answer < 0 && answer > -4096 ? (errno = -answer, -1) : answer;
+}
+#endif
 
 static bool is_refused(long call, long arguments[6]) {
     int error = intercept(call, arguments);
@@ -59,9 +76,15 @@ int madvise(void *start, size_t bytes, int advice) {
     return perform(SYS_madvise, (long[6]){(long)start, bytes, advice});
 }
 
+#ifdef __GLIBC__
+enum { SEES_CLONE = true };
+
 int clone(int (*body)(void *), void *stack, int flags, void *argument, ...) {
     TAKE_ARGUMENTS(a, argument);
     return is_refused(SYS_clone, (long[6]){flags}) ? -1 : real_clone(body, stack, flags, argument, a[0], a[1], a[2]);
 }
+#else
+enum { SEES_CLONE = false }; /* On musl the collector makes that system call itself. */
+#endif
 
 #endif

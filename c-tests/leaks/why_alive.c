@@ -1,4 +1,5 @@
 /* The shortest chain from a root to an object of a collected heap. */
+// not in musl: the checks do not run on musl
 #include "cases/common.h"
 #include <tidemark.h>
 #include <tidemark_malloc.h>

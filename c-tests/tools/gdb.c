@@ -6,7 +6,12 @@
 // not in systemd: the filter kills for ptrace
 #include "subject.h"
 
-#define GDB "gdb -q -nx -batch -ex 'handle SIG33 nostop noprint pass' -ex 'set breakpoint pending on' "
+#ifdef __GLIBC__
+#define STOP_SIGNAL "SIG33"
+#else
+#define STOP_SIGNAL "SIG34"
+#endif
+#define GDB "gdb -q -nx -batch -ex 'handle " STOP_SIGNAL " nostop noprint pass' -ex 'set breakpoint pending on' "
 
 int main(int count, char **arguments) {
     (void)arguments;
@@ -16,12 +21,14 @@ int main(int count, char **arguments) {
     }
     const char *output = output_of(GDB "-ex run --args", "subject");
     if (strstr(output, "ptrace")) skip("tracing is not allowed here");
-    CHECK(strstr(output, "all is well") && strstr(output, "exited normally") && !strstr(output, "SIG33"));
+    CHECK(strstr(output, "all is well") && strstr(output, "exited normally") && !strstr(output, STOP_SIGNAL));
 
+#ifdef __GLIBC__ /* For musl there is only a release build, in which these functions are inlined. */
     /* The collector visits the roots while the other thread is parked. Line tables alone have no module paths. */
     output = output_of(GDB "-ex 'break check_health' -ex run "
                            "-ex 'break visit_stacks' -ex 'break tidemark::roots::Roots::for_each' -ex continue "
                            "-ex 'thread apply all backtrace' --args", "subject");
     const char *handler = strstr(output, "<signal handler called>");
     CHECK(handler && strstr(handler, "wait_for_the_end"));
+#endif
 }

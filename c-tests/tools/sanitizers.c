@@ -2,6 +2,7 @@
 // flags: -fsanitize=address,undefined
 // env: TIDEMARK_MARKERS=2 ASAN_OPTIONS=detect_stack_use_after_return=1
 // native: AddressSanitizer does not run under the emulator
+// not in musl: GCC's sanitizers do not run on musl
 // not in systemd: the filter kills for ptrace
 #include "subject.h"
 

@@ -1,21 +1,43 @@
 //! Reading memory that a running thread may unmap at any moment. Probing first would leave a gap, so the
 //! kernel does the reading.
 
-use super::syscall::{input, output, syscall};
+use super::syscall::{Errno, input, output, syscall};
 #[cfg(target_env = "musl")]
 use crate::sys::WORD;
 use crate::sys::linux::file::File;
 use crate::sys::{self, memory, sandbox};
+use core::cell::Cell;
 use linux_raw_sys::general::{__NR_pipe2, __NR_process_vm_readv, __NR_write, O_CLOEXEC};
 
 /// A way to copy up to [`Copier::MOST`] bytes at a time.
 pub enum Copier {
-    /// The two ends of a pipe, which emulators and filters allow more often than `process_vm_readv`.
-    Pipe([File; 2]),
+    /// A pipe, which emulators and filters allow more often than `process_vm_readv`.
+    Pipe(Pipe),
     /// `process_vm_readv`, for when file descriptors have run out.
     CrossMemory,
     /// A probe and then a plain read, which is all that the essential system calls allow.
     Probe,
+}
+
+/// The two ends of a pipe.
+pub struct Pipe {
+    outlet: File,
+    inlet: File,
+    /// Once a read has left something behind, each later one would return the bytes of an earlier address.
+    is_empty: Cell<bool>,
+}
+
+impl Pipe {
+    /// Has `write` fill the descriptor that it is given, and moves that to `bytes`. Returns how many there were.
+    fn pass(&self, write: impl FnOnce(usize) -> Result<usize, Errno>, bytes: &mut [u8]) -> Option<usize> {
+        if !self.is_empty.get() {
+            return None;
+        }
+        let written = write(self.inlet.descriptor() as usize).ok().filter(|&count| count > 0)?;
+        let read = self.outlet.read(bytes).map(<[u8]>::len);
+        self.is_empty.set(read == Some(written));
+        read
+    }
 }
 
 impl Copier {
@@ -30,7 +52,7 @@ impl Copier {
         // SAFETY: `ends` is writable. A failure leaves it as it is.
         let _ = unsafe { syscall(__NR_pipe2, [output(&mut ends), O_CLOEXEC as usize]) };
         match ends.map(|end| File::adopt(end.into())) {
-            [Some(outlet), Some(inlet)] => Self::Pipe([outlet, inlet]),
+            [Some(outlet), Some(inlet)] => Self::Pipe(Pipe { outlet, inlet, is_empty: Cell::new(true) }),
             _ => Self::CrossMemory,
         }
     }
@@ -39,11 +61,10 @@ impl Copier {
     pub fn copy(&self, address: usize, bytes: &mut [u8]) -> bool {
         assert!(bytes.len() <= Self::MOST);
         let copied = match self {
-            Self::Pipe([outlet, inlet]) => {
+            Self::Pipe(pipe) => {
+                let len = bytes.len();
                 // SAFETY: the kernel checks the address.
-                let written =
-                    unsafe { syscall(__NR_write, [inlet.descriptor() as usize, address, bytes.len()]) };
-                written.ok().filter(|&count| count > 0).and_then(|_| outlet.read(bytes)).map(<[u8]>::len)
+                pipe.pass(|inlet| unsafe { syscall(__NR_write, [inlet, address, len]) }, bytes)
             }
             Self::CrossMemory => {
                 let (to, from) = ([bytes.as_mut_ptr() as usize, bytes.len()], [address, bytes.len()]);
@@ -97,11 +118,12 @@ impl Copier {
 
     /// Fills `bytes` from the pieces that `vectors` give by address and length. Returns false if it cannot.
     fn gather(&self, vectors: &[[usize; 2]], bytes: &mut [u8]) -> bool {
-        let Self::Pipe([outlet, inlet]) = self else { return false };
-        let arguments = [inlet.descriptor() as usize, vectors.as_ptr() as usize, vectors.len()];
+        let Self::Pipe(pipe) = self else { return false };
         // SAFETY: each pair is an `iovec`, whose address the kernel checks.
-        let written = unsafe { syscall(linux_raw_sys::general::__NR_writev, arguments) };
-        written.is_ok_and(|count| count > 0) && outlet.read(bytes).map(<[u8]>::len) == Some(bytes.len())
+        let write = |inlet| unsafe {
+            syscall(linux_raw_sys::general::__NR_writev, [inlet, vectors.as_ptr() as usize, vectors.len()])
+        };
+        pipe.pass(write, bytes) == Some(bytes.len())
     }
 }
 
