@@ -261,7 +261,31 @@ static void a_false_pointer_blacklists_its_block(void) {
     MUST((char *)GC_is_black_listed((struct GC_hblk_s *)((char *)holders[1] - 8), block) == run + 2 * block);
 }
 
-SCENARIOS(SCENARIO(pages_are_aligned_and_rounded), SCENARIO(freezero_wipes_as_much_as_asked),
+static void *inner_link;
+
+static void the_new_macros_follow_the_functions(void) {
+    struct pair { long number; void *pointer; } *pairs = holders[0] = GC_NEW_ARRAY(struct pair, 9);
+    MUST(GC_size(pairs) >= 9 * sizeof *pairs && GC_base_C((const void *)&pairs[8]) == pairs);
+    MUST(GC_SIZEOF_IN_PTRS(struct pair) == 2 && GC_OFFSETOF_IN_PTRS(struct pair, pointer) == 1);
+    MUST(GC_PTRS_TO_GRANULES(3) == 1 && GC_PTRS_TO_WHOLE_GRANULES(3) == 2 && GC_ADDR_LT(pairs, pairs + 1));
+    MUST(!GC_HIDE_NZ_POINTER(NULL) && GC_REVEAL_NZ_POINTER(GC_HIDE_NZ_POINTER(pairs)) == pairs);
+    MUST(GC_GENERAL_REGISTER_DISAPPEARING_LINK_SAFE(&inner_link, &pairs[8]) == GC_SUCCESS);
+    GC_set_warn_proc(GC_ignore_warn_proc);
+    MUST(!GC_NEW_ATOMIC_ARRAY(struct pair, ~(size_t)0 / sizeof *pairs + 2));
+}
+
+/* What follows allocates through the collector. */
+#include <gc/leak_detector.h>
+
+/* Its `free` takes only the collector's objects, so no allocator may be left to the C library. */
+static void the_leak_detector_takes_over_the_newer_allocators(void) {
+    void *array = reallocarray(NULL, 10, 10), *aligned = aligned_alloc(64, 64);
+    MUST(GC_base(array) && GC_base(aligned) && (GC_word)aligned % 64 == 0);
+    free_sized(array, 100), free_aligned_sized(aligned, 64, 64);
+}
+
+SCENARIOS(SCENARIO(the_new_macros_follow_the_functions), SCENARIO(the_leak_detector_takes_over_the_newer_allocators),
+          SCENARIO(pages_are_aligned_and_rounded), SCENARIO(freezero_wipes_as_much_as_asked),
           SCENARIO(reallocf_frees_when_it_fails), SCENARIO(the_checking_allocator_has_them_too),
           SCENARIO(prepared_arrays_repeat_the_layout), SCENARIO(descriptors_and_ranges_can_be_pushed),
           SCENARIO(a_thread_can_push_its_own_stack),

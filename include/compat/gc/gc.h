@@ -21,7 +21,11 @@ GC_BEGIN_DECLARATIONS
 typedef void *GC_PTR;
 typedef unsigned long GC_word;
 typedef long GC_signed_word;
+typedef unsigned long GC_uintptr_t;
 typedef void *(*GC_fn_type)(void *data);
+
+#define GC_ADDR_LT(lower, higher) ((GC_word)(lower) < (GC_word)(higher))
+#define GC_CAST_AWAY_CONST_PVOID(pointer) ((void *)(GC_uintptr_t)(pointer))
 
 /* Results of the calls that register something. */
 #define GC_SUCCESS 0
@@ -77,6 +81,7 @@ GC_API void GC_CALLBACK GC_free_profiler_hook(void *object);
 
 /* The start of the object that holds `address`, or NULL. */
 GC_API void *GC_base(void *address);
+#define GC_base_C(address) ((const void *)GC_base((void *)(GC_word)(address)))
 GC_API int GC_is_heap_ptr(const void *address);
 /* The bytes that the object occupies, which may be more than were asked for. */
 GC_API size_t GC_size(const void *object);
@@ -274,6 +279,9 @@ typedef GC_word GC_hidden_pointer;
 #define GC_HIDE_POINTER(pointer) (~(GC_hidden_pointer)(pointer))
 /* With threads, reveal a link's pointer only under the lock. */
 #define GC_REVEAL_POINTER(hidden) ((void *)~(GC_hidden_pointer)(hidden))
+/* With this pair, NULL is hidden as zero. */
+#define GC_HIDE_NZ_POINTER(pointer) (0 - (GC_hidden_pointer)(pointer))
+#define GC_REVEAL_NZ_POINTER(hidden) ((void *)(0 - (GC_hidden_pointer)(hidden)))
 #if defined(I_HIDE_POINTERS) || defined(GC_I_HIDE_POINTERS)
 #  define HIDE_POINTER GC_HIDE_POINTER
 #  define REVEAL_POINTER GC_REVEAL_POINTER
@@ -579,6 +587,9 @@ static __inline__ size_t GC_array_bytes(size_t count, size_t bytes) {
 #define GC_NEW_ATOMIC(type) ((type *)GC_MALLOC_ATOMIC(sizeof(type)))
 #define GC_NEW_UNCOLLECTABLE(type) ((type *)GC_MALLOC_UNCOLLECTABLE(sizeof(type)))
 #define GC_NEW_STUBBORN(type) GC_NEW(type)
+#define GC_NEW_ARRAY(type, count) ((type *)GC_MALLOC(GC_array_bytes(count, sizeof(type))))
+#define GC_NEW_ATOMIC_ARRAY(type, count) ((type *)GC_MALLOC_ATOMIC(GC_array_bytes(count, sizeof(type))))
+#define GC_NEW_UNCOLLECTABLE_ARRAY(type, count) ((type *)GC_MALLOC_UNCOLLECTABLE(GC_array_bytes(count, sizeof(type))))
 
 #define GC_REGISTER_FINALIZER GC_CHECKED(register_finalizer)
 #define GC_REGISTER_FINALIZER_IGNORE_SELF GC_CHECKED(register_finalizer_ignore_self)
@@ -589,6 +600,10 @@ static __inline__ size_t GC_array_bytes(size_t count, size_t bytes) {
 #define GC_GENERAL_REGISTER_DISAPPEARING_LINK(link, object) \
     GC_general_register_disappearing_link(link, GC_LINK_TARGET(object))
 #define GC_REGISTER_LONG_LINK(link, object) GC_register_long_link(link, GC_LINK_TARGET(object))
+/* These two take any address within the object. */
+#define GC_GENERAL_REGISTER_DISAPPEARING_LINK_SAFE(link, within) \
+    GC_general_register_disappearing_link(link, GC_base_C(within))
+#define GC_REGISTER_LONG_LINK_SAFE(link, within) GC_register_long_link(link, GC_base_C(within))
 #define GC_PTR_STORE_AND_DIRTY GC_CHECKED(ptr_store_and_dirty)
 #define GC_CHANGE_STUBBORN GC_change_stubborn
 #define GC_END_STUBBORN_CHANGE GC_CHECKED(end_stubborn_change)

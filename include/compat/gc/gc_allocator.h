@@ -3,6 +3,8 @@
  *     gc_allocator<T>                    collected; not scanned if T is declared pointer-free
  *     gc_allocator_ignore_off_page<T>    the same, for storage that is always held by its start
  *     traceable_allocator<T>             scanned, and lives until the container frees it
+ *
+ * If GC_NAMESPACE_ALLOCATOR is defined, they are in the namespace boehmgc.
  */
 #ifndef GC_ALLOCATOR_H
 #define GC_ALLOCATOR_H
@@ -11,6 +13,13 @@
 
 #include "gc.h"
 
+#ifdef GC_NAMESPACE_ALLOCATOR
+#  define GC_ALLOCATOR_SCOPE ::boehmgc::
+namespace boehmgc {
+#else
+#  define GC_ALLOCATOR_SCOPE ::
+#endif
+
 struct GC_true_type {};
 struct GC_false_type {};
 
@@ -18,7 +27,7 @@ template <class T> struct GC_type_traits {
     GC_false_type GC_is_ptr_free;
 };
 
-/* Says that values of a type hold no pointers. Use it at global scope. */
+/* Says that values of a type hold no pointers. Use it in the allocators' namespace. */
 #define GC_DECLARE_PTRFREE(T) \
     template <> struct GC_type_traits<T> { \
         GC_true_type GC_is_ptr_free; \
@@ -89,7 +98,7 @@ struct allocator<void, Allocator, Storage> : types<void, Allocator> {};
 
 /* The allocators have no state, so any two of one family are equal. */
 #define GC_DEFINE_ALLOCATOR(name, storage) \
-    template <class T> class name : public GC_detail::allocator<T, ::name, GC_detail::storage> { \
+    template <class T> class name : public GC_detail::allocator<T, GC_ALLOCATOR_SCOPE name, GC_detail::storage> { \
     public: \
         GC_CONSTEXPR name() GC_NOEXCEPT {} \
         template <class U> GC_CONSTEXPR name(const name<U> &) GC_NOEXCEPT {} \
@@ -105,5 +114,10 @@ GC_DEFINE_ALLOCATOR(gc_allocator, collected)
 GC_DEFINE_ALLOCATOR(gc_allocator_ignore_off_page, held_by_start)
 GC_DEFINE_ALLOCATOR(traceable_allocator, uncollectable)
 #undef GC_DEFINE_ALLOCATOR
+#undef GC_ALLOCATOR_SCOPE
+
+#ifdef GC_NAMESPACE_ALLOCATOR
+}
+#endif
 
 #endif

@@ -1,4 +1,4 @@
-/* Macros that declarations use, here and in programs. Only Linux with glibc is covered. */
+/* Macros that declarations use, here and in programs. Only Linux is covered. */
 #ifndef GC_CONFIG_MACROS_H
 #define GC_CONFIG_MACROS_H
 
@@ -6,6 +6,9 @@
 
 /* Defined when a program is built with these headers and not with Boehm's. */
 #define GC_TIDEMARK 1
+
+#define GC_SIZEOF_PTR 8
+#define GC_VERSION_VAL_T unsigned
 
 /* Any of these names asks for the thread interface, and implies the others. */
 #if defined(GC_THREADS) || defined(GC_LINUX_THREADS) || defined(LINUX_THREADS) || defined(GC_PTHREADS)
@@ -21,6 +24,7 @@
 #  ifndef GC_HAVE_PTHREAD_EXIT
 #    define GC_HAVE_PTHREAD_EXIT
 #  endif
+#  define GC_PTHREAD_CREATE_CONST const
 #endif
 
 #if defined(__GNUC__) && defined(__GNUC_MINOR__)

@@ -19,6 +19,8 @@ typedef GC_word *GC_bitmap;
 #define GC_get_bit(bitmap, n) ((bitmap)[(n) / GC_WORDSZ] >> (n) % GC_WORDSZ & 1)
 #define GC_WORD_LEN(type) (sizeof(type) / sizeof(GC_word))
 #define GC_WORD_OFFSET(type, field) (offsetof(type, field) / sizeof(GC_word))
+#define GC_SIZEOF_IN_PTRS GC_WORD_LEN
+#define GC_OFFSETOF_IN_PTRS GC_WORD_OFFSET
 #define GC_BITMAP_SIZE(type) ((GC_WORD_LEN(type) + (GC_WORDSZ - 1)) / GC_WORDSZ)
 
 /* Words past the first `bits` hold no pointers. A descriptor is never freed, so make one per type. */
@@ -46,10 +48,12 @@ GC_END_DECLARATIONS
 /* The checking allocator has no typed objects. */
 #ifdef GC_DEBUG
 #  define GC_MALLOC_EXPLICITLY_TYPED(bytes, layout) ((void)(layout), GC_MALLOC(bytes))
+#  define GC_MALLOC_EXPLICITLY_TYPED_IGNORE_OFF_PAGE GC_MALLOC_EXPLICITLY_TYPED
 #  define GC_CALLOC_EXPLICITLY_TYPED(count, bytes, layout) \
       ((void)(layout), GC_MALLOC(GC_array_bytes(count, bytes)))
 #else
 #  define GC_MALLOC_EXPLICITLY_TYPED GC_malloc_explicitly_typed
+#  define GC_MALLOC_EXPLICITLY_TYPED_IGNORE_OFF_PAGE GC_malloc_explicitly_typed_ignore_off_page
 #  define GC_CALLOC_EXPLICITLY_TYPED GC_calloc_explicitly_typed
 #endif
 

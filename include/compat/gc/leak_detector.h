@@ -27,6 +27,17 @@
 #undef valloc
 #undef pvalloc
 #undef malloc_usable_size
+#undef reallocarray
+#undef aligned_alloc
+#undef free_sized
+#undef free_aligned_sized
+#undef freezero
+#undef freezeroall
+#undef cfree
+#undef malloc_size
+#undef _msize
+#undef _aligned_malloc
+#undef _aligned_free
 
 #define malloc(bytes) GC_MALLOC(bytes)
 #define calloc(count, bytes) GC_MALLOC(GC_array_bytes(count, bytes))
@@ -40,6 +51,20 @@
 #define valloc(bytes) GC_valloc(bytes)
 #define pvalloc(bytes) GC_pvalloc(bytes)
 #define malloc_usable_size(object) GC_size(object)
+#define reallocarray(object, count, bytes) GC_REALLOC(object, GC_array_bytes(count, bytes))
+#define aligned_alloc(alignment, bytes) GC_memalign(alignment, bytes)
+#define free_sized(object, bytes) ((void)(bytes), GC_FREE(object))
+/* An aligned object has no header for the checking allocator. */
+#define free_aligned_sized(object, alignment, bytes) ((void)(alignment), (void)(bytes), GC_free(object))
+
+/* Other systems' names. */
+#define freezero(object, bytes) GC_FREEZERO(object, bytes)
+#define freezeroall(object) GC_FREEZEROALL(object)
+#define cfree(object) GC_FREE(object)
+#define malloc_size(object) GC_size(object)
+#define _msize(object) GC_size(object)
+#define _aligned_malloc(bytes, alignment) GC_memalign(alignment, bytes)
+#define _aligned_free(object) GC_free(object)
 
 #ifndef CHECK_LEAKS
 #  define CHECK_LEAKS() GC_gcollect()
