@@ -19,7 +19,7 @@
 //! | `mark`, `roots` | Tracing the heap; finding where to start |
 //! | `threads` | Thread records, their caches of free slots, and stopping the world |
 //! | `heap` | Pages, spans, slots and their mark bytes |
-//! | `lock`, `settings` | The collector's lock; environment variables |
+//! | `lock`, `bias`, `settings` | The collector's lock, and its bias towards one thread; environment variables |
 //! | `sys`, `array`, `mutex` | The operating system and the processor; a vector and a mutex that never call `malloc` |
 
 // The collector may be `malloc`, so it must not use it. `std` is linked only so that exceptions and
@@ -39,6 +39,7 @@ mod abi;
 mod alloc;
 mod api;
 mod array;
+mod bias;
 mod collect;
 mod heap;
 #[cfg(feature = "malloc")]

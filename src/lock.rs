@@ -4,6 +4,7 @@
 //! again while it holds it, as the program's callbacks do when they allocate. Shared state therefore lives in
 //! [`LockCell`]s, each of which is borrowed only while it is in use.
 
+use crate::bias::{Bias, Duty};
 use crate::mutex::Mutex;
 use crate::sys::{arch, print, threads};
 use core::cell::{RefCell, RefMut};
@@ -15,6 +16,7 @@ use core::sync::atomic::{AtomicPtr, AtomicUsize, compiler_fence};
 use core::time::Duration;
 
 static LOCK: Mutex<()> = Mutex::new(());
+static BIAS: Bias = Bias::new();
 /// The thread pointer of the thread that holds the lock, or zero.
 static HOLDER: AtomicUsize = AtomicUsize::new(0);
 /// How many tokens the holder has. Only the holder reads or writes it.
@@ -32,6 +34,20 @@ fn remind() -> Option<Duration> {
     reminder.map(|reminder| reminder())
 }
 
+/// Returns how long a thread that has found the lock held may sleep.
+fn before_sleep() -> Option<Duration> {
+    let reminder = remind();
+    match BIAS.withdraw(arch::thread_pointer()) {
+        Duty::Nothing => reminder,
+        Duty::Recheck(soon) => Some(soon.min(reminder.unwrap_or(soon))),
+        Duty::Unlock => {
+            // SAFETY: ending the bias has made this thread the holder.
+            unsafe { LOCK.unlock() };
+            reminder
+        }
+    }
+}
+
 /// Proof that the calling thread holds the collector's lock. The lock opens when the last token is dropped.
 pub struct Locked(PhantomData<*mut ()>);
 
@@ -40,11 +56,13 @@ pub struct Locked(PhantomData<*mut ()>);
 pub fn lock() -> Locked {
     let me = arch::thread_pointer();
     if HOLDER.load(Relaxed) != me {
-        if threads::is_single_threaded() {
+        if BIAS.try_enter(me) {
+            debug_assert!(!LOCK.is_open());
+        } else if threads::is_single_threaded() {
             // SAFETY: a thread that is alone, and does not hold the lock, finds it open.
             unsafe { LOCK.lock_alone() };
         } else {
-            core::mem::forget(LOCK.lock_with(remind));
+            core::mem::forget(LOCK.lock_with(before_sleep));
         }
         HOLDER.store(me, Relaxed);
     }
@@ -87,7 +105,7 @@ pub fn is_held() -> bool {
 
 /// Whether no thread holds the lock at this moment.
 pub fn is_open() -> bool {
-    LOCK.is_open()
+    LOCK.is_open() || BIAS.is_unused()
 }
 
 impl Locked {
@@ -95,6 +113,27 @@ impl Locked {
     #[inline]
     pub fn is_nested(&self) -> bool {
         DEPTH.load(Relaxed) > 1
+    }
+
+    /// Counts a short use of the lock that programs make in their inner loops. Now and then that biases the lock
+    /// towards the calling thread, so seldom that other threads lose little by ending the bias each time.
+    #[inline]
+    pub fn count_towards_bias(&self) {
+        /// These take about half a millisecond, and ending a bias some tens of microseconds.
+        const USES_PER_BIAS: usize = 1 << 16;
+        static USES: AtomicUsize = AtomicUsize::new(0);
+        let uses = USES.load(Relaxed).wrapping_add(1);
+        USES.store(uses, Relaxed);
+        if uses.is_multiple_of(USES_PER_BIAS) {
+            self.take_bias();
+        }
+    }
+
+    #[cold]
+    fn take_bias(&self) {
+        if !threads::is_single_threaded() && BIAS.grant(arch::thread_pointer()) {
+            LOCK.rouse_waiters();
+        }
     }
 
     /// Has the threads that wait for the lock, now or later, call `reminder`. It must be unset before the lock opens.
@@ -134,8 +173,10 @@ impl Drop for Locked {
             return;
         }
         HOLDER.store(0, Relaxed);
-        // SAFETY: this was the last token, so the thread holds the lock and has no further use for it.
-        unsafe { if threads::is_single_threaded() { LOCK.unlock_alone() } else { LOCK.unlock() } }
+        if BIAS.leave() {
+            // SAFETY: this was the last token, so the thread holds the lock and has no further use for it.
+            unsafe { if threads::is_single_threaded() { LOCK.unlock_alone() } else { LOCK.unlock() } }
+        }
     }
 }
 
@@ -232,6 +273,28 @@ mod tests {
         assert!(is_held() && !inner.is_nested());
         drop(inner);
         assert!(!is_held());
+    }
+
+    #[test]
+    fn threads_take_turns_while_they_take_the_bias_from_each_other() {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let take_turns = || {
+            for turn in 0..200_000 {
+                let locked = lock();
+                COUNT.store(core::hint::black_box(COUNT.load(Relaxed)) + 1, Relaxed);
+                if turn % 500 == 0 {
+                    locked.take_bias();
+                }
+            }
+        };
+        std::thread::scope(|scope| {
+            for _ in 0..3 {
+                scope.spawn(take_turns);
+            }
+        });
+        // A thread that has ended may have the bias.
+        let _locked = lock();
+        assert_eq!(COUNT.load(Relaxed), 600_000);
     }
 
     #[test]

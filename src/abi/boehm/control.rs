@@ -147,7 +147,8 @@ extern "C" fn GC_get_parallel() -> c_int {
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn GC_call_with_alloc_lock(function: Callback, data: *mut c_void) -> *mut c_void {
-    let _locked = start::enter();
+    let (locked, _) = start::enter();
+    locked.count_towards_bias();
     // SAFETY: the caller gave the function for this data.
     unsafe { function(data) }
 }
@@ -169,7 +170,6 @@ unsafe extern "C-unwind" fn GC_call_with_reader_lock(
     data: *mut c_void,
     _release: c_int,
 ) -> *mut c_void {
-    let _locked = start::enter();
     // SAFETY: the caller gave the function for this data.
-    unsafe { function(data) }
+    unsafe { GC_call_with_alloc_lock(function, data) }
 }
