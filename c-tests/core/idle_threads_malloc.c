@@ -33,6 +33,31 @@ static void a_growing_heap_takes_the_idle_caches(void) {
     CHECK(process_bytes(1) < 48 * MIB);
 }
 
+static void *use_a_buffer(void *) {
+    void *buffer = memset(malloc(1000000), 1, 1000000);
+    USE(buffer);
+    free(buffer);
+    sem_post(&served), pause(), CHECK(!"a signal came");
+    return 0;
+}
+
+/* A block in 64 stays, so no span is empty. */
+static void a_quiet_program_gives_back_buffers_and_the_gaps_in_spans(void) {
+    static unsigned char *blocks[1 << 16];
+    size_t before = process_bytes(1);
+    sem_init(&served, 0, 0);
+    for (int i = 0; i < 16; i++) start_thread(use_a_buffer, 0), await(&served);
+    CHECK(process_bytes(1) < before + 7 * MIB);
+    for (size_t i = 0; i < COUNT(blocks); i++) blocks[i] = memset(malloc(250), 7, 250);
+    for (size_t i = 0; i < COUNT(blocks); i++)
+        if (i % 64 != 0) free(blocks[i]);
+    usleep(1100 * 1000);
+    void *first_of_its_size = malloc(20000);
+    USE(first_of_its_size);
+    CHECK(sysconf(_SC_PAGESIZE) > 4096 || process_bytes(1) < before + 10 * MIB);
+    for (size_t i = 0; i < COUNT(blocks); i += 64) CHECK(blocks[i][0] == 7 && blocks[i][249] == 7);
+}
+
 static atomic_bool is_over;
 
 /* Keeps a few blocks, each filled with its own number, and checks them as it replaces them. */
@@ -55,4 +80,5 @@ static void caches_are_taken_from_running_threads(void) {
     for (size_t i = 0; i < COUNT(threads); i++) pthread_join(threads[i], 0);
 }
 
-TESTS(TEST(a_trim_takes_every_cache), TEST(a_growing_heap_takes_the_idle_caches), TEST(caches_are_taken_from_running_threads))
+TESTS(TEST(a_trim_takes_every_cache), TEST(a_growing_heap_takes_the_idle_caches), TEST(caches_are_taken_from_running_threads),
+      TEST(a_quiet_program_gives_back_buffers_and_the_gaps_in_spans))

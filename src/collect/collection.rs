@@ -92,7 +92,7 @@ impl Locked {
         let result = self.collect(context, Cause::Explicit);
         self.shrink_tables();
         self.heap().release_down_to(0);
-        self.heap().release_free_slots();
+        self.heap().release_free_slots(0..usize::MAX);
         result
     }
 

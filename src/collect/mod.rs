@@ -3,7 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `entry`, `fork`, `config` | Taking the lock, forking, and what the program has asked for |
-//! | `trigger`, `pacing` | When to collect, how, and how much memory to keep |
+//! | `trigger`, `pacing`, `decay` | When to collect, how, and how much memory to keep |
 //! | `collection` | One collection, as a list of phases |
 //! | `marking`, `sweeping` | The phases |
 //! | `slices`, `background` | The same phases in small steps, for short pauses, and the thread that does them |
@@ -16,6 +16,7 @@ mod background;
 mod chains;
 mod collection;
 mod config;
+mod decay;
 pub mod embedder;
 mod entry;
 mod ephemerons;

@@ -45,10 +45,8 @@ pub(super) struct Pacer {
 
 /// What tells that the program has fallen quiet.
 struct QuietClock {
-    /// When the last collection ended, or idle pages were last released without one.
+    /// When the last collection ended.
     since: Duration,
-    /// The most bytes that have been in spans since then.
-    most_in_spans: usize,
     last_full_took: Duration,
     /// How many of the clock's collections in a row have released less than half.
     futile: u32,
@@ -72,12 +70,7 @@ impl Pacer {
             descriptors: Descriptors::UNSEEN,
             memory_look: Duration::ZERO,
             descriptor_look: Duration::ZERO,
-            quiet: QuietClock {
-                since: Duration::ZERO,
-                most_in_spans: 0,
-                last_full_took: Duration::ZERO,
-                futile: 0,
-            },
+            quiet: QuietClock { since: Duration::ZERO, last_full_took: Duration::ZERO, futile: 0 },
             refused_trim: 0,
         }
     }
@@ -102,7 +95,9 @@ impl Locked {
     pub fn allowance(&self, bytes: usize) -> Option<Ceiling> {
         let heap = heap_size();
         if !self.collects_unasked() {
-            self.release_unused_pages(heap);
+            if !self.is_nested() && self.config().rules() == Rules::Malloc {
+                self.decay(heap);
+            }
             return Some(Ceiling::Unlimited);
         }
         if heap.resident.saturating_add(bytes) > self.pacer().next_quota_look {
@@ -325,22 +320,6 @@ impl Locked {
     pub(super) fn retry_later(&self) {
         let in_use = USAGE.bytes();
         self.pacer().retry_at = in_use + POSTPONED_SHARE.of(in_use).max(MIB);
-    }
-
-    /// Where nothing is collected: gives back the pages that the program has not needed for a while.
-    #[inline]
-    fn release_unused_pages(&self, heap: HeapSize) {
-        if self.is_nested() || self.config().rules() != Rules::Malloc {
-            return;
-        }
-        let least_heap = self.least_heap();
-        let quiet = &mut self.pacer().quiet;
-        quiet.most_in_spans = quiet.most_in_spans.max(heap.in_spans);
-        if heap.resident > heap.in_spans.saturating_add(least_heap) && now() - quiet.since > QUIET_TIME {
-            self.heap().release_beyond(quiet.most_in_spans.max(least_heap) / PAGE);
-            quiet.since = now();
-            quiet.most_in_spans = heap.in_spans;
-        }
     }
 
     /// Gives memory back if explicit frees have left much of it unused.

@@ -20,12 +20,12 @@ impl Heap {
         self.release(|heap| heap.pages.release_among(0..SPACE.page_count(), keep));
     }
 
-    /// Releases the system pages that hold only free slots, in the spans that have room. They go on counting as
-    /// resident, since any claim may bring them back.
-    pub fn release_free_slots(&mut self) {
+    /// Releases the system pages that hold only free slots, in the spans that have room and begin among `pages`.
+    /// They go on counting as resident, since any claim may bring them back.
+    pub fn release_free_slots(&mut self, pages: Range<usize>) {
         let page = memory::system_page();
-        let mut from = 0;
-        while let Some(span) = self.next_span(from) {
+        let mut from = pages.start;
+        while let Some(span) = self.next_span(from).filter(|span| span.first_page() < pages.end) {
             from = span.pages().end;
             let Range { mut start, end } = span.addresses();
             if span.is_dense() || span.used() * span.slot_size() + page > end - start {
@@ -49,7 +49,7 @@ impl Heap {
         let shrinkage = self.pages_in_tables - USAGE.resident_pages.get();
         if shrinkage >= (self.pages_in_tables / 4).max(LEAST_SHRINKAGE / PAGE) {
             self.pages_in_tables = USAGE.resident_pages.get();
-            for table in [self.marks.mapped(), SPACE.span_table()] {
+            for table in [self.marks.mapped(), SPACE.span_table(), SPACE.beyond_page_table()] {
                 // SAFETY: without the lock, which `self` stands for, only entries that are not zero are written.
                 unsafe { release_zeros(table) };
             }

@@ -375,6 +375,12 @@ impl Space {
         start..start + table_size(self.page_count() * size_of::<Span>())
     }
 
+    /// The system pages that are mapped after the page table's last entry. A huge page makes them resident.
+    pub(super) fn beyond_page_table(&self) -> Range<usize> {
+        let (start, bytes) = (self.pages.load(Relaxed), self.page_count() * size_of::<Page>());
+        start + bytes.next_multiple_of(memory::system_page())..start + table_size(bytes)
+    }
+
     /// Where the mark bytes that are not a page's own begin.
     pub(super) fn mark_pool(&self) -> usize {
         self.marks.load(Relaxed) + self.capacity.load(Relaxed) / 16

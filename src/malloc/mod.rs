@@ -67,6 +67,6 @@ pub fn trim(spare: usize) {
         thread.flush(&mut locked.heap());
         locked.threads().reclaim_caches(&mut locked.heap(), Reclaim::All);
         locked.heap().release_down_to(USAGE.span_pages.get() + spare / PAGE);
-        locked.heap().release_free_slots();
+        locked.heap().release_free_slots(0..usize::MAX);
     }
 }

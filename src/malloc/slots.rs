@@ -25,8 +25,8 @@ pub enum Use {
     Tracked,
 }
 
-/// The most bytes in the large caches of all threads together.
-const LARGE_CACHES: usize = 8 << 20;
+/// By how many bytes the large caches of all threads may grow before the unused ones are emptied.
+const LARGE_CACHE_GROWTH: usize = 2 << 20;
 
 static KINDS: [[AtomicU8; 2]; 3] = [const { [const { AtomicU8::new(u8::MAX) }; 2] }; 3];
 /// XORed with a slot's address, this is the tag in the second word of a freed slot, which reveals a second `free`.
@@ -212,7 +212,7 @@ fn suits_large_cache(object: Object) -> bool {
 }
 
 /// Makes room for a slot in a thread's [`LargeCache`]. Whenever the caches of all threads have grown by
-/// [`LARGE_CACHES`] they are emptied, so only the threads that go on using theirs keep memory.
+/// [`LARGE_CACHE_GROWTH`], other threads keep theirs only if they have taken a block from it since the last time.
 ///
 /// # Safety
 /// The program must have given the slot up, and it must pass [`suits_large_cache`].
@@ -220,8 +220,10 @@ fn suits_large_cache(object: Object) -> bool {
 unsafe fn keep_large_slowly(thread: &Thread, object: Object) {
     static GROWTH: Counter = Counter::new();
     let (_errno, locked) = (SavedErrno::save(), lock::lock());
-    if GROWTH.get() + object.size() > LARGE_CACHES {
-        locked.threads().flush_large_caches(&mut locked.heap());
+    if GROWTH.get() + object.size() > LARGE_CACHE_GROWTH {
+        for &other in locked.threads().threads().iter().filter(|&&other| !core::ptr::eq(other, thread)) {
+            other.buffers.flush_if_unused(&mut locked.heap());
+        }
         GROWTH.set(0);
     }
     // SAFETY: the caller has checked the slot, and gives it up.

@@ -5,13 +5,15 @@
 
 use crate::heap::usage::Counter;
 use crate::heap::{Heap, Object};
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 /// All zeros is empty. A block's second word is its keeper's to use, and is zeroed when the block leaves.
 pub struct LargeCache {
     places: [Place; 4],
     evictions: Counter,
+    /// Whether a block has been taken since the last [`LargeCache::flush_if_unused`].
+    is_used: AtomicBool,
 }
 
 struct Place {
@@ -39,7 +41,9 @@ impl LargeCache {
     pub fn take(&self, suits: impl Fn(Object) -> bool) -> Option<usize> {
         let is_wanted =
             |place: &&Place| Object::slot_containing(place.block.load(Relaxed)).is_some_and(&suits);
-        exchange(&self.places.iter().find(is_wanted)?.block, 0)
+        let place = self.places.iter().find(is_wanted)?;
+        self.is_used.store(true, Relaxed);
+        exchange(&place.block, 0)
     }
 
     /// Keeps a block if a vacant place has the capacity, and returns whether one had.
@@ -75,6 +79,15 @@ impl LargeCache {
     /// The blocks that are kept. The owner must be the caller, or stopped.
     pub fn blocks(&self) -> impl Iterator<Item = Object> {
         self.places.iter().filter_map(|place| Object::at(place.block.load(Relaxed)))
+    }
+
+    /// Flushes the cache unless a block has been taken from it since the last call.
+    pub fn flush_if_unused(&self, heap: &mut Heap) {
+        if self.is_used.load(Relaxed) {
+            self.is_used.store(false, Relaxed);
+        } else {
+            self.flush(heap);
+        }
     }
 
     /// Frees every block, and takes the capacity away. Any thread may do this, while the owner runs.

@@ -29,24 +29,28 @@ pub enum Reclaim {
     All,
 }
 
-/// The clock and the heap's size are consulted after this many bytes have entered or left the heap.
-const TRAFFIC_PER_GLANCE: usize = 1 << 20;
-/// Idle threads are looked for after this long, or when the heap has grown by an eighth and by this many pages.
+/// Idle threads are looked for after this long, or when the heap has grown by an eighth and by a *step*.
 const INTERVAL: Duration = Duration::from_millis(250);
-const LEAST_GROWTH: usize = (4 << 20) / PAGE;
+/// The bounds of a step in bytes. It grows by a quarter with each look that finds little, since a look visits every cache.
+const LEAST_STEP: usize = 256 << 10;
+const LONGEST_STEP: usize = 4 << 20;
+/// The clock and the heap's size are consulted whenever this part of a step has entered or left the heap.
+const GLANCES_PER_STEP: usize = 4;
 /// Fewer bytes in idle caches are not worth interrupting every processor for.
-const LEAST_IDLE_BYTES: usize = 1 << 20;
+const LEAST_IDLE_BYTES: usize = 256 << 10;
 
 /// When to look for idle threads, between collections.
 pub struct IdleWatch {
+    step: usize,
     next_traffic: usize,
-    next_pages: usize,
+    /// The fewest pages that have been seen in spans since the last look.
+    fewest_pages: usize,
     next_time: Duration,
 }
 
 impl IdleWatch {
     pub const fn new() -> Self {
-        Self { next_traffic: TRAFFIC_PER_GLANCE, next_pages: 0, next_time: Duration::ZERO }
+        Self { step: LEAST_STEP, next_traffic: LEAST_STEP, fewest_pages: 0, next_time: Duration::ZERO }
     }
 
     #[inline]
@@ -55,16 +59,21 @@ impl IdleWatch {
         if traffic < self.next_traffic {
             return false;
         }
-        self.next_traffic = traffic + TRAFFIC_PER_GLANCE;
+        self.next_traffic = traffic + self.step / GLANCES_PER_STEP;
         let (now, pages) = (Duration::from_nanos(sys::now()), USAGE.span_pages.get());
-        let grown = pages + (pages / 8).max(LEAST_GROWTH);
-        self.next_pages = self.next_pages.min(grown);
-        if now < self.next_time && pages < self.next_pages {
+        self.fewest_pages = self.fewest_pages.min(pages);
+        if now < self.next_time && pages - self.fewest_pages < (self.fewest_pages / 8).max(self.step / PAGE) {
             return false;
         }
         self.next_time = now + INTERVAL;
-        self.next_pages = grown;
         true
+    }
+
+    /// Notes that a look has taken back so many bytes.
+    fn looked(&mut self, bytes: usize) {
+        self.fewest_pages = USAGE.span_pages.get();
+        self.step = (if bytes >= self.step / 2 { self.step / 2 } else { self.step / 4 * 5 })
+            .clamp(LEAST_STEP, LONGEST_STEP);
     }
 }
 
@@ -151,7 +160,9 @@ impl Registry {
     #[inline]
     pub fn reclaim_idle_caches_when_due(&mut self, heap: &mut Heap) {
         if self.threads().len() > 1 && self.idle_watch.is_due() {
+            let before = USAGE.returned.get();
             self.reclaim_caches(heap, Reclaim::Idle);
+            self.idle_watch.looked(USAGE.returned.get() - before);
         }
     }
 }
