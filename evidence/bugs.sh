@@ -61,7 +61,7 @@ bug old-ephemerons-not-traced src/collect/marking.rs '⟦locked.weak_links().eph
 bug pointer-mask-ignored src/collect/tags.rs '⟦SPACE.narrow_mask(mask)⟧;' '()'
 
 # Finalizers and weak references
-bug due-objects-not-kept src/collect/finalizers/mod.rs 'tracer.visit(⟦due.object⟧);' '0'
+bug due-objects-not-kept src/collect/finalizers/queue.rs 'tracer.visit(⟦object⟧);' '0'
 bug referents-not-traced src/collect/finalizers/ordering.rs '⟦markers.trace_only(found)⟧' 'true'
 bug finalizer-data-not-kept src/collect/finalizers/mod.rs 'self.has_data |= ⟦finalizer.data != 0⟧ &&' 'false'
 bug old-links-never-cleared src/collect/marking.rs '⟦locked.weak_links().short.unsettle()⟧;' '()'

@@ -74,22 +74,29 @@ static void descriptors(void) {
 static void allocate_a_farewell(void *, void *) { MUST(GC_MALLOC(200)); pending--; }
 
 static void finalizers_that_allocate(void) {
-    for (long i = 0; i < 3000000; i++) handle_with(allocate_a_farewell, 8);
-    CHECK(GC_get_heap_size() < 32 * MB, "the heap has %zu MiB", GC_get_heap_size() / MB);
+    GC_INIT();
+    char *roots = calloc(16, MB);
+    MUST(roots);
+    GC_add_roots(roots, roots + 16 * MB);
+    for (long i = 0; i < 2000000; i++) handle_with(allocate_a_farewell, 8);
+    CHECK(GC_get_heap_size() <= 12 * MB, "the heap has %zu MiB", GC_get_heap_size() / MB);
 }
 
 static void count_one_less(void *, void *) { pending--; }
 
-static void chains_of_ordered_finalizers(void) {
-    for (long i = 0; i < 100000; i++) {
+static void drop_chains(long count, int length) {
+    for (long i = 0; i < count; i++) {
         void *chain = 0;
-        for (int link = 0; link < 5; link++) {
+        for (int link = 0; link < length; link++) {
             void **handle = handle_with(count_one_less, 200);
             *handle = chain, chain = handle;
         }
     }
     CHECK(GC_get_heap_size() < 24 * MB, "the heap has %zu MiB", GC_get_heap_size() / MB);
 }
+
+static void chains_of_ordered_finalizers(void) { drop_chains(100000, 5); }
+static void long_chains_of_ordered_finalizers(void) { drop_chains(5000, 50); }
 
 static void a_quiet_program_shrinks(void) {
     keep(64 * MB);
@@ -133,5 +140,5 @@ static void the_least_heap_may_be_small(void) {
 
 SCENARIOS(SCENARIO(undeclared_memory), SCENARIO(declared_memory), SCENARIO(memory_that_is_taken_back_brings_no_collection),
           SCENARIO(descriptors), SCENARIO(finalizers_that_allocate), SCENARIO(a_quiet_program_shrinks),
-          SCENARIO(a_trickle_is_enough_to_shrink), SCENARIO(chains_of_ordered_finalizers),
+          SCENARIO(a_trickle_is_enough_to_shrink), SCENARIO(chains_of_ordered_finalizers), SCENARIO(long_chains_of_ordered_finalizers),
           SCENARIO(a_call_releases_everything), SCENARIO(the_least_heap_may_be_small))

@@ -90,7 +90,7 @@ impl Locked {
     /// Does a whole full collection, and gives every free page back to the system.
     pub fn collect_and_release(&self, context: &Context) -> Result<(), NotCollected> {
         let result = self.collect(context, Cause::Explicit);
-        self.shrink_tables();
+        self.shrink_tables(Effort::Unlimited);
         self.heap().release_down_to(0);
         self.heap().release_free_slots(0..usize::MAX);
         result
@@ -118,11 +118,13 @@ impl Locked {
         let _ = collection.finish(self, context);
     }
 
-    fn shrink_tables(&self) {
-        self.finalizers().shrink();
-        self.weak_links().short.shrink();
-        self.weak_links().long.shrink();
-        self.weak_links().ephemerons.shrink();
+    /// Gives back the memory that the tables no longer need, as far as `effort` goes. Returns whether that is done.
+    fn shrink_tables(&self, effort: Effort) -> bool {
+        let (most, mut links) = (effort.units(1), self.weak_links());
+        self.finalizers().shrink(most)
+            && links.short.shrink(most)
+            && links.long.shrink(most)
+            && links.ephemerons.shrink(most)
     }
 
     /// Whether a collection has begun and not ended.
@@ -250,10 +252,8 @@ impl Collection {
         }
         if let Phase::Releasing(outcome) = self.phase
             && sweeping::release(locked, self.cause, effort)
+            && (self.cause != Cause::Quiet || locked.shrink_tables(effort))
         {
-            if self.cause == Cause::Quiet {
-                locked.shrink_tables();
-            }
             locked.markers().end();
             locked.record_collection(&outcome);
             self.phase = Phase::Ended(outcome);

@@ -74,8 +74,9 @@ impl Ephemerons {
         self.0.len()
     }
 
-    pub(super) fn shrink(&mut self) {
-        self.0.shrink();
+    /// See [`Table::shrink`].
+    pub(super) fn shrink(&mut self, most: usize) -> bool {
+        self.0.shrink(most)
     }
 
     /// Has the collection in progress look at every ephemeron again.

@@ -56,7 +56,7 @@ fn take_due() -> Option<finalizers::Due> {
         return None;
     }
     let (locked, _) = enter().ok()?;
-    locked.finalizers().take_due()
+    locked.finalizers().queue.take()
 }
 
 /// Runs up to `limit` due finalizers, unless they are deferred or the thread is in a finalizer or a callback.

@@ -34,8 +34,9 @@ impl Links {
         self.0.iter()
     }
 
-    pub(super) fn shrink(&mut self) {
-        self.0.shrink();
+    /// See [`Table::shrink`].
+    pub(super) fn shrink(&mut self, most: usize) -> bool {
+        self.0.shrink(most)
     }
 
     /// Has the collection in progress look at every link again.

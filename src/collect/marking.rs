@@ -1,7 +1,7 @@
 //! The steps of marking, which pauses and slices share.
 
 use super::Survey;
-use super::finalizers::Scrutiny;
+use super::finalizers::{Doomed, Scrutiny};
 use super::pacing::constants::{LINK_WORK, SURVEY_ITEM_WORK, THREAD_WORK};
 use super::pacing::{CollectionKind, ratio};
 use crate::heap::kind::Tracing;
@@ -33,8 +33,7 @@ pub(super) struct Marking {
 pub(super) struct Marked {
     pub kind: CollectionKind,
     pub fixed_work: usize,
-    /// The share of the marked bytes that only due finalizers keep, as far as the work tells.
-    pub doomed_share: f32,
+    pub doomed: Doomed,
 }
 
 impl Marking {
@@ -183,9 +182,9 @@ impl Marking {
         }
         // Objects that wait long for other finalizers, as those on cycles do for good, cost every collection as live ones do.
         let work = locked.markers().work();
-        let doomed_share = ratio((work - work_before).as_bytes(), work.as_bytes())
-            * locked.finalizers().findings().doomed_share();
-        Marked { kind: self.kind, fixed_work, doomed_share }
+        let doomed =
+            locked.finalizers().assess(self.kind, ratio((work - work_before).as_bytes(), work.as_bytes()));
+        Marked { kind: self.kind, fixed_work, doomed }
     }
 }
 

@@ -84,7 +84,7 @@ impl Sweeping {
             sliced: pauses.count > 0,
             live,
             scanned: USAGE.scanned.get().min(live),
-            doomed_share: self.marked.doomed_share,
+            doomed_share: self.marked.doomed.share_of(live),
             uncached: self.uncached,
             allocated: self.allocated,
             raced: self.raced,

@@ -67,8 +67,8 @@ fn give_up_on_stuck_finalizer(thread: &Thread) {
 
 pub fn announce_due(locked: &Locked) {
     let Some(callback) = ON_DUE.get() else { return };
-    for index in 0.. {
-        let Some(due) = locked.finalizers().newly_due().get(index).copied() else { return };
+    loop {
+        let Some(due) = locked.finalizers().queue.next_unannounced() else { return };
         // SAFETY: the program gave the function to be called under the lock.
         unsafe { callback(due.argument()) };
     }

@@ -5,8 +5,8 @@
 
 use super::Finalizer;
 use crate::collect::table::{Table, Verdict};
-use crate::heap::GRANULE;
 use crate::heap::sets::set_bits;
+use crate::heap::{GRANULE, Object};
 use crate::sys::memory::OutOfMemory;
 
 /// Joined with an object's address, this is the key of its own group.
@@ -30,6 +30,12 @@ fn place(object: usize) -> (usize, u64) {
 #[inline(always)]
 pub fn addresses(base: usize, members: u64) -> impl Iterator<Item = (u64, usize)> {
     set_bits(members).map(move |index| (1 << index, base + index * GRANULE))
+}
+
+/// The bytes of `members`, in the group that begins at `base`. Neighbours so close have the same size.
+pub fn bytes(base: usize, members: u64) -> usize {
+    let first = addresses(base, members).next().and_then(|(_, first)| Object::containing(first));
+    first.map_or(0, |object| object.size() * members.count_ones() as usize)
 }
 
 pub struct FinalizerMap {
@@ -123,8 +129,8 @@ impl FinalizerMap {
     }
 
     /// See [`Table::shrink`].
-    pub fn shrink(&mut self) {
-        self.groups.shrink();
+    pub fn shrink(&mut self, most: usize) -> bool {
+        self.groups.shrink(most)
     }
 
     /// See [`Table::unsettle`].

@@ -2,24 +2,23 @@
 //!
 //! The object and all that it refers to are kept until then, so a finalizer may also revive it.
 
+mod backlog;
 mod cycles;
 mod map;
 mod ordering;
+mod queue;
 
-pub use ordering::{Findings, Scrutiny};
+pub use ordering::{Doomed, Findings, Scrutiny};
+pub use queue::{Due, Queue, any_due};
 
-use super::table::Table;
-use crate::array::Array;
 use crate::heap::Object;
 use crate::heap::mark_bytes::MarkEpoch;
 use crate::heap::space::{Page, SPACE};
 use crate::heap::tracer::Tracer;
 use crate::mark::{Lookup, Markers};
-use crate::sys::arch;
 use crate::sys::memory::OutOfMemory;
+use backlog::Backlog;
 use core::ffi::c_void;
-use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::Relaxed;
 use map::{FinalizerMap, addresses};
 
 /// When a finalizer runs, relative to those of the objects that its object refers to.
@@ -58,53 +57,14 @@ impl PartialEq for Finalizer {
     }
 }
 
-/// A finalizer that is due.
-#[derive(Clone, Copy)]
-pub struct Due {
-    object: usize,
-    finalizer: Finalizer,
-}
-
-impl Due {
-    /// The pointer that the finalizer gets.
-    pub fn argument(&self) -> *mut c_void {
-        (self.object + self.finalizer.offset as usize) as *mut c_void
-    }
-
-    /// Runs it. No lock may be held.
-    pub fn run(self) {
-        // SAFETY: whoever set the finalizer promised that this call is sound.
-        unsafe { (self.finalizer.function)(self.argument(), self.finalizer.data as *mut c_void) };
-        // Nothing else may keep the object, and the finalizer may have left its only pointer where none is seen.
-        core::hint::black_box((self.object, self.finalizer.data));
-    }
-}
-
-/// Stands in the queue for an object that the program has freed.
-const WITHDRAWN: usize = 0;
-
 /// About how many objects of a group can be looked up in the time that an entry of another table takes.
 const MEMBERS_PER_ENTRY: usize = 8;
 
-static ANY_DUE: AtomicBool = AtomicBool::new(false);
-
-/// Whether finalizers are waiting to run. Takes no lock.
-#[inline]
-pub fn any_due() -> bool {
-    ANY_DUE.load(Relaxed)
-}
-
 pub struct Finalizers {
     pub table: FinalizerMap,
-    queue: Array<Due>,
-    /// How much of the queue has been taken.
-    taken: usize,
+    pub queue: Queue,
     findings: Findings,
-    /// Where in the queue each object is. Only an explicit free needs this, so it is filled on demand, and
-    /// emptied whenever the queue moves.
-    places: Table<usize>,
-    /// How much of the queue that covers.
-    placed: usize,
+    backlog: Backlog,
     /// Whether any has ever had data in the heap, or the last order; each costs a pass.
     has_data: bool,
     has_last: bool,
@@ -114,11 +74,9 @@ impl Finalizers {
     pub const fn new() -> Self {
         Self {
             table: FinalizerMap::new(),
-            queue: Array::new(),
-            taken: 0,
+            queue: Queue::new(),
             findings: Findings::NONE,
-            places: Table::new(),
-            placed: 0,
+            backlog: Backlog::NONE,
             has_data: false,
             has_last: false,
         }
@@ -148,60 +106,13 @@ impl Finalizers {
 
     /// An object's finalizer, even if that is due already.
     pub fn find(&mut self, object: usize) -> Option<Finalizer> {
-        self.table.get(object).or_else(|| self.place_of(object).map(|place| self.queue[place].finalizer))
+        self.table.get(object).or_else(|| self.queue.find(object))
     }
 
     /// Cancels an object's finalizer, even if that is due already.
     pub fn withdraw(&mut self, object: usize) {
         self.table.remove(object);
-        if let Some(place) = self.place_of(object) {
-            self.queue[place].object = WITHDRAWN;
-        }
-    }
-
-    fn place_of(&mut self, object: usize) -> Option<usize> {
-        self.placed = self.placed.max(self.taken);
-        while let Some(due) = self.queue.get(self.placed)
-            && self.places.insert(due.object, self.placed).is_ok()
-        {
-            self.placed += 1;
-        }
-        // Where memory ran out, the rest is searched.
-        let mut candidates = self.places.get(object).into_iter().chain(self.placed..self.queue.len());
-        candidates.find(|&place| place >= self.taken && self.queue[place].object == object)
-    }
-
-    fn forget_places(&mut self) {
-        if core::mem::take(&mut self.placed) > 0 {
-            self.places = Table::new();
-        }
-    }
-
-    /// Takes the next finalizer that is due. The caller's stack then keeps its object.
-    #[inline]
-    pub fn take_due(&mut self) -> Option<Due> {
-        core::iter::from_fn(|| self.take_next()).find(|due| due.object != WITHDRAWN)
-    }
-
-    #[inline]
-    fn take_next(&mut self) -> Option<Due> {
-        let due = *self.queue.get(self.taken)?;
-        self.taken += 1;
-        if let Some(later) = self.queue.get(self.taken + 8) {
-            arch::prefetch(later.object);
-        }
-        if self.taken == self.queue.len() {
-            self.taken = 0;
-            self.queue.clear();
-            self.forget_places();
-            ANY_DUE.store(false, Relaxed);
-        }
-        Some(due)
-    }
-
-    /// Those that the last collection found due. Meaningful until one is taken.
-    pub fn newly_due(&self) -> &[Due] {
-        &self.queue[self.queue.len().saturating_sub(self.findings.due)..]
+        self.queue.withdraw(object);
     }
 
     /// What the last collection found.
@@ -213,29 +124,14 @@ impl Finalizers {
     pub fn make_all_due(&mut self) {
         self.table.unsettle();
         self.table.review(|base, group| {
-            group.members &= !Self::enqueue(&mut self.queue, base, group.members, group.finalizer);
+            group.members &= !self.queue.push(base, group.members, group.finalizer);
             true
         });
     }
 
-    /// Returns the members that it queued. If the queue cannot grow, the others wait for a later collection.
-    fn enqueue(queue: &mut Array<Due>, base: usize, members: u64, finalizer: Finalizer) -> u64 {
-        let mut queued = 0;
-        for (bit, object) in addresses(base, members) {
-            if queue.push(Due { object, finalizer }).is_ok() {
-                queued |= bit;
-            }
-        }
-        ANY_DUE.store(!queue.is_empty(), Relaxed);
-        queued
-    }
-
     /// Reports what finalizers keep alive, for `all` of them or for the unsettled ones.
     pub fn trace(&mut self, tracer: &mut Tracer, all: bool) {
-        for due in &self.queue[self.taken..] {
-            tracer.visit(due.object);
-            tracer.visit(due.finalizer.data);
-        }
+        self.queue.trace(tracer);
         if self.has_data && all {
             for (_, finalizer) in self.table.iter() {
                 tracer.visit(finalizer.data);
@@ -248,7 +144,7 @@ impl Finalizers {
         }
     }
 
-    /// Settles finalizers whose objects are marked already. See [`Table::review_some`].
+    /// Settles finalizers whose objects are marked already. See [`FinalizerMap::review_some`].
     pub(super) fn settle_some(
         &mut self,
         cursor: &mut usize,
@@ -263,17 +159,9 @@ impl Finalizers {
         })
     }
 
-    /// Drops the part of the queue that has been taken.
-    fn compact_queue(&mut self) {
-        self.forget_places();
-        self.queue.copy_within(self.taken.., 0);
-        self.queue.truncate(self.queue.len() - self.taken);
-        self.taken = 0;
-    }
-
-    /// Gives back the memory that more finalizers than there are now have needed.
-    pub(super) fn shrink(&mut self) {
-        self.queue.shrink_to(0);
-        self.table.shrink();
+    /// Gives back the memory that more finalizers than there are now have needed. See [`FinalizerMap::shrink`].
+    pub(super) fn shrink(&mut self, most: usize) -> bool {
+        self.queue.shrink();
+        self.table.shrink(most)
     }
 }

@@ -5,10 +5,9 @@
 //! found and broken.
 
 use super::cycles::Components;
-use super::map::addresses;
+use super::map::{addresses, bytes};
 use super::{Finalizers, Order};
-use crate::collect::pacing::constants::LONGEST_DOOMED_CHAIN;
-use crate::collect::pacing::ratio;
+use crate::collect::pacing::{CollectionKind, ratio};
 use crate::heap::Object;
 use crate::heap::mark_bytes::MarkEpoch;
 use crate::mark::{Budget, Drained, Lookup, Markers, Mutators, Work};
@@ -19,7 +18,10 @@ use crate::sys::memory::OutOfMemory;
 pub struct Findings {
     /// How many there were, and how many of those became due.
     unreachable: usize,
-    pub(super) due: usize,
+    due: usize,
+    /// The bytes of those objects themselves, and of the ones from earlier collections that will soon be finalized.
+    bytes: usize,
+    queued_bytes: usize,
     /// Whether it broke cycles of [`Order::BeforeOrOnCycle`], and whether it came upon any that are left.
     broke_cycles: bool,
     pub left_cycles_to_break: bool,
@@ -28,15 +30,30 @@ pub struct Findings {
 }
 
 impl Findings {
-    pub(super) const NONE: Self =
-        Self { unreachable: 0, due: 0, broke_cycles: false, left_cycles_to_break: false, unbreakable: None };
+    pub(super) const NONE: Self = Self {
+        unreachable: 0,
+        due: 0,
+        bytes: 0,
+        queued_bytes: 0,
+        broke_cycles: false,
+        left_cycles_to_break: false,
+        unbreakable: None,
+    };
+}
 
-    /// The share of the unreachable objects' finalizers that are due, or are expected to be in a few collections.
-    /// Each due one may head a chain, unless more are seen to wait on cycles.
-    pub fn doomed_share(&self) -> f32 {
-        let cycles = self.unbreakable.map_or(0, |(count, _)| count);
-        let chain = if cycles < self.due { LONGEST_DOOMED_CHAIN } else { 1 };
-        ratio(self.unreachable.min(chain * self.due), self.unreachable)
+/// Two measures of what is kept only for finalizers that will run before long.
+#[derive(Clone, Copy)]
+pub struct Doomed {
+    /// Its share of the collection's work, which tells too little where most work goes on roots.
+    work_share: f32,
+    /// The bytes of the objects that have the finalizers, which tells too little where they lead to others.
+    bytes: usize,
+}
+
+impl Doomed {
+    /// Its share of the `live` bytes.
+    pub fn share_of(self, live: usize) -> f32 {
+        self.work_share.max(ratio(self.bytes.min(live), live))
     }
 }
 
@@ -57,8 +74,8 @@ impl Finalizers {
         scrutiny: Scrutiny,
     ) {
         let last = core::mem::replace(&mut self.findings, Findings::NONE);
-        self.compact_queue();
-        let waiting = self.queue.len();
+        self.findings.queued_bytes = self.queue.begin_round();
+        let registered = self.table.len();
         let lookup = Lookup::new(epoch);
         if last.left_cycles_to_break || last.broke_cycles {
             // Without memory for the search, the cycles wait for a later collection.
@@ -76,7 +93,28 @@ impl Finalizers {
         if self.has_last {
             self.queue_unmarked(lookup, markers, true);
         }
-        self.findings.due = self.queue.len() - waiting;
+        self.findings.due = registered - self.table.len();
+    }
+
+    /// Tells the pacer what the collection keeps for finalizers. `work_share` is the part of its work that `find_due`
+    /// and what followed took. Call it once in each collection.
+    pub(in crate::collect) fn assess(&mut self, kind: CollectionKind, work_share: f32) -> Doomed {
+        let draining = self.draining_share(kind);
+        let bytes = self.findings.queued_bytes + (self.findings.bytes as f32 * draining) as usize;
+        Doomed { work_share: work_share * draining, bytes }
+    }
+
+    /// The share of the unreachable objects' finalizers that are due, or are expected to be before long.
+    /// Each due one may head a chain, unless more are seen to wait on cycles.
+    fn draining_share(&mut self, kind: CollectionKind) -> f32 {
+        let Findings { unreachable, due, unbreakable, .. } = self.findings;
+        if unbreakable.is_some_and(|(cycles, _)| cycles >= due) {
+            return ratio(due, unreachable);
+        }
+        if kind == CollectionKind::Full {
+            self.backlog.observe(due, unreachable.saturating_sub(due));
+        }
+        ratio(unreachable.min(self.backlog.depth() * due), unreachable)
     }
 
     /// Makes the finalizers on free cycles due, where their order allows it.
@@ -95,7 +133,7 @@ impl Finalizers {
         for address in components.on_free_cycles() {
             let finalizer = self.table.get(address).filter(|it| it.order == Order::BeforeOrOnCycle);
             if let (Some(finalizer), Some(object)) = (finalizer, Object::at(address))
-                && Self::enqueue(&mut self.queue, address, 1, finalizer) == 1
+                && self.queue.push(address, 1, finalizer) == 1
             {
                 self.table.remove(address);
                 markers.keep(object);
@@ -122,6 +160,7 @@ impl Finalizers {
                 };
             }
             self.findings.unreachable += group.dying.count_ones() as usize;
+            self.findings.bytes += bytes(base, group.dying);
             group.dying == 0
         });
         is_queued
@@ -171,7 +210,7 @@ impl Finalizers {
                     markers.keep_found(found, group.finalizer.order == Order::Any);
                 }
             }
-            group.members &= !Self::enqueue(&mut self.queue, base, due, group.finalizer);
+            group.members &= !self.queue.push(base, due, group.finalizer);
             true
         });
         markers.drain(Budget::Unlimited, Mutators::Stopped);

@@ -79,8 +79,13 @@ pub const LONGEST_QUIET_BACKOFF: u32 = 4;
 /// The bytes that a finalizer or a weak link takes in its table.
 pub const TABLE_ENTRY_BYTES: usize = 40;
 /// Ordered finalizers run one link of a chain in each collection, so headroom for the links that wait would compound.
-/// Chains up to this long earn none. It bounds how often a waiting object is marked for each finalizer that runs.
-pub const LONGEST_DOOMED_CHAIN: usize = 16;
+/// Chains up to a depth between these earn none. It bounds how many waiting objects are marked for each finalizer
+/// that runs, and doubles when the backlog grows by this much for each of those.
+pub const SHALLOWEST_DOOMED_CHAIN: usize = 16;
+pub const DEEPEST_DOOMED_CHAIN: usize = 1024;
+pub const BACKLOG_GROWTH: Share = Share(1, 8);
+/// Objects whose finalizers are due earn no headroom if they will run within this many collections, at the present pace.
+pub const QUEUE_LOOKAHEAD: usize = 16;
 /// The least bytes outside the heap that are worth a collection.
 pub const LEAST_OUTSIDE: usize = 4 * MIB;
 /// The part by which the rest of the process must pass its peak before finalizers are suspected of holding it.

@@ -138,7 +138,9 @@ fn headroom_for(outcome: &Outcome, work: f32, limits: &Limits) -> usize {
     let lasting = (1.0 - outcome.doomed_share) * (1.0 - ratio(outcome.floating(), outcome.live));
     let live = outcome.live as f32 * lasting;
     let scanned = outcome.scanned as f32 * lasting;
-    let least = SCANNED_SHARE * (scanned + outcome.fixed_work as f32) + POINTER_FREE_SHARE * (live - scanned);
+    // An object with a finalizer takes its room for two collections, so half the headroom fills as much memory.
+    let fixed = outcome.fixed_work as f32 * (1.0 - outcome.doomed_share / 2.0);
+    let least = SCANNED_SHARE * (scanned + fixed) + POINTER_FREE_SHARE * (live - scanned);
     let balanced = HEADROOM_FACTOR * (work * lasting * outcome.garbage_share() * live).sqrt();
     let is_only_growing = limits.expects_frees && outcome.garbage_share() <= FREEING_GARBAGE;
     let headroom = if is_only_growing { FREEING_SHARE * live } else { balanced.min(LARGEST_SHARE * live) };

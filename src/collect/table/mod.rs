@@ -1,12 +1,17 @@
 //! A map from addresses, for finalizers and weak links, that no collection has to go through whole.
 //!
 //! An entry is *settled* once a collection has found its objects alive. Minor collections and final
-//! pauses look only at the others. The map grows a few buckets at a time (linear hashing), so no insertion is
-//! slow, and neighbouring addresses use neighbouring buckets.
+//! pauses look only at the others. The map grows and shrinks a few buckets at a time (linear hashing), so no
+//! call is slow, and neighbouring addresses use neighbouring buckets.
+
+mod places;
+#[cfg(test)]
+mod tests;
 
 use crate::array::Array;
 use crate::heap::sets::set_bits;
 use crate::sys::memory::OutOfMemory;
+use places::Places;
 
 /// The index of a node, plus one; zero ends a chain.
 type Chain = u32;
@@ -23,13 +28,6 @@ struct Node<V> {
     value: V,
 }
 
-/// The flags of 64 nodes.
-#[derive(Clone, Copy, Default)]
-struct Flags {
-    occupied: u64,
-    unsettled: u64,
-}
-
 /// What becomes of an unsettled entry.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
@@ -40,27 +38,24 @@ pub enum Verdict {
 
 pub struct Table<V: Copy> {
     nodes: Array<Node<V>>,
-    flags: Array<Flags>,
+    places: Places,
     buckets: Array<Chain>,
     /// All the bits that the number of buckets takes.
     mask: usize,
     len: usize,
     /// The key and node that were last touched. The key is zero once that may have gone.
     last: (usize, usize),
-    /// The words of flags that have a vacant node. It has room for all of them.
-    vacancies: Array<u32>,
 }
 
 impl<V: Copy> Table<V> {
     pub const fn new() -> Self {
         Self {
             nodes: Array::new(),
-            flags: Array::new(),
+            places: Places::new(),
             buckets: Array::new(),
             mask: 0,
             len: 0,
             last: (0, 0),
-            vacancies: Array::new(),
         }
     }
 
@@ -108,7 +103,7 @@ impl<V: Copy> Table<V> {
 
     #[inline(always)]
     fn touch_at(&mut self, index: usize) -> &mut V {
-        self.flags[index / 64].unsettled |= 1 << (index % 64);
+        self.places.unsettle_in(index / 64, 1 << (index % 64));
         &mut self.nodes[index].value
     }
 
@@ -119,19 +114,11 @@ impl<V: Copy> Table<V> {
         if let Some(index) = self.find_in(bucket, key) {
             return Ok(Some(core::mem::replace(self.touch_at(index), value)));
         }
-        if self.vacancies.is_empty() {
+        if self.places.is_full() {
             self.add_nodes(key, value)?;
             bucket = self.bucket(key);
         }
-        let word = self.vacancies[self.vacancies.len() - 1] as usize;
-        let flags = &mut self.flags[word];
-        let bit = !flags.occupied & (flags.occupied + 1);
-        flags.occupied |= bit;
-        flags.unsettled |= bit;
-        if flags.occupied == u64::MAX {
-            self.vacancies.pop();
-        }
-        let index = 64 * word + bit.trailing_zeros() as usize;
+        let index = self.places.occupy();
         self.nodes[index].key = key;
         self.nodes[index].value = value;
         self.chain(index, bucket);
@@ -142,7 +129,7 @@ impl<V: Copy> Table<V> {
     /// Adds a word of vacant nodes, which are copies of any entry, and two buckets for each.
     #[inline(never)]
     fn add_nodes(&mut self, key: usize, value: V) -> Result<(), OutOfMemory> {
-        let words = self.flags.len() + 1;
+        let words = self.places.words() + 1;
         if 2 * 64 * words > BUCKET as usize {
             return Err(OutOfMemory);
         }
@@ -150,9 +137,7 @@ impl<V: Copy> Table<V> {
         while self.buckets.len() < 2 * 64 * words {
             self.add_bucket()?;
         }
-        self.vacancies.reserve(words)?;
-        self.flags.push(Flags::default())?;
-        self.vacancies.push(words as u32 - 1)
+        self.places.push_word()
     }
 
     #[inline(always)]
@@ -170,13 +155,26 @@ impl<V: Copy> Table<V> {
         let new = self.buckets.len();
         self.buckets.push(0)?;
         self.mask = usize::MAX >> self.buckets.len().leading_zeros();
-        let mut link =
-            new.checked_ilog2().map_or(0, |top| core::mem::take(&mut self.buckets[new ^ 1 << top]));
+        if let Some(top) = new.checked_ilog2() {
+            let split = core::mem::take(&mut self.buckets[new ^ 1 << top]);
+            self.rechain(split);
+        }
+        Ok(())
+    }
+
+    /// Joins the last bucket, which must not be the only one, with the one that it was split from.
+    fn drop_bucket(&mut self) {
+        let last = self.buckets.pop().expect("a bucket to drop");
+        self.mask = usize::MAX >> self.buckets.len().leading_zeros();
+        self.rechain(last);
+    }
+
+    /// Puts the nodes of a chain that has left its bucket where their keys now belong.
+    fn rechain(&mut self, mut link: Chain) {
         while let Some(index) = link.checked_sub(1) {
             link = self.nodes[index as usize].next;
             self.chain(index as usize, self.bucket(self.nodes[index as usize].key));
         }
-        Ok(())
     }
 
     #[inline]
@@ -199,35 +197,44 @@ impl<V: Copy> Table<V> {
         }
     }
 
-    /// Frees `count` unchained nodes, which are `bits` of one word of flags.
+    /// Frees `count` unchained nodes, which are `bits` of one word.
     #[inline(always)]
     fn vacate(&mut self, word: usize, bits: u64, count: usize) {
-        let flags = &mut self.flags[word];
-        if flags.occupied == u64::MAX {
-            self.vacancies.push(word as u32).expect("there is room for every word");
-        }
-        flags.occupied &= !bits;
-        flags.unsettled &= !bits;
+        self.places.vacate(word, bits);
         self.len -= count;
         self.last.0 = 0;
     }
 
     /// Makes every entry unsettled, as a full collection must.
     pub fn unsettle(&mut self) {
-        for flags in self.flags.iter_mut() {
-            flags.unsettled = flags.occupied;
-        }
+        self.places.unsettle_all();
     }
 
-    /// Gives back the memory of vacant nodes, if most are and there is memory for a copy. All entries are then unsettled.
-    pub fn shrink(&mut self) {
-        if 4 * self.len >= self.nodes.len() {
-            return;
+    /// Gives back the memory of about `most` nodes, while over half are vacant. Returns whether that is done.
+    /// The entries that move become unsettled, and a review in progress may miss them.
+    pub fn shrink(&mut self, most: usize) -> bool {
+        let needed = (2 * self.len).div_ceil(64).max(1);
+        if self.places.words() <= needed {
+            return true;
         }
-        let mut copy = Self::new();
-        if self.iter().all(|(key, value)| copy.insert(key, value).is_ok()) {
-            *self = copy;
+        let words = needed.max(self.places.words().saturating_sub(most / 64 + 1));
+        for word in (words..self.places.words()).rev() {
+            for bit in set_bits(self.places.pop_word()) {
+                self.unchain(64 * word + bit);
+                let (node, index) = (self.nodes[64 * word + bit], self.places.occupy());
+                self.nodes[index] = node;
+                self.chain(index, self.bucket(node.key));
+            }
         }
+        while self.buckets.len() > 2 * 64 * words {
+            self.drop_bucket();
+        }
+        self.last.0 = 0;
+        self.nodes.truncate(64 * words);
+        self.nodes.shrink_to(0);
+        self.buckets.shrink_to(0);
+        self.places.release();
+        words == needed
     }
 
     /// Judges all unsettled entries.
@@ -245,79 +252,33 @@ impl<V: Copy> Table<V> {
         mut judge: impl FnMut(usize, &mut V) -> Verdict,
     ) -> bool {
         let mut seen = 0;
-        while *cursor < self.flags.len() && seen < most {
+        while *cursor < self.places.words() && seen < most {
+            let (word, unsettled) = self.places.step(cursor);
             let (mut settled, mut removed) = (0, 0u64);
-            for bit in set_bits(self.flags[*cursor].unsettled) {
-                let node = &mut self.nodes[64 * *cursor + bit];
+            for bit in set_bits(unsettled) {
+                let node = &mut self.nodes[64 * word + bit];
                 match judge(node.key, &mut node.value) {
                     Verdict::Settle => settled |= 1 << bit,
                     Verdict::Leave => {}
                     Verdict::Remove => {
-                        self.unchain(64 * *cursor + bit);
+                        self.unchain(64 * word + bit);
                         removed |= 1 << bit;
                     }
                 }
-                seen += 1;
             }
-            self.flags[*cursor].unsettled &= !settled;
+            seen += unsettled.count_ones().max(1) as usize;
+            self.places.settle(word, settled);
             if removed != 0 {
-                self.vacate(*cursor, removed, removed.count_ones() as usize);
+                self.vacate(word, removed, removed.count_ones() as usize);
             }
-            *cursor += 1;
         }
-        *cursor >= self.flags.len()
+        *cursor >= self.places.words()
     }
 
     /// Every entry, in no order.
     pub fn iter(&self) -> impl Iterator<Item = (usize, V)> {
-        let occupied =
-            |&(index, _): &(usize, &Node<V>)| self.flags[index / 64].occupied >> (index % 64) & 1 == 1;
-        self.nodes[..64 * self.flags.len()]
-            .iter()
-            .enumerate()
-            .filter(occupied)
-            .map(|(_, node)| (node.key, node.value))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use std::collections::BTreeMap;
-
-    #[test]
-    fn table_agrees_with_a_plain_map_and_reviews_only_unsettled_entries() {
-        let (mut table, mut model) = (Table::new(), BTreeMap::new());
-        for step in 0..60_000usize {
-            let key = step * step % 9973 * 24;
-            match step % 5 {
-                0 => assert_eq!(table.remove(key), model.remove(&key).map(|(value, _)| value)),
-                _ => assert_eq!(
-                    table.insert(key, step),
-                    Ok(model.insert(key, (step, false)).map(|(value, _)| value))
-                ),
-            }
-            if step % 1000 == 999 {
-                let verdict = |value: usize| [Verdict::Settle, Verdict::Leave, Verdict::Remove][value % 3];
-                let mut seen = BTreeMap::new();
-                table.review(|key, &mut value| {
-                    seen.insert(key, (value, false));
-                    verdict(value)
-                });
-                assert!(seen.iter().eq(model.iter().filter(|(_, (_, settled))| !settled)));
-                model.retain(|_, (value, settled)| {
-                    *settled = verdict(*value) == Verdict::Settle;
-                    verdict(*value) != Verdict::Remove
-                });
-                assert_eq!(table.iter().count(), model.len());
-            }
-        }
-        while model.len() > 100 {
-            let (key, (value, _)) = model.pop_first().unwrap();
-            assert_eq!(table.remove(key), Some(value));
-        }
-        table.shrink();
-        assert_eq!(table.nodes.len(), 128);
-        assert!(model.iter().all(|(&key, &(value, _))| table.get(key) == Some(value)));
+        let nodes_of =
+            move |word| set_bits(self.places.occupied(word)).map(move |bit| &self.nodes[64 * word + bit]);
+        (0..self.places.words()).flat_map(nodes_of).map(|node| (node.key, node.value))
     }
 }
