@@ -171,7 +171,10 @@ fn mark() -> Chore {
     let mut spins = 0;
     loop {
         match background::step() {
-            Step::Marked => spins = 0,
+            Step::Marked => {
+                spins = 0;
+                sys::yield_now();
+            }
             // A mutator that assists hands its entries back soon. Sleeping on the lock would cost it a system call.
             _ if !lock::is_open() && spins < MOST_SPINS => {
                 spins += 1;
