@@ -27,8 +27,8 @@ bug root-tail-unscanned src/mark/marker.rs '⟦self.range(middle.end - OVERLAP..
 bug straddling-element-skipped src/heap/layout.rs 'else { ⟦address - (address - array) % stride⟧ }' 'array + (address - array).next_multiple_of(stride)'
 
 # Write tracking
-bug dirty-pages-ignored src/collect/writes.rs '⟦visit(heap, part)⟧;' '()'
-bug last-dirty-page-lost src/collect/writes.rs 'tracker.for_each_written(⟦asked⟧,' 'asked.start..asked.end - system_page'
+bug dirty-pages-ignored src/collect/writes/mod.rs '⟦visit(heap, part)⟧;' '()'
+bug last-dirty-page-lost src/collect/writes/mod.rs 'tracker.for_each_written(⟦asked⟧,' 'asked.start..asked.end - memory::system_page()'
 bug dirty-pages-past-64-lost src/sys/linux/pagemap.rs 'start = ⟦request.walk_end⟧;' 'range.end as u64'
 bug fork-unnoticed src/sys/linux/write_tracker/mod.rs '!⟦self.birthmark.was_wiped()⟧' 'false'
 bug mark-procedures-not-rerun src/collect/marking.rs 'if ⟦self.has_old_marks⟧ && matches!' 'false'
@@ -38,8 +38,8 @@ bug last-card-left-clean src/heap/cards/mod.rs 'if ⟦index == last⟧ {' 'index
 bug last-run-of-cards-lost src/heap/cards/mod.rs '⟦visit(run)⟧;' '()'
 bug moves-not-recorded src/heap/cards/mod.rs '⟦wrote(part.start, part.len())⟧;' '()'
 bug change-covers-one-card src/heap/cards/mod.rs 'wrote(object.start, ⟦object.size()⟧)' '1'
-bug uncollectables-need-barrier src/collect/writes.rs 'if ⟦!span.bin().kind().traits().collected⟧' 'false'
-bug earlier-writes-forgotten src/collect/writes.rs $'heap.spans() {\n                ⟦cards::dirty_span(span)⟧;' '()'
+bug uncollectables-need-barrier src/collect/writes/mod.rs 'if ⟦!span.bin().kind().traits().collected⟧' 'false'
+bug earlier-writes-forgotten src/collect/writes/mod.rs $'heap.spans() {\n                ⟦cards::dirty_span(span)⟧;' '()'
 bug cached-slots-not-forgiven src/collect/marking.rs 'if ⟦cards::forgives_initialisation()⟧' 'false'
 bug realloc-skips-barrier src/alloc/transfer.rs '⟦cards::wrote(to.addr().get(), left)⟧;' '()'
 
@@ -48,7 +48,7 @@ bug other-caches-not-marked src/collect/marking.rs '⟦cache.for_each_slot(|slot
 bug pending-claim-not-marked src/threads/cache/mod.rs '⟦visit(slot)⟧;' '_ = slot'
 bug reserve-taken-in-use src/threads/cache/mod.rs 'if ⟦self.at_reserve.load(Acquire)⟧' 'false'
 bug list-taken-in-use src/threads/cache/reclaim.rs 'head == 0 || ⟦list.walk(head, bin) != Some(length)⟧' 'false'
-bug writes-between-slices-lost src/collect/slices.rs '⟦marking::rescan_dirty_pages(locked, pages.clone(), true)⟧;' '()'
+bug writes-between-slices-lost src/collect/slices.rs '⟦marking::clean_pages(locked, pages.clone())⟧;' '()'
 bug slices-skip-uncollectables src/collect/marking.rs '.filter(|span| ⟦!span.bin().kind().traits().collected⟧)' 'false'
 bug background-work-dropped src/mark/background.rs '⟦leader.push(marker.stack.pop().expect("half of the entries are left"))⟧;' '_ = marker.stack.pop()'
 bug shared-work-dropped src/mark/worklist.rs 'contents.entries[⟦rest⟧..]' 'len.min(rest + 1)'

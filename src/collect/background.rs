@@ -3,8 +3,8 @@
 //! It is an ordinary thread of the C library's, so `setuid` reaches it. It takes no signal of the program's, runs
 //! none of its code, and ends when it has had nothing to do for a while.
 
-use super::Rules;
 use super::slices::Chore;
+use super::writes::Errand;
 use crate::lock::{self, LockCell, Locked};
 use crate::mark::background::{self, Step};
 use crate::sys::memory::OutOfMemory;
@@ -49,8 +49,7 @@ impl Locked {
     /// Decides, as a collection in slices begins, whether a processor is spare.
     pub(super) fn consider_background_thread(&self) {
         if matches!(*PRESENCE.borrow_mut(self), Presence::Absent | Presence::Unavailable) {
-            // The C library allocates a thread's records, and no collection scans this thread.
-            let is_spare = self.markers().has_spare_processor() && self.config().rules() != Rules::Malloc;
+            let is_spare = self.markers().has_spare_processor();
             *PRESENCE.borrow_mut(self) = if is_spare { Presence::Absent } else { Presence::Unavailable };
         }
     }
@@ -87,9 +86,11 @@ impl Locked {
         self.markers().resume_background()
     }
 
+    /// Waits until the background thread does nothing without the lock, and keeps it so.
     pub(super) fn halt_background(&self) {
         self.heap().exclude_markers_with(None);
         self.markers().halt_background();
+        Errand::await_end(self);
     }
 
     /// Forgets the thread, in a forked child.
@@ -155,7 +156,13 @@ fn run() {
         }
         IS_ASLEEP.store(chore == Chore::Wait, Relaxed);
         let calls = CALLS.load(Acquire);
-        lock::hand_over(locked);
+        match Errand::claim(&locked) {
+            Some(errand) => {
+                drop(locked);
+                errand.perform();
+            }
+            None => lock::hand_over(locked),
+        }
         match chore {
             Chore::Wait => futex::wait(&CALLS, calls, Some(LONGEST_IDLE)),
             Chore::Slice => {}

@@ -9,7 +9,7 @@
 
 use super::embedder::Event;
 use super::finalizers::Scrutiny;
-use super::marking::{self, Marking};
+use super::marking::{self, Marking, PauseLength};
 use super::pacing::constants::PAGE_WORK;
 use super::pacing::{CollectionKind, Outcome};
 use super::slices::Slices;
@@ -19,7 +19,6 @@ use super::trigger::heap_size;
 use super::{Survey, verify};
 use crate::heap::PAGE;
 use crate::lock::Locked;
-use crate::mark::{Budget, Work};
 use crate::sys::print;
 use crate::threads::cache::Reclaim;
 use crate::threads::{Context, Postponed, Thread, World};
@@ -154,18 +153,18 @@ impl Collection {
     /// Does all that is left, in one pause.
     pub(super) fn finish(self, locked: &Locked, context: &Context) -> Result<(), Postponed> {
         self.hold_up_program(locked, |collection| {
-            collection.pause(locked, context, Budget::Unlimited)?;
+            collection.pause(locked, context, PauseLength::Unlimited)?;
             collection.sweep_and_release(locked, Effort::Unlimited);
             Ok(())
         })
     }
 
-    /// Stops the world and marks for about `budget`. If that finishes marking, the sweep begins.
+    /// Stops the world and marks for the given `length`. If that finishes marking, the sweep begins.
     pub(super) fn pause(
         &mut self,
         locked: &Locked,
         context: &Context,
-        budget: Budget,
+        length: PauseLength,
     ) -> Result<(), Postponed> {
         if !matches!(self.phase, Phase::Marking(_)) {
             return Ok(());
@@ -180,10 +179,10 @@ impl Collection {
             locked.announce(Event::Stopped);
 
             locked.announce(Event::MarkStart);
-            let marked = self.mark(&world, budget);
+            let marked = self.mark(&world, length);
             locked.announce(Event::MarkEnd);
 
-            if budget == Budget::Unlimited {
+            if length == PauseLength::Unlimited {
                 self.sweep_before_resuming(&world);
             }
             locked.announce(Event::Resuming);
@@ -200,20 +199,19 @@ impl Collection {
     }
 
     /// Marks from the roots. If that leaves nothing to trace, settles what is weak and starts the sweep.
-    fn mark(&mut self, world: &World, budget: Budget) -> Result<(), Postponed> {
+    fn mark(&mut self, world: &World, length: PauseLength) -> Result<(), Postponed> {
         let Phase::Marking(marking) = &mut self.phase else { return Ok(()) };
         let locked = world.locked();
         let survey = Survey::begin(world)?;
-        let work_before = locked.markers().work();
 
         marking.rescan_remembered_set(world);
         marking.mark_cached_slots(world);
-        if budget == Budget::Work(Work::ZERO) {
+        if length == PauseLength::RootsOnly {
             return marking.open(&survey);
         }
         marking.mark_rooted_spans(world);
-        marking.mark_roots(&survey, budget)?;
-        if !marking.trace(world, budget, work_before) {
+        marking.mark_roots(&survey, length)?;
+        if !marking.trace(world, length) {
             return Ok(());
         }
         marking::mark_to_fixed_point(world);

@@ -3,6 +3,7 @@
 //! The forking thread holds the collector's lock while the process is copied, and no thread of ours holds the
 //! loader's. Other fork handlers may run in the meantime, for whose sake it lends the lock (see `threads::lending`).
 
+use super::writes::Errand;
 use crate::lock::{self, Locked};
 use crate::sys::{SavedErrno, memory, modules, threads};
 use crate::threads::lending::{self, Terms};
@@ -56,6 +57,7 @@ fn prepare(locked: &Locked) {
     if locked.heap().has_concurrent_markers() {
         locked.halt_background();
     }
+    Errand::await_end(locked);
 }
 
 fn before_loan(locked: &Locked) {

@@ -3,7 +3,9 @@
 use super::Survey;
 use super::finalizers::{Doomed, Scrutiny};
 use super::pacing::constants::{LINK_WORK, SURVEY_ITEM_WORK, THREAD_WORK};
+use super::pacing::race::work_in;
 use super::pacing::{CollectionKind, ratio};
+use super::trigger::now;
 use crate::heap::kind::Tracing;
 use crate::heap::sets::Set;
 use crate::heap::space::SPACE;
@@ -13,6 +15,18 @@ use crate::mark::{Budget, Drained, Mutators, Work};
 use crate::sys::valgrind;
 use crate::threads::{Postponed, Thread, World};
 use core::ops::Range;
+use core::time::Duration;
+
+/// How long a pause may mark.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum PauseLength {
+    /// Until marking is complete.
+    Unlimited,
+    /// It only marks from the roots.
+    RootsOnly,
+    /// Until the `deadline`, but for the `least` time however long the roots took.
+    Limited { deadline: Duration, least: Duration },
+}
 
 /// Whether a callback has allocated since the remembered set was last scanned. Its objects are marked, not traced.
 static HAS_CALLBACK_ALLOCATED: LockCell<bool> = LockCell::new(false);
@@ -78,7 +92,7 @@ impl Marking {
     /// Marks from the roots in a pause that is not to finish marking. Slices then see to the rooted spans.
     pub fn open(&mut self, survey: &Survey) -> Result<(), Postponed> {
         self.has_old_marks = true;
-        self.mark_roots(survey, Budget::Work(Work::ZERO))
+        self.mark_roots(survey, PauseLength::RootsOnly)
     }
 
     /// Attends to the spans whose objects are roots, or must be traced in every pause.
@@ -118,8 +132,10 @@ impl Marking {
     }
 
     /// Marks what the program's roots and the finalizers' data point to.
-    pub fn mark_roots(&mut self, survey: &Survey, budget: Budget) -> Result<(), Postponed> {
+    pub fn mark_roots(&mut self, survey: &Survey, length: PauseLength) -> Result<(), Postponed> {
         let locked = survey.world().locked();
+        let budget =
+            if length == PauseLength::Unlimited { Budget::Unlimited } else { Budget::Work(Work::ZERO) };
         let mut markers = locked.markers();
         let root_bytes = markers.mark_roots(budget, |tracer| survey.trace_roots(tracer))?;
         let other_threads = survey.world().members().count() - 1;
@@ -128,22 +144,16 @@ impl Marking {
         Ok(())
     }
 
-    /// Traces for what is left of a pause's `budget`, and at least half of it. Returns whether marking is complete.
-    pub fn trace(&self, world: &World, budget: Budget, work_before: Work) -> bool {
+    /// Traces for as long as the pause may. Returns whether marking is complete.
+    pub fn trace(&self, world: &World, length: PauseLength) -> bool {
         let locked = world.locked();
-        let budget = match budget {
-            Budget::Unlimited => Budget::Unlimited,
-            Budget::Work(whole) => {
-                Budget::Work((work_before + whole).saturating_sub(locked.markers().work()).max(whole / 2))
-            }
-        };
         let drain = || {
             if *HAS_CALLBACK_ALLOCATED.borrow_mut(locked) {
                 rescan_all_dirty_pages(locked);
                 // The rescan has cleaned the cards that stand for the cached slots.
                 self.mark_cached_slots(world);
             }
-            locked.markers().drain(budget, Mutators::Stopped) == Drained::Done
+            drain_within(locked, length)
         };
         // The second drain is for what mark procedures have allocated during the first.
         drain() && drain()
@@ -207,19 +217,33 @@ impl Locked {
     }
 }
 
+/// Traces what is queued, in a pause. Returns whether that was all.
+fn drain_within(locked: &Locked, length: PauseLength) -> bool {
+    let drain = |budget| locked.markers().drain(budget, Mutators::Stopped) == Drained::Done;
+    let PauseLength::Limited { deadline, least } = length else { return drain(Budget::Unlimited) };
+    let deadline = deadline.max(now() + least);
+    let step = Work::from_bytes(work_in(least / 4));
+    while !drain(Budget::Work(step)) {
+        if now() >= deadline {
+            return false;
+        }
+    }
+    true
+}
+
 fn rescan_all_dirty_pages(locked: &Locked) {
     *HAS_CALLBACK_ALLOCATED.borrow_mut(locked) = false;
     locked.writes().confirm(&mut locked.heap());
-    rescan_dirty_pages(locked, 0..SPACE.page_count(), false);
-}
-
-/// Queues the marked objects on those of `pages` that may have been written.
-pub(super) fn rescan_dirty_pages(locked: &Locked, pages: Range<usize>, keep_watching: bool) {
     let mut markers = locked.markers();
     markers.begin_rescan();
-    locked
-        .writes()
-        .for_each_dirty(&mut locked.heap(), pages, keep_watching, |_, range| markers.rescan(range));
+    locked.writes().for_each_dirty(&mut locked.heap(), |_, range| markers.rescan(range));
+}
+
+/// Queues the marked objects on those of `pages` that are dirty, while mutators run.
+pub(super) fn clean_pages(locked: &Locked, pages: Range<usize>) {
+    let mut markers = locked.markers();
+    markers.begin_rescan();
+    locked.writes().clean(&mut locked.heap(), pages, |_, range| markers.rescan(range));
 }
 
 /// Marks all that is reachable through our ephemerons and the embedders', once nothing else is left to trace.

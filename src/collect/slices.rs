@@ -5,16 +5,18 @@
 //!
 //! 1. **Attempt** a pause, which marks from the roots and the dirty pages for as long as the pause goal allows.
 //!    If that finishes marking, the sweep follows. Only a mutator can do this, because it calls the program.
-//! 2. **Clean**: queue the marked objects on dirty pages, and watch those pages.
+//! 2. **Clean**: watch the dirty pages, and queue the marked objects on them.
 //! 3. **Trace** until nothing is queued, and settle the finalizers and links that are decided.
+//!    If that took long, another round of cleaning comes before the next attempt.
 
 use super::collection::{Collection, Phase};
-use super::marking::{self, Marking};
+use super::marking::{self, Marking, PauseLength};
 use super::pacing::constants::*;
 use super::pacing::race::{self, Race};
 use super::pacing::{CollectionKind, HeapSize, Limits};
 use super::sweeping::Effort;
-use super::trigger::heap_size;
+use super::trigger::{heap_size, now};
+use super::writes::Errand;
 use crate::heap::PAGE;
 use crate::heap::space::SPACE;
 use crate::heap::usage::USAGE;
@@ -22,12 +24,17 @@ use crate::lock::Locked;
 use crate::mark::{Budget, Drained, Mutators, Work};
 use crate::sys::write_tracker;
 use crate::threads::Context;
+use core::ops::Range;
 use core::time::Duration;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
     Attempt,
-    Clean { from: usize },
+    /// The kernel has been asked to watch these pages, and the earlier ones are clean.
+    Clean {
+        from: usize,
+        to: usize,
+    },
     Trace,
 }
 
@@ -77,6 +84,8 @@ pub(super) struct Slices {
     attempts: usize,
     rounds: usize,
     work_before: Work,
+    /// When this round began to trace.
+    trace_began: Duration,
     /// The work done when the first round ended, which is about what one pause would have taken.
     first_trace: Option<Work>,
     /// How far the finalizers, each table of links and the ephemerons are settled in this round.
@@ -99,6 +108,7 @@ impl Slices {
             attempts: 0,
             rounds: 0,
             work_before: Work::ZERO,
+            trace_began: Duration::ZERO,
             first_trace: None,
             cursors: [0; 4],
         }
@@ -115,34 +125,33 @@ impl Slices {
         Some((locked.markers().work() + self.chores).as_bytes() < required)
     }
 
-    /// Does a slice of the stage that needs no pause.
+    /// Does a slice of the stage that needs no pause. It may post an errand.
     fn clean_or_trace(&mut self, locked: &Locked, marking: &mut Marking, size: Size) {
         self.stage = match self.stage {
             Stage::Attempt => Stage::Attempt,
-            Stage::Clean { from } => self.clean(locked, from, size),
+            Stage::Clean { from, to } => self.clean(locked, from..to, size),
             Stage::Trace => self.trace(locked, marking, size),
         };
     }
 
-    fn clean(&mut self, locked: &Locked, from: usize, size: Size) -> Stage {
-        let pages = from..SPACE.page_count().min(from + size.pages);
-        if from == 0 {
+    /// Queues the marked objects on the `pages` that the last slice had watched, and has the next ones watched.
+    /// A write after the watch began is seen next time, and one before it is seen when the object is traced.
+    fn clean(&mut self, locked: &Locked, pages: Range<usize>, size: Size) -> Stage {
+        if pages.end == 0 {
             self.work_before = locked.markers().work();
         }
-        // Mutators may be writing, so nothing may be traced between the two steps: a write after the watch begins
-        // is seen next time, and one before it is seen when the queued object is traced.
         locked.halt_background();
         locked.writes().confirm(&mut locked.heap());
-        marking::rescan_dirty_pages(locked, pages.clone(), true);
-        // The first round is the long one, during which spans with room would only take faults as they are filled.
-        let dense_only = self.attempts == 1 && self.rounds == 0;
-        locked.writes().watch(&mut locked.heap(), pages.clone(), dense_only);
+        marking::clean_pages(locked, pages.clone());
+        let (mut writes, mut heap) = (locked.writes(), locked.heap());
         self.chores += Work::from_bytes(pages.len() * PAGE_WORK);
-        if pages.end < SPACE.page_count() {
-            return Stage::Clean { from: pages.end };
+        if pages.end == SPACE.page_count() {
+            writes.audit_watched(&mut heap, write_tracker::Effort::Brief);
+            self.trace_began = now();
+            return Stage::Trace;
         }
-        locked.writes().audit_watched(&mut locked.heap(), write_tracker::Effort::Brief);
-        Stage::Trace
+        let next = writes.post_cleaning(&mut heap, pages.end..SPACE.page_count().min(pages.end + size.pages));
+        Stage::Clean { from: next.start, to: next.end }
     }
 
     fn trace(&mut self, locked: &Locked, marking: &mut Marking, size: Size) -> Stage {
@@ -166,8 +175,13 @@ impl Slices {
         }
         self.rounds += 1;
         self.cursors = [0; 4];
-        let has_left_little = locked.markers().work() - self.work_before < locked.pause_budget();
-        if has_left_little || self.rounds >= MOST_ROUNDS { Stage::Attempt } else { Stage::Clean { from: 0 } }
+        let has_left_little = locked.markers().work() - self.work_before < locked.pause_budget()
+            || now() - self.trace_began < locked.pause_goal() / 2;
+        if has_left_little || self.rounds >= MOST_ROUNDS {
+            Stage::Attempt
+        } else {
+            Stage::Clean { from: 0, to: 0 }
+        }
     }
 
     /// Settles some finalizers, links and ephemerons. Returns whether all are done.
@@ -197,7 +211,7 @@ impl Locked {
                     slices.stage == Stage::Attempt || slices.is_behind(self, bytes) != Some(false)
                 }
                 // Until the sweep has freed pages, allocation would make the heap grow.
-                _ if idle < bytes.max(MIB) => true,
+                Phase::Sweeping(_) if idle < bytes.max(MIB) => true,
                 _ => {
                     slices.awaits_mutator
                         || !self.has_background_thread()
@@ -231,7 +245,7 @@ impl Locked {
 
     /// The work that one of a collection's several pauses may take.
     fn pause_budget(&self) -> Work {
-        Work::from_bytes(self.pause_goal().as_nanos() as usize * PAUSE_WORK_PER_MICROSECOND / 1000)
+        Work::from_bytes(race::work_in(self.pause_goal()))
     }
 
     /// What the program is expected to allocate while the background thread marks, if there will be one.
@@ -257,12 +271,11 @@ impl Collection {
         if self.pauses.count == 0 {
             locked.consider_background_thread();
         }
-        let budget = locked.pause_budget();
-        let size = Size::of_work((budget.as_bytes() / 2).min(LARGEST_SLICE));
+        let size = Size::of_work((locked.pause_budget().as_bytes() / 2).min(LARGEST_SLICE));
         self.hold_up_program(locked, |collection| {
             match &mut collection.phase {
                 Phase::Marking(_) if collection.slices.stage == Stage::Attempt => {
-                    collection.attempt(locked, context, budget);
+                    collection.attempt(locked, context);
                 }
                 Phase::Marking(marking) => {
                     collection.slices.is_assisted = true;
@@ -270,25 +283,29 @@ impl Collection {
                 }
                 _ => collection.sweep_and_release(locked, Effort::Spans(size.pages)),
             }
+            Errand::perform_now(locked);
             collection.slices.awaits_mutator = false;
         });
         locked.wake_background_thread();
     }
 
-    fn attempt(&mut self, locked: &Locked, context: &Context, goal: Work) {
+    fn attempt(&mut self, locked: &Locked, context: &Context) {
         // The first pause only finds the roots, unless it stands a chance of finishing. Pauses that keep failing
         // get longer, as they must where the roots alone lead to more new work than the goal allows.
-        let budget = match self.slices.attempts {
-            0 if self.slices.expected > goal * 2 => Work::ZERO,
-            attempts => goal * (1 << (attempts / ATTEMPTS_PER_DOUBLING).min(16)),
+        let length = match self.slices.attempts {
+            0 if self.slices.expected > locked.pause_budget() * 2 => PauseLength::RootsOnly,
+            attempts => {
+                let goal = locked.pause_goal() * (1 << (attempts / ATTEMPTS_PER_DOUBLING).min(16));
+                PauseLength::Limited { deadline: now() + goal * 3 / 4, least: goal / 2 }
+            }
         };
         let allocated = self.slices.allocated(locked);
-        if self.pause(locked, context, Budget::Work(budget)).is_err() {
+        if self.pause(locked, context, length).is_err() {
             return;
         }
         self.slices.attempts += 1;
         self.slices.rounds = 0;
-        self.slices.stage = Stage::Clean { from: 0 };
+        self.slices.stage = Stage::Clean { from: 0, to: 0 };
         if !matches!(self.phase, Phase::Marking(_)) {
             locked.pacer().race_bytes = self.slices.race.needed(allocated, self.slices.is_assisted);
             self.slices.sweep_by = allocated + SWEEP_SHARE.of(locked.headroom());

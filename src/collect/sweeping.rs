@@ -6,8 +6,7 @@ use super::pacing::constants::{FAULT_WORK, PROTECTION_WORK};
 use super::pacing::{CollectionKind, Outcome};
 use super::stats::Pauses;
 use super::trigger::heap_size;
-use super::writes::Unwatch;
-use crate::heap::space::SPACE;
+use super::writes::{Errand, Unwatch};
 use crate::heap::usage::USAGE;
 use crate::heap::{Disclaimer, PAGE, Reuse, SpanId, SweepScope, cards};
 use crate::lock::Locked;
@@ -115,7 +114,7 @@ pub(super) fn watch_survivors(world: &World) {
         if !writes.turn_on(&mut heap) {
             pacer.plan.back_off();
         } else if writes.is_worth_watching(&heap) || locked.config().generations() == Generations::Always {
-            writes.watch(&mut heap, 0..SPACE.page_count(), true);
+            writes.watch_dense_pages(&mut heap);
             writes.audit_watched(&mut heap, write_tracker::Effort::Complete);
         }
     }
@@ -162,10 +161,12 @@ pub(super) fn release(locked: &Locked, cause: Cause, effort: Effort) -> bool {
     if writes.is_on() && has_given_up {
         writes.abandon(&mut heap);
     }
-    !writes.confirm(&mut heap)
-        || writes.unwatch(
-            &mut heap,
-            if is_next_minor { Unwatch::WithRoom } else { Unwatch::All },
-            effort.units(1),
-        )
+    let which = if is_next_minor { Unwatch::WithRoom } else { Unwatch::All };
+    while writes.confirm(&mut heap) && writes.post_unwatch(&mut heap, which) {
+        if effort != Effort::Unlimited {
+            return false;
+        }
+        Errand::perform_now(locked);
+    }
+    true
 }

@@ -84,7 +84,7 @@ pub(super) fn heap_size() -> HeapSize {
     }
 }
 
-fn now() -> Duration {
+pub(super) fn now() -> Duration {
     Duration::from_nanos(sys::now())
 }
 

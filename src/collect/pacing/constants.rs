@@ -110,7 +110,7 @@ pub const USUAL_SPEED: usize = 8000;
 pub const SPEED_RECOVERY: Share = Share(33, 32);
 /// The most work in a mutator's slice whatever the goal, and the work for which the background thread holds the lock.
 pub const LARGEST_SLICE: usize = 2 * MIB;
-pub const BACKGROUND_SLICE: usize = 128 * KIB;
+pub const BACKGROUND_SLICE: usize = 256 * KIB;
 /// The work of sweeping or cleaning a page, about 0.12 µs, and of settling an entry of a table.
 pub const PAGE_WORK: usize = KIB;
 pub const SETTLING_WORK: usize = 256;
@@ -129,8 +129,10 @@ pub const OVERRUN_SHARE: Share = Share(1, 2);
 pub const LEAST_OVERRUN: usize = 4 * MIB;
 /// The part of the headroom that may be allocated while the background thread sweeps unaided.
 pub const SWEEP_SHARE: Share = Share(1, 4);
-/// The most of the headroom that floating garbage is charged to.
+/// The part of the floating garbage that is charged to the headroom, and the most of the headroom that it takes.
+/// Charging all of it would bring the next collection sooner, which makes more of it.
 pub const FLOATING_SHARE: Share = Share(1, 2);
+pub const MOST_FLOATING: Share = Share(1, 4);
 /// How far idle resident pages may stretch the headroom.
 pub const LARGEST_IDLE_ROOM: Share = Share(3, 2);
 /// The rounds of cleaning after which a pause is attempted regardless, and the failed pauses that double its budget.

@@ -146,7 +146,7 @@ fn headroom_for(outcome: &Outcome, work: f32, limits: &Limits) -> usize {
     let headroom = if is_only_growing { FREEING_SHARE * live } else { balanced.min(LARGEST_SHARE * live) };
     let headroom = Share(limits.percent, 100).of(headroom.max(least) as usize);
     // Floating garbage has used up some of the headroom already.
-    (headroom - outcome.floating().min(FLOATING_SHARE.of(headroom))).max(LEAST_HEADROOM)
+    (headroom - FLOATING_SHARE.of(outcome.floating()).min(MOST_FLOATING.of(headroom))).max(LEAST_HEADROOM)
 }
 
 impl Plan {

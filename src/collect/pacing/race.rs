@@ -65,6 +65,11 @@ pub fn runway(headroom: usize, needed: Option<usize>) -> usize {
     lead(headroom, needed.map(|needed| RUNWAY_MARGIN.of(needed)))
 }
 
+/// The work that even slow marking does in this time.
+pub fn work_in(time: Duration) -> usize {
+    time.as_nanos() as usize * PAUSE_WORK_PER_MICROSECOND / 1000
+}
+
 /// How much work a whole collection does in a microsecond, on this machine and in this program.
 #[derive(Clone, Copy)]
 pub struct Speed {

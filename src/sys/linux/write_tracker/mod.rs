@@ -153,8 +153,17 @@ impl WriteTracker {
     }
 
     /// Visits, in order, the parts of a registered range that count as written.
-    pub fn for_each_written(&self, range: Range<usize>, mut visit: impl FnMut(Range<usize>)) -> Option<()> {
-        let (flags, wanted) = (linux::PM_SCAN_CHECK_WPASYNC, linux::PAGE_IS_WRITTEN);
+    pub fn for_each_written(&self, range: Range<usize>, visit: impl FnMut(Range<usize>)) -> Option<()> {
+        self.scan(range, 0, visit)
+    }
+
+    /// Watches a registered range, and visits the parts that counted as written until then. No write is lost between the two.
+    pub fn renew_watch(&self, range: Range<usize>, visit: impl FnMut(Range<usize>)) -> Option<()> {
+        self.scan(range, linux::PM_SCAN_WP_MATCHING, visit)
+    }
+
+    fn scan(&self, range: Range<usize>, flags: u32, mut visit: impl FnMut(Range<usize>)) -> Option<()> {
+        let (flags, wanted) = (flags | linux::PM_SCAN_CHECK_WPASYNC, linux::PAGE_IS_WRITTEN);
         pagemap::scan(self.pagemap.get_unchecked(), range, flags, wanted, &mut |part, _| visit(part))
     }
 }

@@ -6,20 +6,28 @@
 //! Once the program has promised a write barrier, its [`cards`] take the kernel's place. They record every write,
 //! so no page is watched then, and there is nothing to audit or to lose.
 
+mod errand;
+mod watching;
+
+pub use errand::Errand;
+pub use watching::Unwatch;
+
 use crate::heap::pages::REGION;
 use crate::heap::sets::{Group, Set};
 use crate::heap::space::SPACE;
-use crate::heap::{Heap, PAGE, SpanId, cards};
+use crate::heap::{Heap, PAGE, cards};
 use crate::sys::memory::OutOfMemory;
 use crate::sys::write_tracker::{self, Effort, Pins, Refusal, WriteTracker};
 use crate::sys::{memory, print};
 use core::ops::Range;
+use errand::kernel;
 
 pub struct Writes {
-    tracker: Option<WriteTracker>,
+    /// Whether the kernel tracks writes. Its tracker is kept in `errand`.
+    has_tracker: bool,
     /// How many pages the tracker has been told of.
     registered: usize,
-    /// The page that [`Writes::unwatch`] has come to.
+    /// The page that [`Writes::post_unwatch`] has come to.
     unwatched_to: usize,
     /// Why the last attempt to track failed, if it did.
     refusal: Option<Refusal>,
@@ -34,14 +42,6 @@ pub struct Writes {
     pub protections: usize,
 }
 
-/// Which pages to stop watching after a collection.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Unwatch {
-    /// Those that allocation will write to, since a minor collection follows.
-    WithRoom,
-    All,
-}
-
 /// How well it is known, since a page was last put under watch, that no write can bypass the tracker.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Audited {
@@ -50,13 +50,13 @@ enum Audited {
     Fully,
 }
 
-/// What a system call costs, in the unit of [`Writes::protections`].
-const CALL_COST: usize = 4;
 /// What an audit costs, and each descriptor or mapping in it, in the unit of [`Writes::protections`].
 const AUDIT_COST: usize = 100;
 const AUDIT_ITEM_COST: usize = 1;
-/// What it costs to scan a page that a watch would have spared, in the unit of [`Writes::protections`].
-const RESCAN_COST: usize = 4;
+
+fn scanned(group: &Group) -> u64 {
+    group[Set::Scanned]
+}
 
 fn watched(group: &Group) -> u64 {
     group[Set::Watched]
@@ -64,10 +64,6 @@ fn watched(group: &Group) -> u64 {
 
 fn unwatched(group: &Group) -> u64 {
     group[Set::Scanned] & !group[Set::Watched]
-}
-
-fn is_dense(page: usize) -> bool {
-    SpanId::containing(page).is_some_and(SpanId::is_dense)
 }
 
 /// How many of our pages the kernel watches as one.
@@ -90,32 +86,31 @@ fn for_each_run(
     }
 }
 
-/// Cleans the write barrier's cards, and visits what was dirty. A pause adds whole spans, and the uncollectable
-/// objects, which need no barrier.
-fn for_each_dirty_card(
-    heap: &mut Heap,
-    pages: Range<usize>,
-    are_mutators_running: bool,
-    mut visit: impl FnMut(&mut Heap, Range<usize>),
-) {
-    let scanned = |group: &Group| group[Set::Scanned];
-    if !are_mutators_running {
-        let mut from = 1;
-        while let Some(span) = heap.next_span_in(Set::Rooted, from) {
-            if !span.bin().kind().traits().collected {
-                cards::dirty_span(span);
-            }
-            from = span.pages().end;
+/// Visits the spans that the write barrier counts as dirty as a whole, and those of uncollectable objects, which
+/// need no barrier. The world must be stopped.
+fn for_each_dirty_span(heap: &mut Heap, mut visit: impl FnMut(&mut Heap, Range<usize>)) {
+    let mut from = 1;
+    while let Some(span) = heap.next_span_in(Set::Rooted, from) {
+        if !span.bin().kind().traits().collected {
+            cards::dirty_span(span);
         }
-        cards::clean_spans(|span| for_each_run(heap, span.addresses(), scanned, &mut visit));
+        from = span.pages().end;
     }
-    cards::clean(pages, |range| for_each_run(heap, range, scanned, &mut visit));
+    cards::clean_spans(|span| for_each_run(heap, span.addresses(), scanned, &mut visit));
+}
+
+/// The whole system pages from the first watched page to the last.
+fn watched_extent(heap: &Heap) -> Option<Range<usize>> {
+    let pages = 0..SPACE.page_count();
+    let (first, last) =
+        (heap.pages.sets.first(pages.clone(), watched)?, heap.pages.sets.last(pages, watched)?);
+    Some(SPACE.addresses(first / unit() * unit()..(last + 1).next_multiple_of(unit())))
 }
 
 impl Writes {
     pub const fn new() -> Self {
         Self {
-            tracker: None,
+            has_tracker: false,
             registered: 0,
             unwatched_to: 0,
             refusal: None,
@@ -129,7 +124,7 @@ impl Writes {
     }
 
     pub fn is_on(&self) -> bool {
-        self.tracker.is_some() || cards::is_on()
+        self.has_tracker || cards::is_on()
     }
 
     /// Changes over to the write barrier for good. All that was written before counts as dirty.
@@ -172,7 +167,8 @@ impl Writes {
         }
         match WriteTracker::open() {
             Ok(tracker) => {
-                self.tracker = Some(tracker);
+                kernel().tracker = Some(tracker);
+                self.has_tracker = true;
                 self.refusal = None;
                 self.register(heap);
                 // Watching pages only to give up at the next audit would split their huge pages for nothing.
@@ -188,7 +184,8 @@ impl Writes {
 
     /// Makes every page dirty.
     pub fn turn_off(&mut self, heap: &mut Heap) {
-        self.tracker = None;
+        kernel().close();
+        self.has_tracker = false;
         self.registered = 0;
         heap.pages.is_tracked = false;
         heap.pages.sets.assign(Set::Watched, |_| 0);
@@ -208,7 +205,7 @@ impl Writes {
     /// Checks that the program has not forked, closed our descriptors or installed a filter.
     /// Call it before the methods below whenever the program has run.
     pub fn confirm(&mut self, heap: &mut Heap) -> bool {
-        if self.tracker.as_ref().is_some_and(|tracker| !tracker.is_intact()) {
+        if self.has_tracker && !kernel().is_intact() {
             self.turn_off(heap);
         }
         self.is_on()
@@ -216,18 +213,21 @@ impl Writes {
 
     /// Tells the tracker of the pages that the heap has gained.
     fn register(&mut self, heap: &mut Heap) {
-        let Some(tracker) = &self.tracker else { return };
         let new = self.registered..SPACE.page_count();
+        if !self.has_tracker || new.is_empty() {
+            return;
+        }
         self.registered = new.end;
         heap.pages.is_tracked = true;
-        if !new.is_empty() && tracker.register(SPACE.addresses(new)).is_none() {
+        let registered = kernel().tracker.as_ref().and_then(|tracker| tracker.register(SPACE.addresses(new)));
+        if registered.is_none() {
             self.turn_off(heap);
         }
     }
 
     /// Stops tracking if a write to a watched page could go unseen.
     fn audit(&mut self, heap: &mut Heap, effort: Effort) {
-        if self.tracker.is_none() {
+        if !self.has_tracker {
             return;
         }
         match write_tracker::audit(SPACE.mapped(), self.pins, effort) {
@@ -243,59 +243,76 @@ impl Writes {
         }
     }
 
-    /// Visits the dirty parts of the scanned pages among `pages`.
-    ///
-    /// A watched page that was written either stops being watched, or with `keep_watching` has just its
-    /// written part made clean. Watching all of it anew would erase what a running thread wrote to the rest.
-    pub fn for_each_dirty(
+    /// Visits the scanned pages among `pages` that are known to be dirty without asking the kernel.
+    /// Their cards become clean.
+    fn for_each_known_dirty(
         &mut self,
         heap: &mut Heap,
         pages: Range<usize>,
-        keep_watching: bool,
         mut visit: impl FnMut(&mut Heap, Range<usize>),
     ) {
         if cards::is_on() {
-            return for_each_dirty_card(heap, pages, keep_watching, visit);
+            cards::clean(pages, |range| for_each_run(heap, range, scanned, &mut visit));
+        } else {
+            for_each_run(heap, SPACE.addresses(pages), unwatched, visit);
         }
-        if !keep_watching && self.audited != Audited::Fully {
+    }
+
+    /// Visits the dirty parts of all scanned pages, in a pause. A page that was written stops being watched.
+    pub fn for_each_dirty(&mut self, heap: &mut Heap, mut visit: impl FnMut(&mut Heap, Range<usize>)) {
+        let pages = 0..SPACE.page_count();
+        self.drop_renewal(heap);
+        if cards::is_on() {
+            for_each_dirty_span(heap, &mut visit);
+        } else if self.audited != Audited::Fully {
             self.audit(heap, Effort::Complete);
         }
-        for_each_run(heap, SPACE.addresses(pages.clone()), unwatched, &mut visit);
+        self.for_each_known_dirty(heap, pages.clone(), &mut visit);
 
-        let sets = &heap.pages.sets;
-        let (Some(first), Some(last), Some(tracker)) =
-            (sets.first(pages.clone(), watched), sets.last(pages.clone(), watched), &self.tracker)
-        else {
+        let kernel = kernel();
+        let (Some(asked), Some(tracker)) = (watched_extent(heap), &kernel.tracker) else {
             return;
         };
-        let asked = SPACE.addresses(first / unit() * unit()..(last + 1).next_multiple_of(unit()));
-        let system_page = memory::system_page();
         // A page can be reported in several parts, so it stays in the set until the reports have passed it.
         let mut reported = 0..0;
         let answer = tracker.for_each_written(asked, |range| {
             let now = SPACE.pages_of(range.clone());
             heap.pages.sets.remove(Set::Watched, reported.start..reported.end.min(now.start));
-            for_each_run(
-                heap,
-                range,
-                |group| group[Set::Scanned] & group[Set::Watched],
-                |heap, part| {
-                    self.faults += part.len().div_ceil(system_page);
-                    let whole =
-                        part.start / system_page * system_page..part.end.next_multiple_of(system_page);
-                    // If this fails the part stays dirty, which is safe.
-                    if keep_watching && tracker.watch(whole).is_some() {
-                        self.audited = Audited::No;
-                    }
-                    visit(heap, part);
-                },
-            );
-            reported = if keep_watching { 0..0 } else { now };
+            self.visit_written(heap, range, &mut visit);
+            reported = now;
         });
+        drop(kernel);
         heap.pages.sets.remove(Set::Watched, reported);
         if answer.is_none() {
             self.turn_off(heap);
-            for_each_run(heap, SPACE.addresses(pages), unwatched, visit);
+            self.for_each_known_dirty(heap, pages, visit);
+        }
+    }
+
+    /// Visits the parts of scanned, watched pages in a range that the kernel has reported as written.
+    fn visit_written(
+        &mut self,
+        heap: &mut Heap,
+        range: Range<usize>,
+        mut visit: impl FnMut(&mut Heap, Range<usize>),
+    ) {
+        for_each_run(
+            heap,
+            range,
+            |group| scanned(group) & watched(group),
+            |heap, part| {
+                self.faults += part.len().div_ceil(memory::system_page());
+                visit(heap, part);
+            },
+        );
+    }
+
+    /// Makes the pages dirty that an errand found written, if a pause comes before the slice that would clean them.
+    fn drop_renewal(&mut self, heap: &mut Heap) {
+        if let Some(renewal) = kernel().take_renewal() {
+            for range in renewal.written.iter() {
+                heap.pages.sets.remove(Set::Watched, SPACE.pages_of(range));
+            }
         }
     }
 
@@ -307,96 +324,11 @@ impl Writes {
         }
     }
 
-    /// Whether enough dense pages are unwatched to pay for the audit that watching them takes. Ask once in each
-    /// collection. The answer is no until scanning them again has cost as much as the last audit.
-    pub fn is_worth_watching(&mut self, heap: &Heap) -> bool {
-        let mut rest = 0..SPACE.page_count();
-        while self.audit_credit > 0
-            && let Some(run) = heap.pages.sets.run(rest.clone(), REGION, unwatched)
-        {
-            rest.start = run.end;
-            let pages = run.filter(|&page| is_dense(page)).count();
-            self.audit_credit = self.audit_credit.saturating_sub(pages * RESCAN_COST);
-        }
-        self.audit_credit == 0
-    }
-
-    /// Watches the scanned pages among `pages`, or only those that are `dense`. Every marked object in
-    /// them must be traced from now on, or have been since the program last ran.
-    pub fn watch(&mut self, heap: &mut Heap, mut pages: Range<usize>, dense: bool) {
-        self.register(heap);
-        if self.tracker.is_none() {
-            return;
-        }
-        let eligible = |page: usize| !dense || is_dense(page);
-        while let Some(mut run) = heap.pages.sets.run(pages.clone(), usize::MAX, unwatched) {
-            pages.start = run.end;
-            while let Some(start) = run.find(|&page| eligible(page)) {
-                let end = run.find(|&page| !eligible(page)).unwrap_or(run.end);
-                self.watch_run(heap, start.next_multiple_of(unit())..end / unit() * unit());
-            }
-        }
-    }
-
     /// Must come between watching pages and tracing their objects. The pause that relies on those pages makes up
     /// what a brief audit leaves out.
     pub fn audit_watched(&mut self, heap: &mut Heap, effort: Effort) {
         if self.audited == Audited::No {
             self.audit(heap, effort);
         }
-    }
-
-    /// Stops watching about `most` pages on which a write could only take a fault. Returns whether that was all.
-    pub fn unwatch(&mut self, heap: &mut Heap, which: Unwatch, mut most: usize) -> bool {
-        let is_needless = |page: usize| which == Unwatch::All || !is_dense(page);
-        while let Some(mut run) =
-            heap.pages.sets.run(self.unwatched_to..SPACE.page_count(), 4 * REGION, watched)
-        {
-            if most == 0 {
-                return false;
-            }
-            most = most.saturating_sub(run.len());
-            self.unwatched_to = run.end;
-            while let Some(start) = run.find(|&page| is_needless(page)) {
-                let end = run.find(|&page| !is_needless(page)).unwrap_or(run.end);
-                most = most.saturating_sub(2 * CALL_COST);
-                self.unwatch_run(heap, start / unit() * unit()..end.next_multiple_of(unit()));
-            }
-        }
-        self.unwatched_to = SPACE.page_count();
-        true
-    }
-
-    /// Has [`Writes::unwatch`] start again from the first page.
-    pub fn rewind(&mut self) {
-        self.unwatched_to = 0;
-    }
-
-    fn watch_run(&mut self, heap: &mut Heap, pages: Range<usize>) {
-        if self.change(heap, pages.clone(), WriteTracker::watch) {
-            heap.pages.sets.insert(Set::Watched, pages);
-            self.audited = Audited::No;
-        }
-    }
-
-    fn unwatch_run(&mut self, heap: &mut Heap, pages: Range<usize>) {
-        if self.change(heap, pages.clone(), WriteTracker::unwatch) {
-            heap.pages.sets.remove(Set::Watched, pages);
-        }
-    }
-
-    /// Has the tracker change the protection of some pages. Returns whether it did.
-    fn change(
-        &mut self,
-        heap: &mut Heap,
-        pages: Range<usize>,
-        how: fn(&WriteTracker, Range<usize>) -> Option<()>,
-    ) -> bool {
-        let Some(tracker) = self.tracker.as_ref().filter(|_| !pages.is_empty()) else { return false };
-        self.protections += pages.len() + CALL_COST;
-        if how(tracker, SPACE.addresses(pages)).is_none() {
-            self.turn_off(heap);
-        }
-        self.is_on()
     }
 }
