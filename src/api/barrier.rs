@@ -24,8 +24,8 @@ use core::ptr::NonNull;
 /// # Safety
 /// From now on, all code in the process must use [`write()`], [`wrote`] or [`copy`] for each pointer that it stores
 /// in a collectable object, even a new one, and even through a `Cell`. Roots and uncollectable objects are exempt,
-/// and this crate's constructors see to their own stores. `Shared` and its collections do not, so the process must
-/// not use them.
+/// and the constructors of `Gc` and `Root` see to their own stores. So do `Shared` and its collections, except for a `Gc`
+/// or a raw pointer in a skipped field.
 pub unsafe fn enable_write_barrier() -> Result<(), OutOfMemory> {
     native::enter()?.enable_write_barrier()
 }
@@ -37,16 +37,10 @@ pub unsafe fn enable_write_barrier() -> Result<(), OutOfMemory> {
 #[inline(always)]
 pub unsafe fn write<T>(place: NonNull<T>, value: T) {
     let value = ManuallyDrop::new(value);
-    // A value that is no larger than its alignment has one card, which saves a loop.
-    let bytes = if size_of::<T>() <= align_of::<T>().min(cards::CARD) {
-        size_of::<T>().min(1)
-    } else {
-        size_of::<T>()
-    };
     // SAFETY: the caller vouches for the place, and the copy that stays here is never dropped.
     unsafe {
         place.write(core::ptr::read(&*value));
-        cards::wrote_keeping(place.addr().get(), bytes, value);
+        cards::wrote_keeping(place.addr().get(), extent::<T>(1), value);
     }
 }
 
@@ -57,7 +51,18 @@ pub unsafe fn write<T>(place: NonNull<T>, value: T) {
 #[inline(always)]
 pub unsafe fn wrote<T>(first: NonNull<T>, count: usize) {
     // SAFETY: an allocation is mapped.
-    unsafe { cards::wrote(first.addr().get(), count * size_of::<T>()) }
+    unsafe { cards::wrote(first.addr().get(), extent::<T>(count)) }
+}
+
+/// How many bytes reach all the cards of `count` values. A value that is no larger than its alignment has one card,
+/// which saves a loop.
+#[inline(always)]
+fn extent<T>(count: usize) -> usize {
+    if count == 1 && size_of::<T>() <= align_of::<T>().min(cards::CARD) {
+        size_of::<T>().min(1)
+    } else {
+        count * size_of::<T>()
+    }
 }
 
 /// Does what `to.copy_from(from, count)` does, through the [write barrier](enable_write_barrier). The ranges may

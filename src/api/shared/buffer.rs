@@ -10,6 +10,12 @@ pub const fn first_capacity<T>() -> usize {
     if size_of::<T>() <= 16 { 7 } else { 1 }
 }
 
+/// A block of [`Collected`] for `capacity` elements.
+#[inline]
+pub fn allocate<T>(capacity: usize) -> Option<NonNull<T>> {
+    Some(Collected.allocate(Layout::array::<T>(capacity).ok()?).ok()?.cast())
+}
+
 /// Gives scanned blocks that live while the collector can see them.
 pub struct Collected;
 

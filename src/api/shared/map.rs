@@ -5,9 +5,11 @@ use super::derived::Location;
 use super::rwlock::{self, RwLock};
 use super::trace::{Trace, root};
 use super::{Shared, out_of_memory};
+use crate::api::{write, wrote};
 use core::borrow::Borrow;
 use core::hash::{BuildHasher, Hash};
 use core::ops::Deref;
+use core::ptr::{self, NonNull};
 use core::{fmt, mem};
 use hashbrown::HashTable;
 use std::hash::RandomState;
@@ -88,10 +90,15 @@ fn make_room<K, V>(table: &mut Table<K, V>) {
     if roomy.try_reserve(capacity, Entry::table_hash).is_err() {
         out_of_memory();
     }
-    for entry in table.drain() {
-        roomy.insert_unique(entry.table_hash(), entry, Entry::table_hash);
+    // SAFETY: the old table keeps the entries' targets until it is replaced, and is then left to the collector, so each
+    // entry has one owner. The new one has room for them all, so nothing here can panic.
+    unsafe {
+        for entry in table.iter() {
+            let copy = roomy.insert_unique(entry.table_hash(), ptr::read(entry), Entry::table_hash);
+            wrote(NonNull::from(copy.into_mut()), 1);
+        }
+        write(NonNull::from(table), roomy);
     }
-    *table = roomy;
 }
 
 impl<K: Trace, V: Trace> SharedMap<K, V> {
@@ -126,7 +133,8 @@ impl<K: Trace, V: Trace> SharedMap<K, V> {
         for entry in table.iter_mut() {
             root(entry);
         }
-        let removed = Vec::from_iter(table.drain());
+        // `drain` would take the buffer out of the table, and put it back without the barrier.
+        let removed = Vec::from_iter(mem::replace(&mut *table, Table::new_in(Collected)));
         drop(table);
         drop(removed);
     }

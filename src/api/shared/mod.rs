@@ -13,7 +13,11 @@
 //! - A type with unrooted fields has no `Drop`, so no destructor can follow a pointer to a dead object.
 //!
 //! The collector never calls `Trace`. It scans objects and the collections' buffers as it does a C program's, and all
-//! of them are in its heap. So it needs no structure to be consistent when it stops a thread, and it sees every write.
+//! of them are in its heap. So it needs no structure to be consistent when it stops a thread.
+//!
+//! Other code in the process may enable the [write barrier](crate::enable_write_barrier), so both ways of putting a
+//! pointer in the heap pass through it: unrooting, while the slot still keeps the target, and the growth of a
+//! collection, while the old buffer does. Nothing else may move an unrooted pointer, even within a buffer.
 
 mod buffer;
 mod ephemeron;

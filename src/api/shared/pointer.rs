@@ -3,7 +3,7 @@
 use super::derived::Location;
 use super::slots::{self, Slot};
 use super::{Trace, out_of_memory};
-use crate::api::{Gc, Kind, OutOfMemory, Root, Weak, finalize, place_exact};
+use crate::api::{Gc, Kind, OutOfMemory, Root, Weak, finalize, place_exact, wrote};
 use core::alloc::Layout;
 use core::borrow::Borrow;
 use core::num::NonZeroUsize;
@@ -198,8 +198,12 @@ unsafe impl<T: ?Sized + 'static> Trace for Shared<T> {
         match (self.slot(), to) {
             (Some(slot), Location::Heap) => {
                 self.0 = self.object();
-                // SAFETY: the pointer has given up its slot, and the scanned object that it is in keeps the target.
-                unsafe { slots::release(slot) };
+                // SAFETY: the slot keeps the target until the barrier has recorded the store. From then on the scanned
+                // object that the pointer is in does, and the pointer has given the slot up.
+                unsafe {
+                    wrote(NonNull::from(self), 1);
+                    slots::release(slot);
+                }
             }
             (None, Location::Anywhere) => *self = Self::rooting(self.0),
             (Some(_), Location::Anywhere) | (None, Location::Heap) => {}

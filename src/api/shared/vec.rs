@@ -1,11 +1,13 @@
 //! A growable array in the collected heap.
 
-use super::buffer::{Collected, first_capacity};
+use super::buffer::{self, Collected, first_capacity};
 use super::derived::Location;
 use super::rwlock::{self, RwLock};
 use super::trace::{Trace, root};
 use super::{Shared, out_of_memory};
+use crate::api::{write, wrote};
 use core::ops::Deref;
+use core::ptr::NonNull;
 use core::{fmt, iter, mem};
 use std::vec::Vec;
 
@@ -44,10 +46,29 @@ unsafe impl<T: Trace> Trace for Storage<T> {
 struct Elements<T>(allocator_api2::vec::Vec<T, Collected>);
 
 impl<T: Trace> Elements<T> {
-    #[inline(never)]
+    #[inline]
     fn reserve(&mut self, additional: usize) {
-        if self.0.try_reserve(additional).is_err() {
-            out_of_memory();
+        if additional > self.0.capacity() - self.0.len() {
+            self.grow(additional);
+        }
+    }
+
+    /// Copies the elements to a buffer with room for `additional` more. `Vec` would do that without the barrier.
+    #[inline(never)]
+    fn grow(&mut self, additional: usize) {
+        let len = self.0.len();
+        let capacity = len.saturating_add(additional.max(len));
+        let Some(buffer) = buffer::allocate::<T>(capacity) else { out_of_memory() };
+        // SAFETY: the new buffer is `Collected`'s and has that capacity. The old one keeps the elements' targets until
+        // it is replaced, and is then left to the collector, so each element has one owner.
+        unsafe {
+            if len > 0 {
+                buffer.as_ptr().copy_from_nonoverlapping(self.0.as_ptr(), len);
+                wrote(buffer, len);
+            }
+            let roomy =
+                allocator_api2::vec::Vec::from_raw_parts_in(buffer.as_ptr(), len, capacity, Collected);
+            write(NonNull::from(&mut self.0), roomy);
         }
     }
 
@@ -55,7 +76,7 @@ impl<T: Trace> Elements<T> {
     fn push(&mut self, value: T) {
         let index = self.0.len();
         if index == self.0.capacity() {
-            self.reserve(first_capacity::<T>());
+            self.grow(first_capacity::<T>());
         }
         self.0.push(value);
         // SAFETY: the element is in a scanned buffer, and is rooted before it leaves the vector.
@@ -66,6 +87,16 @@ impl<T: Trace> Elements<T> {
     fn pop(&mut self) -> Option<T> {
         root(self.0.last_mut()?);
         self.0.pop()
+    }
+
+    #[inline]
+    fn replace(&mut self, index: usize, value: T) -> T {
+        let element = &mut self.0[index];
+        root(element);
+        let old = mem::replace(element, value);
+        // SAFETY: the new element is in a scanned buffer, and is rooted before it leaves the vector.
+        unsafe { element.relocate(Location::Heap) };
+        old
     }
 
     fn append(&mut self, values: Vec<T>) {
@@ -151,20 +182,16 @@ impl<T: Trace> SharedVec<T> {
     /// Stores `value` at `index`, and returns the old element. Panics if `index` is out of bounds.
     #[inline]
     pub fn set(&self, index: usize, value: T) -> T {
-        let element = &mut self.elements().write().0[index];
-        root(element);
-        let old = mem::replace(element, value);
-        // SAFETY: the new element is in a scanned buffer, and is rooted before it leaves the vector.
-        unsafe { element.relocate(Location::Heap) };
-        old
+        self.elements().write().replace(index, value)
     }
 
     /// Removes the element at `index`, and puts the last in its place. Panics if `index` is out of bounds.
     pub fn swap_remove(&self, index: usize) -> T {
         let mut elements = self.elements().write();
-        let last = elements.0.len().saturating_sub(1);
-        elements.0.swap(index, last);
-        elements.pop().expect("the index was in bounds")
+        let len = elements.0.len();
+        assert!(index < len, "the index is {index} but the length is {len}");
+        let last = elements.pop().expect("an index is in bounds");
+        if index == len - 1 { last } else { elements.replace(index, last) }
     }
 
     /// Removes every element.
