@@ -382,3 +382,33 @@ fn an_ephemeron_may_hold_unsized_values_and_lets_go_of_them_when_dropped() {
     assert_most_dropped(drops, 2 * MANY);
     drop(key);
 }
+
+/// Some guards are held for long enough that the other threads go to sleep.
+#[test]
+fn a_lock_keeps_writers_apart_from_all_others() {
+    let _turn = alone();
+    let pair = Shared::new(Lock::new((0, 0)));
+    let take_turns = || {
+        for turn in 0..20 * MANY {
+            let mut guard = pair.write();
+            guard.0 += 1;
+            if turn % MANY == 0 {
+                thread::sleep(Duration::from_micros(300));
+            }
+            black_box(&mut *guard).1 += 1;
+            drop(guard);
+            let guard = pair.read();
+            let first = guard.0;
+            if turn % MANY == 1 {
+                thread::sleep(Duration::from_micros(300));
+            }
+            assert_eq!(first, black_box(&*guard).1);
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(take_turns);
+        }
+    });
+    assert_eq!(pair.get(), (80 * MANY, 80 * MANY));
+}

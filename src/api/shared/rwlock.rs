@@ -1,24 +1,101 @@
-//! A reader-writer lock that uses no atomic read-modify-write while the process has one thread, as glibc's `malloc`
-//! does not. A pair of them costs more than an allocation.
+//! A reader-writer lock for the collections, where a pair of atomic read-modify-writes costs more than an allocation.
+//!
+//! It uses none while the process has one thread, as glibc's `malloc` does not. After that a writer takes one, and
+//! unlocks with a plain store.
 
 use crate::sys::{futex, threads};
 use core::cell::UnsafeCell;
+use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut};
 use core::panic::{RefUnwindSafe, UnwindSafe};
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU16};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU32};
 use core::time::Duration;
-use std::sync::{self, PoisonError};
 
-/// The weight of a writer in `early_guards`. A reader's is one.
-const WRITER: u16 = 1 << 15;
+/// The weights of guards in [`State::guards`].
+const READER: u32 = 1;
+const WRITER: u32 = u32::MAX;
+
+/// A writer's look for sleepers can overtake the store that unlocks, and so miss one, who then wakes after this long.
+const LONGEST_SLEEP: Duration = Duration::from_millis(10);
+
+struct State {
+    /// The weight of the guards that exist.
+    guards: AtomicU32,
+    /// Whether a thread may be asleep on `guards`. Whoever wakes it clears this.
+    has_sleeper: AtomicBool,
+    /// Whether a writer is waiting. New readers then let it go first, so that they cannot starve it.
+    has_waiting_writer: AtomicBool,
+}
+
+impl State {
+    #[inline]
+    fn lock(&self, weight: u32) {
+        if threads::is_single_threaded() {
+            let Some(guards) = self.guards.load(Relaxed).checked_add(weight) else { deadlock() };
+            self.guards.store(guards, Relaxed);
+        } else if !self.try_lock(weight) {
+            self.contend(weight);
+        }
+    }
+
+    #[inline]
+    fn try_lock(&self, weight: u32) -> bool {
+        if weight == WRITER {
+            return self.guards.compare_exchange(0, WRITER, Acquire, Relaxed).is_ok();
+        }
+        !self.has_waiting_writer.load(Relaxed)
+            && self.guards.fetch_update(Acquire, Relaxed, |guards| guards.checked_add(READER)).is_ok()
+    }
+
+    #[cold]
+    fn contend(&self, weight: u32) {
+        while !futex::spin_until(|| {
+            self.guards.load(Relaxed).checked_add(weight).is_some() && self.try_lock(weight)
+        }) {
+            if weight == WRITER {
+                self.has_waiting_writer.store(true, Relaxed);
+            }
+            self.has_sleeper.store(true, SeqCst);
+            match self.guards.load(SeqCst) {
+                // The lock is open, but a writer that has been woken is to have it first.
+                0 => crate::sys::yield_now(),
+                guards => futex::wait(&self.guards, guards, Some(LONGEST_SLEEP)),
+            }
+        }
+        if weight == WRITER {
+            self.has_waiting_writer.store(false, Relaxed);
+        }
+    }
+
+    #[inline]
+    fn unlock(&self, weight: u32) {
+        if weight == WRITER {
+            self.guards.store(0, Release);
+        } else if threads::is_single_threaded() {
+            return self.guards.store(self.guards.load(Relaxed) - READER, Relaxed);
+        } else if self.guards.fetch_sub(READER, Release) > READER {
+            return;
+        }
+        if self.has_sleeper.load(Relaxed) {
+            self.wake_sleepers();
+        }
+    }
+
+    #[cold]
+    fn wake_sleepers(&self) {
+        self.has_sleeper.store(false, SeqCst);
+        futex::wake(&self.guards, i32::MAX);
+    }
+}
+
+#[cold]
+fn deadlock() -> ! {
+    panic!("deadlock: this thread already holds a guard of the lock")
+}
 
 pub struct RwLock<T> {
-    /// The guards taken while the process had one thread. Only that thread writes this.
-    early_guards: AtomicU16,
-    /// Whether `threaded` has been used. It then always is, even if the process is down to one thread again.
-    is_threaded: AtomicBool,
-    threaded: sync::RwLock<()>,
+    state: State,
     value: UnsafeCell<T>,
 }
 
@@ -27,42 +104,33 @@ unsafe impl<T: Send + Sync> Sync for RwLock<T> {}
 impl<T> UnwindSafe for RwLock<T> {}
 impl<T> RefUnwindSafe for RwLock<T> {}
 
-/// Holds the lock through `threaded`, or else with a `WEIGHT` in `early_guards`. Like `G`, it stays on its thread.
-pub struct Guard<'a, T, G, const WEIGHT: u16> {
-    lock: &'a RwLock<T>,
-    threaded: Option<G>,
-}
+/// Holds a lock with some `WEIGHT`. Like the standard library's guards, it stays on its thread.
+pub struct Guard<'a, T, const WEIGHT: u32>(&'a RwLock<T>, PhantomData<std::sync::MutexGuard<'a, ()>>);
 
-pub type ReadGuard<'a, T> = Guard<'a, T, sync::RwLockReadGuard<'a, ()>, 1>;
-pub type WriteGuard<'a, T> = Guard<'a, T, sync::RwLockWriteGuard<'a, ()>, WRITER>;
+pub type ReadGuard<'a, T> = Guard<'a, T, READER>;
+pub type WriteGuard<'a, T> = Guard<'a, T, WRITER>;
 
 impl<T> RwLock<T> {
     #[inline]
     pub const fn new(value: T) -> Self {
-        Self {
-            early_guards: AtomicU16::new(0),
-            is_threaded: AtomicBool::new(false),
-            threaded: sync::RwLock::new(()),
-            value: UnsafeCell::new(value),
-        }
+        let state = State {
+            guards: AtomicU32::new(0),
+            has_sleeper: AtomicBool::new(false),
+            has_waiting_writer: AtomicBool::new(false),
+        };
+        Self { state, value: UnsafeCell::new(value) }
     }
 
     #[inline]
     pub fn read(&self) -> ReadGuard<'_, T> {
-        if self.try_early(1, WRITER - 1) {
-            return Guard { lock: self, threaded: None };
-        }
-        self.wait_for_early_guards(WRITER);
-        Guard { lock: self, threaded: Some(self.threaded.read().unwrap_or_else(PoisonError::into_inner)) }
+        self.state.lock(READER);
+        Guard(self, PhantomData)
     }
 
     #[inline]
     pub fn write(&self) -> WriteGuard<'_, T> {
-        if self.try_early(WRITER, 1) {
-            return Guard { lock: self, threaded: None };
-        }
-        self.wait_for_early_guards(1);
-        Guard { lock: self, threaded: Some(self.threaded.write().unwrap_or_else(PoisonError::into_inner)) }
+        self.state.lock(WRITER);
+        Guard(self, PhantomData)
     }
 
     #[inline]
@@ -73,52 +141,22 @@ impl<T> RwLock<T> {
     pub fn into_inner(self) -> T {
         self.value.into_inner()
     }
-
-    /// Adds `weight` to the early guards if they weigh less than `limit`, and no other thread can interfere.
-    #[inline]
-    fn try_early(&self, weight: u16, limit: u16) -> bool {
-        if !threads::is_single_threaded() || self.is_threaded.load(Relaxed) {
-            return false;
-        }
-        let guards = self.early_guards.load(Relaxed);
-        if guards < limit {
-            self.early_guards.store(guards + weight, Relaxed);
-        }
-        guards < limit
-    }
-
-    /// Bars further early guards, and waits until those that exist weigh less than `limit`.
-    #[inline]
-    fn wait_for_early_guards(&self, limit: u16) {
-        self.is_threaded.store(true, Relaxed);
-        // Only a guard that was held as the second thread started is ever waited for, so polling will do.
-        while self.early_guards.load(Acquire) >= limit {
-            assert!(
-                !threads::is_single_threaded(),
-                "deadlock: this thread already holds a guard of the lock"
-            );
-            futex::sleep(Duration::from_micros(100));
-        }
-    }
 }
 
-impl<T, G, const WEIGHT: u16> Drop for Guard<'_, T, G, WEIGHT> {
+impl<T, const WEIGHT: u32> Drop for Guard<'_, T, WEIGHT> {
     #[inline]
     fn drop(&mut self) {
-        if self.threaded.is_none() {
-            let guards = &self.lock.early_guards;
-            guards.store(guards.load(Relaxed) - WEIGHT, Release);
-        }
+        self.0.state.unlock(WEIGHT);
     }
 }
 
-impl<T, G, const WEIGHT: u16> Deref for Guard<'_, T, G, WEIGHT> {
+impl<T, const WEIGHT: u32> Deref for Guard<'_, T, WEIGHT> {
     type Target = T;
 
     #[inline]
     fn deref(&self) -> &T {
         // SAFETY: no other guard that writes exists while this one does.
-        unsafe { &*self.lock.value.get() }
+        unsafe { &*self.0.value.get() }
     }
 }
 
@@ -126,6 +164,6 @@ impl<T> DerefMut for WriteGuard<'_, T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: this is the only guard.
-        unsafe { &mut *self.lock.value.get() }
+        unsafe { &mut *self.0.value.get() }
     }
 }
