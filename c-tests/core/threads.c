@@ -286,6 +286,9 @@ static void the_only_thread_is_known_in_its_child(void) {
     pid_t (*const ways[])(void) = {fork, _Fork};
     churn(KIB, PROBED_SIZE);
     for (size_t i = 0; i < COUNT(ways); i++) {
+#ifndef __GLIBC__ /* On musl it takes a fork handler to tell the emulator's own thread in the child. */
+        if (ways[i] == _Fork && getenv("TEST_EMULATED")) continue;
+#endif
         pid_t child = ways[i]();
         if (child == 0) outlives_a_collection_by_another_thread(), _exit(0);
         CHECK(status_of(child) == 0);

@@ -261,6 +261,9 @@ static void a_false_pointer_blacklists_its_block(void) {
     MUST((char *)GC_is_black_listed((struct GC_hblk_s *)((char *)holders[1] - 8), block) == run + 2 * block);
 }
 
+/* Nothing else here names dlopen, so in a static program only the library can bring it in. */
+static void opening_a_missing_library_fails(void) { MUST(!GC_dlopen("./no-such-library.so", RTLD_NOW)); }
+
 static void *inner_link;
 
 static void the_new_macros_follow_the_functions(void) {
@@ -285,7 +288,7 @@ static void the_leak_detector_takes_over_the_newer_allocators(void) {
 }
 
 SCENARIOS(SCENARIO(the_new_macros_follow_the_functions), SCENARIO(the_leak_detector_takes_over_the_newer_allocators),
-          SCENARIO(pages_are_aligned_and_rounded), SCENARIO(freezero_wipes_as_much_as_asked),
+          SCENARIO(opening_a_missing_library_fails), SCENARIO(pages_are_aligned_and_rounded), SCENARIO(freezero_wipes_as_much_as_asked),
           SCENARIO(reallocf_frees_when_it_fails), SCENARIO(the_checking_allocator_has_them_too),
           SCENARIO(prepared_arrays_repeat_the_layout), SCENARIO(descriptors_and_ranges_can_be_pushed),
           SCENARIO(a_thread_can_push_its_own_stack),

@@ -152,7 +152,12 @@ pub fn forget_forks() {
 pub fn stay_loaded() {
     const DF_1_NODELETE: usize = 8;
     // Naming `dlopen` outright would make the linker warn of every fully static program.
-    let (own, dlopen) = (weak_symbol!("_DYNAMIC", ".hidden "), weak_symbol!("dlopen"));
+    #[cfg(not(feature = "libgc"))]
+    let dlopen = weak_symbol!("dlopen");
+    // A weak reference would weaken `GC_dlopen`'s too, which a static link would then leave null.
+    #[cfg(feature = "libgc")]
+    let dlopen = libc::dlopen as *const () as usize;
+    let own = weak_symbol!("_DYNAMIC", ".hidden ");
     // SAFETY: the symbol is this module's dynamic section.
     let entry = |tag| unsafe { dynamic_entry(own, tag) };
     if own == 0
