@@ -100,6 +100,7 @@ pub unsafe fn register(
     order: Order,
 ) -> Result<Option<Finalizer>, OutOfMemory> {
     let (locked, _) = start::enter();
+    locked.count_towards_bias();
     let object = Object::containing(address).filter(|_| !GC_find_leak.is_on());
     let Some((object, Ok(offset))) = object.map(|object| (object, u32::try_from(address - object.start)))
     else {

@@ -24,6 +24,7 @@ fn check_address(link: usize) {
 unsafe fn register(kind: LinkKind, link: usize, target: usize) -> c_int {
     check_address(link);
     let (locked, _) = start::enter();
+    locked.count_towards_bias();
     if GC_find_leak.is_on() {
         return UNIMPLEMENTED;
     }
