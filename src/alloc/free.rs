@@ -26,7 +26,7 @@ pub fn is_cacheable(page: &Page, address: usize) -> bool {
     let (offset, reciprocal) =
         (address - SPACE.address(0) - page.span_offset(), page.reciprocal.load(Relaxed) as u32);
     (offset as u32).wrapping_mul(reciprocal) < reciprocal
-        && page.tag.load(Relaxed) & (Page::FINALIZABLE | Page::LINKED) == 0
+        && page.tag.load(Relaxed) & (Page::FINALIZABLE | Page::LINKED | Page::SAMPLED) == 0
 }
 
 /// Frees an object now. Its finalizer, if any, is cancelled.
@@ -60,9 +60,7 @@ pub(super) unsafe fn free_slowly(address: usize) -> Result<(), BadFree> {
         Err(_) => (lock::lock(), None),
     };
     let object = Object::at(address).ok_or(BadFree::Invalid)?;
-    let is_cached = !object.is_large()
-        && !locked.config().is_unbatched(object.kind())
-        && !sampling::covers(object.kind());
+    let is_cached = !object.is_large() && !locked.config().is_unbatched(object.kind());
     let mutator = thread.filter(|_| is_cached).map(|thread| thread.mutator());
     if mutator.is_some_and(|mutator| mutator.is_first(object.bin(), address)) {
         return Err(BadFree::Invalid);
@@ -78,10 +76,14 @@ pub(super) unsafe fn free_slowly(address: usize) -> Result<(), BadFree> {
     {
         return Ok(());
     }
-    if let Some(profiler) = sampling::profiler(&locked) {
+    if let Some(profiler) = sampling::profiler() {
         profiler.freed(&locked, object);
     }
     match mutator {
+        Some(mutator) if sampling::covers(object.kind()) => {
+            // SAFETY: the program has given the object up.
+            unsafe { sampling::recycle(&locked, mutator, object) }
+        }
         Some(mutator) => {
             // SAFETY: the program has given the object up, and the bin and the shape are its own.
             let push = || unsafe { mutator.push(object.bin(), object.shape(), address) };

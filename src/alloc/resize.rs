@@ -143,7 +143,7 @@ fn take_pages(object: Object, bytes: usize) -> Option<Range<usize>> {
     let growth = bytes.saturating_sub(object.size());
     let ceiling = if growth > 0 { locked.allowance(growth)? } else { Ceiling::Unlimited };
     let added = locked.heap().resize_large(object, bytes, ceiling)?;
-    if let Some(profiler) = super::sampling::profiler(&locked) {
+    if let Some(profiler) = super::sampling::profiler() {
         profiler.resized(&locked, object);
     }
     locked.trim();

@@ -5,15 +5,17 @@
 //! the next refill. The process has no memory, so one countdown serves all threads and sizes, and a cut may be
 //! forgotten when its list is flushed.
 //!
-//! A slot that the program freed into a cut list would let an allocation slip past the point. So while a kind is
-//! sampled, its frees take the slow path and go straight to the heap. Every large object is sampled.
+//! A slot that the program frees into its list serves an allocation without a refill. So while a kind is sampled,
+//! its frees take the slow path, and [`recycle`] counts them. Every large object is sampled.
 
 use crate::heap::space::Page;
 use crate::heap::{Bin, Claim, Kind, Object, RefillRequest};
 use crate::lock::{LockCell, Locked};
+use crate::threads::Mutator;
 use crate::threads::cache::{Cache, Supply};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::OnceLock;
 
 /// The interval at which every allocation is sampled.
 pub const EXACT: usize = 1;
@@ -31,13 +33,13 @@ pub trait Profiler: Sync {
 }
 
 struct Sampler {
-    profiler: Option<&'static dyn Profiler>,
     random: u64,
     /// The bytes that refills may take before the next sample point.
     countdown: usize,
 }
 
-static SAMPLER: LockCell<Sampler> = LockCell::new(Sampler { profiler: None, random: 0, countdown: 0 });
+static PROFILER: OnceLock<&dyn Profiler> = OnceLock::new();
+static SAMPLER: LockCell<Sampler> = LockCell::new(Sampler { random: 0, countdown: 0 });
 /// The mean number of bytes between sample points. It is zero until sampling starts.
 static INTERVAL: AtomicUsize = AtomicUsize::new(0);
 /// A bit for each kind whose refills are cut.
@@ -45,9 +47,10 @@ static KINDS: AtomicU64 = AtomicU64::new(0);
 
 /// Starts sampling every kind, for good.
 pub fn start(locked: &Locked, profiler: &'static dyn Profiler, interval: usize, seed: u64) {
+    PROFILER.get_or_init(|| profiler);
     INTERVAL.store(interval, Release);
     let mut sampler = SAMPLER.borrow_mut(locked);
-    *sampler = Sampler { profiler: Some(profiler), random: seed, countdown: 0 };
+    *sampler = Sampler { random: seed, countdown: 0 };
     sampler.countdown = sampler.gap();
     KINDS.store(u64::MAX, Relaxed);
 }
@@ -158,7 +161,7 @@ impl Cut {
     pub fn commit(self, locked: &Locked, cache: &Cache, claim: &Claim) -> bool {
         let count = claim.count;
         for start in claim.span_starts() {
-            Object::set_flag_at(start, Page::FINALIZABLE);
+            Object::set_flag_at(start, Page::SAMPLED);
         }
         let mut sampler = SAMPLER.borrow_mut(locked);
         cache.set_cut(self.bin, self.supply, count == self.slots);
@@ -171,20 +174,38 @@ impl Cut {
     }
 }
 
-#[inline]
-pub(super) fn profiler(locked: &Locked) -> Option<&'static dyn Profiler> {
-    if interval() == 0 { None } else { SAMPLER.borrow_mut(locked).profiler }
+/// Takes back a freed slot of a sampled kind. It joins the thread's list, unless it has a sample point: the next
+/// allocation, which would have got it, is then sampled.
+///
+/// # Safety
+/// The program must have given the slot up.
+pub(super) unsafe fn recycle(locked: &Locked, mutator: Mutator, slot: Object) {
+    let mut sampler = SAMPLER.borrow_mut(locked);
+    match sampler.countdown.checked_sub(slot.size()) {
+        Some(left) => {
+            sampler.countdown = left;
+            // SAFETY: the program has given the slot up.
+            if unsafe { mutator.push_unsampled(slot) } {
+                return;
+            }
+        }
+        None => {
+            sampler.countdown = sampler.gap();
+            mutator.push_point(slot.bin(), &mut locked.heap());
+        }
+    }
+    locked.heap().free(slot);
 }
 
-/// Reports a new object to the profiler, and makes its free a slow one.
+#[inline]
+pub(super) fn profiler() -> Option<&'static dyn Profiler> {
+    PROFILER.get().copied()
+}
+
+/// Reports a new object to the profiler.
 #[cold]
 pub(super) fn report(start: usize) {
-    let Some(object) = Object::at(start) else { return };
-    let locked = crate::lock::lock();
-    object.set_flag(Page::FINALIZABLE);
-    let profiler = profiler(&locked);
-    drop(locked);
-    if let Some(profiler) = profiler {
+    if let (Some(object), Some(profiler)) = (Object::at(start), profiler()) {
         profiler.allocated(object);
     }
 }

@@ -143,7 +143,7 @@ impl Object {
         self.mark_byte.store(mark_bytes::NEW, Relaxed);
     }
 
-    /// Whether its span has [`Page::FINALIZABLE`] or [`Page::LINKED`].
+    /// Whether its span has a flag such as [`Page::FINALIZABLE`].
     #[inline]
     pub fn has_flag(self, flag: u16) -> bool {
         self.page.tag.load(Relaxed) & flag != 0

@@ -84,10 +84,14 @@ pub struct Page {
     pub(crate) tag: AtomicU16,
 }
 
+const _: () = assert!(super::kind::BINS <= Page::SAMPLED as usize, "a bin must fit below the flags");
+
 impl Page {
     pub const CLEARED: u16 = 1;
     pub const SIZE: u16 = !15;
 
+    /// A small object of the span may be one of the heap profiler's samples.
+    pub const SAMPLED: u16 = 1 << 12;
     pub const IN_USE: u16 = 1 << 13;
     /// An object of the span may have a finalizer.
     pub const FINALIZABLE: u16 = 1 << 14;

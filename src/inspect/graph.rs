@@ -2,7 +2,7 @@
 
 use super::interruption::Interruption;
 use super::scanner::Edges;
-use super::{CallerFrame, Failure, GraphNode, Label, NO_MEMORY, RootKind, Scanner, Seen};
+use super::{CallerFrame, Failure, GraphNode, Label, NO_MEMORY, Scanner, Seen};
 use crate::array::Array;
 use crate::collect::{self, Rules, Survey};
 use crate::heap::Object;
@@ -102,6 +102,13 @@ impl Graph<'_> {
         self.locked().heap().objects().for_each(visit);
     }
 
+    /// Visits the slots that are not free, and whose kinds are never collected.
+    pub fn for_each_uncollected(&self, visit: impl FnMut(Object)) {
+        let heap = self.locked().heap();
+        let spans = heap.spans().filter(|span| !span.bin().kind().traits().collected);
+        spans.flat_map(|span| span.objects()).for_each(visit);
+    }
+
     /// Visits each pointer in the roots: what it is in, its address if known, and its target.
     pub fn for_each_root<N: GraphNode>(
         &mut self,
@@ -142,8 +149,9 @@ impl Graph<'_> {
             let piece = start..range.end.min(start + PIECE + sys::WORD - 1);
             // SAFETY: roots are readable.
             unsafe {
-                scanner
-                    .for_each_pointer(piece, source.reach(), &mut |at, node| visit(source.into(), at, node))
+                scanner.for_each_pointer(piece, source.reach(), &mut |at, node| {
+                    visit(Label::Range(source), at, node)
+                })
             }
         }
     }
@@ -156,7 +164,7 @@ impl Graph<'_> {
         let (me, ours, registers) = (sys::thread_id(), self.ours.clone(), self.registers.clone());
         let scanner = self.scanner();
         // An embedder may say here where the running fiber's stack ends, so it comes before the stacks.
-        let mut from_embedders = |at, node| visit(RootKind::Pushed.into(), at, node);
+        let mut from_embedders = |at, node| visit(Label::Pushed, at, node);
         let mut edges = Edges { scanner, visit: &mut from_embedders };
         for embedder in self.locked().embedders().iter() {
             embedder.show_roots(self.survey.world(), &mut Tracer::new(&mut edges));
@@ -178,7 +186,7 @@ impl Graph<'_> {
         };
         self.survey.for_each_private_range(&mut scan_programs_part).or(Err(NO_ROOTS))?;
 
-        let mut from_tables = |at, node| visit(RootKind::Tables.into(), at, node);
+        let mut from_tables = |at, node| visit(Label::Tables, at, node);
         let mut edges = Edges { scanner, visit: &mut from_tables };
         let mut tracer = Tracer::new(&mut edges);
         self.locked().finalizers().trace(&mut tracer, true);

@@ -14,7 +14,7 @@ use crate::heap::Object;
 pub use caller_frame::{Boundary, CallerFrame};
 use core::ops::Range;
 pub use graph::{Graph, set_root_region, with_graph};
-pub use label::{Label, RootKind};
+pub use label::Label;
 pub use scanner::Scanner;
 pub use seen::Seen;
 

@@ -2,7 +2,7 @@
 
 use super::notes::Block;
 use crate::heap::Object;
-use crate::inspect::{GraphNode, Label, RootKind};
+use crate::inspect::{GraphNode, Label};
 use crate::malloc::slots;
 use core::ops::Range;
 
@@ -40,9 +40,9 @@ impl Node {
     /// Why it counts as reachable whatever points to it, if it does.
     pub fn ignore_reason(&self) -> Option<Label> {
         if self.block.is_some_and(|block| block.note.is_ignored()) {
-            return Some(RootKind::Ignored.into());
+            return Some(Label::Ignored);
         }
         let is_uncollectable = !self.object.kind().traits().collected && !slots::is_tracked(self.object);
-        is_uncollectable.then(|| RootKind::Uncollectable.into())
+        is_uncollectable.then_some(Label::Uncollectable)
     }
 }

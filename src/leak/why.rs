@@ -8,7 +8,8 @@ use super::report::{Entry, Label, NO_MEMORY, Outcome, Reason};
 use crate::array::Array;
 use crate::heap::Object;
 use crate::inspect::CallerFrame;
-use crate::inspect::{self, Failure, Graph, GraphNode, RootKind, Scanner, Seen};
+use crate::inspect::{self, Failure, Graph, GraphNode, Scanner, Seen};
+use crate::roots::Source;
 use crate::sys;
 use crate::unwind::StackId;
 
@@ -107,9 +108,9 @@ fn search(graph: &mut Graph, address: usize) -> Result<Array<Link>, Failure> {
         next: 0,
         out_of_memory: false,
     };
-    let me = Some(sys::thread_id());
+    let me = sys::thread_id();
     let is_askers =
-        |label: Label| label.thread == me && matches!(label.kind, RootKind::Stack | RootKind::Registers);
+        |label: Label| matches!(label, Label::Range(Source::Stack(id) | Source::Registers(id)) if id == me);
     let mut last = None;
     for round in 0..3 {
         if round == 1 {

@@ -188,7 +188,7 @@ pub unsafe fn give(address: usize) {
 /// # Safety
 /// As for [`give`].
 #[inline(always)]
-unsafe fn give_small(page: &Page, address: usize) {
+pub unsafe fn give_small(page: &Page, address: usize) {
     // `malloc`'s small kinds are not cleared, so there is no need for the code that would.
     let is_cleared = page.shape.load(Relaxed) & Page::CLEARED != 0;
     // SAFETY: the caller's promise. The slot's state is seldom in the cache, and the tag tells as much.
@@ -208,6 +208,7 @@ fn suits_large_cache(object: Object) -> bool {
         && [Use::Kept, Use::Collected].map(|purpose| kind(purpose, true)).contains(&object.kind())
         && !object.has_flag(Page::FINALIZABLE | Page::LINKED)
         && !tuning::releases_at_once(object.size())
+        && alloc::sampling::interval() == 0
         && !HAS_PROTECTED.load(Relaxed)
 }
 

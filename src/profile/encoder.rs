@@ -1,16 +1,16 @@
 //! Writes the fields of a snapshot to a socket or a file, through a buffer of a fixed size.
 
-use super::protocol::GRANULE;
+use super::protocol::{self, GRANULE};
 use crate::array::Array;
+use crate::sys::errno;
 use crate::sys::linux::file::File;
 use crate::sys::memory::OutOfMemory;
-use crate::sys::{self, errno};
 use crate::unwind::modules::Site;
 use core::time::Duration;
 
 const BUFFER: usize = 64 << 10;
 /// The most bytes that a number takes.
-const LONGEST: usize = 10;
+pub const LONGEST_NUMBER: usize = 10;
 /// How long a reader may take nothing, while the program stands still.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -75,10 +75,10 @@ impl Encoder {
 
     #[inline(always)]
     pub fn number(&mut self, mut number: u64) {
-        if self.len + LONGEST > BUFFER {
+        if self.len + LONGEST_NUMBER > BUFFER {
             self.flush();
         }
-        let room = &mut self.buffer[self.len..][..LONGEST];
+        let room = &mut self.buffer[self.len..][..LONGEST_NUMBER];
         let mut used = 0;
         while number >= 0x80 {
             room[used] = number as u8 | 0x80;
@@ -92,6 +92,11 @@ impl Encoder {
     #[inline(always)]
     pub fn size(&mut self, size: usize) {
         self.number(size as u64);
+    }
+
+    #[inline(always)]
+    pub fn distance(&mut self, from: usize, to: usize) {
+        self.number(distance(from, to));
     }
 
     pub fn duration(&mut self, duration: Duration) {
@@ -132,7 +137,6 @@ impl Encoder {
 
     /// Writes what is left. An error is its number.
     pub fn finish(mut self) -> Result<(), i32> {
-        let _errno = sys::SavedErrno::save();
         self.flush();
         self.error.map_or(Ok(()), Err)
     }
@@ -141,6 +145,5 @@ impl Encoder {
 /// The distance between two objects, as the protocol has it.
 #[inline(always)]
 pub fn distance(from: usize, to: usize) -> u64 {
-    let granules = (to as i64 - from as i64) / GRANULE as i64;
-    (granules << 1 ^ granules >> 63) as u64
+    protocol::distance(from as u64 / GRANULE, to as u64 / GRANULE)
 }

@@ -13,6 +13,7 @@ use crate::malloc::slots::{self, Use};
 use crate::malloc::{Allocated, Mode, untracked};
 use crate::threads::Thread;
 use crate::unwind::{self, Caller};
+use core::ptr::NonNull;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -29,6 +30,19 @@ pub(super) fn start(_: &Locked) {
         sampling::exempt(slots::kind(Use::Kept, false));
         Mode::Profile.publish();
     }
+}
+
+/// The common case of [`allocate`], which needs no stack frame: a short block from the cache that is not sampled.
+#[inline(always)]
+pub fn allocate_cached(size: usize, pc: usize) -> Allocated {
+    let class = Class::fitting(size, PAD).filter(|_| size < SHORT && !unwind::is_in_loader(pc))?;
+    let countdown = &Thread::current()?.clients.until_sample;
+    let left = countdown.load(Relaxed).checked_sub(class.size()).filter(|&left| left > 0)?;
+    let block = slots::take_cached(Use::Kept, class)?;
+    countdown.store(left, Relaxed);
+    let start = block.as_ptr() as usize;
+    // SAFETY: the slot has just left the cache, so it is ours.
+    NonNull::new(unsafe { slots::fill(start..start + class.size(), 0) })
 }
 
 /// `alignment` is a power of two.
@@ -74,23 +88,24 @@ fn count_slowly(block: usize, countdown: &AtomicUsize, caller: Caller) {
     super::record(object, size, caller);
 }
 
+/// The pad byte of a small block in `page`.
+#[inline(always)]
+fn tag_of(page: &Page, block: usize) -> *mut u8 {
+    (block + usize::from(page.shape.load(Relaxed) & Page::SIZE) - 1) as *mut u8
+}
+
 /// Takes a small block out of the ledger, if it is there.
 ///
 /// # Safety
 /// `block` must be a slot in `page`, which the program is giving up.
 #[inline(always)]
 unsafe fn forget(page: &Page, block: usize) {
-    #[cold]
-    #[inline(never)]
-    fn remove(block: usize) {
-        LEDGER.lock().remove(block);
-    }
-    let tag = (block + usize::from(page.shape.load(Relaxed) & Page::SIZE) - 1) as *mut u8;
+    let tag = tag_of(page, block);
     // SAFETY: the pad byte is in the slot, and the program has no right to it.
     unsafe {
         if tag.read() == TAG {
             tag.write(0);
-            remove(block);
+            LEDGER.lock().remove(block);
         }
     }
 }
@@ -105,12 +120,22 @@ fn page_of_small(block: usize) -> Option<&'static Page> {
 /// The program must not use the block again.
 #[inline(always)]
 pub unsafe fn free(block: usize) {
+    #[cold]
+    #[inline(never)]
+    unsafe fn free_tagged(page: &Page, block: usize) {
+        // SAFETY: the caller gives up this slot of the page.
+        unsafe {
+            forget(page, block);
+            slots::give_small(page, block);
+        }
+    }
     // SAFETY: the program gives the block up, and a cacheable address is the start of a slot.
     unsafe {
-        if let Some(page) = page_of_small(block) {
-            forget(page, block);
+        match page_of_small(block) {
+            Some(page) if tag_of(page, block).read() == TAG => free_tagged(page, block),
+            Some(page) => slots::give_small(page, block),
+            None => slots::give(block),
         }
-        slots::give(block);
     }
 }
 

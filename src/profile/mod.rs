@@ -8,16 +8,18 @@
 //! | [`malloc`] | Sampling `malloc`. Other allocations are picked by `alloc::sampling` |
 //! | `ledger`, `stacks`, `timeline` | The live samples, the totals of each stack, and sizes over time |
 //! | [`triggers`], `endings` | Starting, and when a snapshot is taken |
-//! | `snapshot`, `encoder`, `protocol` | Writing one |
+//! | `snapshot`, `traversal`, `queue`, `encoder`, `protocol` | Writing one |
 
 mod encoder;
 mod endings;
 mod ledger;
 pub mod malloc;
 mod protocol;
+mod queue;
 mod snapshot;
 mod stacks;
 mod timeline;
+mod traversal;
 pub mod triggers;
 
 use crate::alloc::sampling::{self, Profiler};

@@ -4,6 +4,10 @@
 //! LEB128, and a text is its length and its bytes. A *site* is two numbers: one more than a module's index and an
 //! address in its file, or zero and an address in memory. A *distance* is the difference between two objects'
 //! addresses in granules, zigzag-encoded. Counts of objects are in units of [`ONE_OBJECT`].
+//!
+//! Objects come in breadth-first order. The first pointer to an object makes it a *child*, and children are only
+//! counted, since the order says which they are. Any other pointer is a *cross edge*, and names its target. So a
+//! list or a tree takes three bytes an object, and the reader need not look up its addresses.
 
 pub const MAGIC: &[u8] = b"tidemark-heap-snapshot\n";
 pub const VERSION: u64 = 1;
@@ -19,20 +23,38 @@ pub const MODULE: u64 = 2;
 pub const STACK: u64 = 3;
 /// Nanoseconds so far, bytes in use, heap bytes, resident bytes, pauses so far, nanoseconds of pauses so far.
 pub const MOMENT: u64 = 4;
-/// Begins the roots of one source: its [`Strength`], its name, a thread's id or zero, that thread's name.
+/// Begins the roots of one source: its name, a thread's id or zero, that thread's name.
 pub const SOURCE: u64 = 5;
-/// The pointer's site, whether it is doubtful, the distance from the last root's target to this one's.
+/// The pointer's site, its [`Strength`], the distance from the last root's target to this one's.
 pub const ROOT: u64 = 6;
-/// Distance from the last object, size, one more than the distance to each object that it points to, zero.
-pub const OBJECT: u64 = 7;
+/// A [`Strength`], the number of objects that such roots are the first to point to, and then those objects and all
+/// their descendants. An object is its distance from the last, its size in granules, twice the distance to the
+/// target of each cross edge, and one more than twice the number of its children. No wave is stronger than the last.
+pub const WAVE: u64 = 7;
 /// Distance from the last sample, its stack's index, the objects and bytes that it stands for.
 pub const SAMPLE: u64 = 8;
 /// Text for the reader.
 pub const NOTE: u64 = 9;
-/// Start, end and name of a mapping, in which roots outside all modules may lie.
+/// Start, end and name of a mapping, in which sites outside all modules may lie.
 pub const MAPPING: u64 = 10;
 /// Always last: the nanoseconds for which the process was stopped.
 pub const END: u64 = 11;
+/// Why the graph could not be read. Any roots and waves before this are to be ignored.
+pub const NO_GRAPH: u64 = 12;
+
+/// The distance between two addresses, which are in granules.
+#[allow(dead_code, reason = "only the writer needs it")]
+#[inline(always)]
+pub fn distance(from: u64, to: u64) -> u64 {
+    let difference = to.wrapping_sub(from) as i64;
+    (difference << 1 ^ difference >> 63) as u64
+}
+
+/// The address at a distance from another, in granules.
+#[inline(always)]
+pub fn moved(from: u64, distance: u64) -> u64 {
+    from.wrapping_add(distance >> 1 ^ (distance & 1).wrapping_neg())
+}
 
 /// How good a reason a root is for an object to be alive. An object is credited to the best that reaches it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -44,8 +66,12 @@ pub enum Strength {
     /// What the collector keeps without a pointer from the program.
     Implicit,
     /// A word that may be no pointer at all.
-    #[allow(dead_code, reason = "the writer flags single roots, and the reader gives them this strength")]
     Doubtful,
     /// No root: a block from `malloc` that nothing reaches.
     Lost,
+}
+
+impl Strength {
+    /// Strongest first, which is the order of their numbers.
+    pub const ALL: [Self; 5] = [Self::Variable, Self::Transient, Self::Implicit, Self::Doubtful, Self::Lost];
 }

@@ -58,8 +58,9 @@ pub struct Timeline {
     pub peak_time: Duration,
 }
 
+/// It is read at every sample, and a step is no shorter than its usual tick.
 fn clock() -> Duration {
-    Duration::from_nanos(sys::now())
+    Duration::from_nanos(sys::coarse_now())
 }
 
 fn resident_bytes() -> Option<usize> {

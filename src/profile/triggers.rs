@@ -19,14 +19,16 @@ use crate::{settings, threads, unwind};
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicI32, AtomicUsize};
+use core::time::Duration;
 
 /// At this interval, the estimate for a stack of 50 MB has a standard error of 2.6%.
 const DEFAULT_INTERVAL: usize = 32 << 10;
 /// With more, the objects that a sample stands for would not fit their field.
 const LONGEST_INTERVAL: usize = 64 << 20;
+/// A forked child is reported only if its peak is this much, and an eighth, above its parent's.
 const LEAST_GROWTH: usize = 1 << 20;
-/// How long a signal handler waits for another thread to release the lock, in nanoseconds.
-const PATIENCE: core::time::Duration = core::time::Duration::from_millis(10);
+/// How long a signal handler waits for another thread to release the lock.
+const PATIENCE: Duration = Duration::from_millis(10);
 
 /// Where the last snapshot goes. The program may overwrite its environment, so these are copies.
 struct Addressees {
@@ -112,7 +114,7 @@ fn start() -> Result<(), i32> {
     Ok(())
 }
 
-/// Replaces those that are not empty. A relative path is joined to the present working directory.
+/// Sets the listener and the file, each unless it is empty. A relative path is joined to the working directory.
 fn set_addressees(listener: &[u8], file: &[u8]) -> Result<(), OutOfMemory> {
     let mut addressees = ADDRESSEES.lock();
     addressees.listener.extend_from_slice(listener)?;

@@ -3,6 +3,7 @@
 //! Such code is entered by an indirect call from compiled code. So the stack above it is searched for a word that
 //! looks like the return address of one, and a second walk starts there.
 
+use super::guile::{self, SchemeStack};
 use super::last_walk::{Frame, LastWalk};
 use super::modules::Site;
 use super::{Caller, DEPOT, describe, mix};
@@ -17,34 +18,60 @@ pub struct Frames<'a> {
     /// Each is outermost first.
     inner: &'a [Frame],
     outer: &'a [Frame],
+    /// What a virtual machine has in place of `outer`, innermost first.
+    interpreted: &'a [Site],
 }
 
 impl<'a> Frames<'a> {
     /// Continues `inner` with `walk`, if it ends in generated code.
     pub(super) fn continuing(inner: &'a [Frame], walk: &'a mut LastWalk) -> Self {
-        let is_generated = |frame: &&Frame| frame.site.parts().0.is_none();
         let Some(last) = inner.iter().take_while(is_generated).count().checked_sub(1) else {
-            return Self { inner, outer: &[] };
+            return Self { inner, ..Self::default() };
         };
         // A register that was taken for a frame pointer may have led astray, so the innermost of them is tried too.
         for kept in [inner, &inner[last..]].into_iter().take(1 + last) {
             if let Some(caller) = find_caller(kept[0].registers, walk) {
-                return Self { inner: kept, outer: walk.walk(caller, describe) };
+                return Self { inner: kept, outer: walk.walk(caller, describe), interpreted: &[] };
             }
         }
-        Self { inner, outer: &[] }
+        Self { inner, ..Self::default() }
+    }
+
+    /// If the frames pass through Guile's virtual machine, puts its Scheme frames in place of that and its callers.
+    pub(super) fn with_scheme(self, scheme: &'a mut SchemeStack) -> Self {
+        let enters = |frame: &Frame| guile::enters_machine(frame.registers.pc);
+        if !guile::is_loaded() || !self.outer.iter().chain(self.inner).any(enters) {
+            return self;
+        }
+        let machine = self.inner.iter().rposition(|frame| enters(frame) || is_generated(&frame));
+        // SAFETY: a frame of this thread enters the machine.
+        let interpreted = unsafe { scheme.read() };
+        Self { inner: &self.inner[machine.map_or(0, |index| index + 1)..], outer: &[], interpreted }
     }
 
     /// Tells stacks with different sites apart.
     pub fn hash(self) -> usize {
+        if !self.interpreted.is_empty() {
+            // A frame's own hash covers its callers, which were left out.
+            return self.sites().fold(0, |hash, site| mix(hash, site.0));
+        }
         let hash = |frames: &[Frame]| frames.last().map_or(0, |frame| frame.hash);
         mix(mix(0, hash(self.outer)), hash(self.inner))
     }
 
     /// Innermost first.
     pub fn sites(self) -> impl Iterator<Item = Site> + Clone {
-        self.outer.iter().chain(self.inner).rev().map(|frame| frame.site)
+        self.outer
+            .iter()
+            .chain(self.inner)
+            .rev()
+            .map(|frame| frame.site)
+            .chain(self.interpreted.iter().copied())
     }
+}
+
+fn is_generated(frame: &&Frame) -> bool {
+    frame.site.parts().0.is_none()
 }
 
 /// The nearest frame of compiled code above that of some generated code.

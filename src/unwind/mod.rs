@@ -8,6 +8,7 @@
 //! 4. A stack that keeps coming back enters the thread's [`StackCache`], and skips all of that.
 
 mod generated;
+mod guile;
 mod last_walk;
 pub mod modules;
 mod rule;
@@ -108,6 +109,7 @@ pub struct Unwinder {
     cache: StackCache,
     /// For the frames beyond generated code.
     outer_walk: LastWalk,
+    scheme: guile::SchemeStack,
 }
 
 impl Unwinder {
@@ -127,6 +129,7 @@ impl Unwinder {
             self.reset();
         }
         Frames::continuing(self.last_walk.walk(caller, describe), &mut self.outer_walk)
+            .with_scheme(&mut self.scheme)
     }
 
     #[inline(never)]
@@ -195,6 +198,7 @@ pub fn list_modules() {
             LOADER[0].store(loader.range().start, Relaxed);
             LOADER[1].store(loader.range().len(), Relaxed);
         }
+        guile::find(&depot.modules);
     };
     // Without the loader's lock, `dlclose` still waits for ours as soon as it frees something.
     if may_wait_for_loader() { sys::modules::while_locked(&mut list) } else { list() }
@@ -225,6 +229,7 @@ pub fn poll_for_unloads() {
     UNLOADS_SEEN.store(sys::modules::unloads(), Relaxed);
 }
 
+/// Forgets the modules and their rules if a library has been unloaded, once [`poll_for_unloads`] has been called.
 pub fn notice_unloads() {
     let seen = UNLOADS_SEEN.load(Relaxed);
     if seen == usize::MAX || !may_wait_for_loader() {

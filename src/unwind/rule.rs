@@ -73,6 +73,7 @@ impl UnwindContextStorage<usize> for Storage {
 }
 
 type Section<'a> = EhFrame<EndianSlice<'a, NativeEndian>>;
+type Entry<'a> = gimli::FrameDescriptionEntry<EndianSlice<'a, NativeEndian>>;
 
 /// The rule at `address`, or `None` if the tables give none that can be followed.
 ///
@@ -80,6 +81,33 @@ type Section<'a> = EhFrame<EndianSlice<'a, NativeEndian>>;
 /// `module` must be the addresses of a loaded module, and `header` its `PT_GNU_EH_FRAME` segment.
 #[inline(never)]
 pub unsafe fn decode(address: usize, header: Range<usize>, module: Range<usize>) -> Option<Rule> {
+    // SAFETY: the caller vouches for both ranges.
+    let (entry, section, bases) = unsafe { find_entry(address, header, module) }?;
+    let mut context = UnwindContext::<usize, Storage>::new_in();
+    condense(entry.unwind_info_for_address(&section, &bases, &mut context, address as u64).ok()?, &section)
+}
+
+/// The code of the function that contains `address`.
+///
+/// # Safety
+/// `module` must be the addresses of a loaded module, and `header` its `PT_GNU_EH_FRAME` segment.
+pub unsafe fn function_at(
+    address: usize,
+    header: Range<usize>,
+    module: Range<usize>,
+) -> Option<Range<usize>> {
+    // SAFETY: the caller vouches for both ranges.
+    let (entry, ..) = unsafe { find_entry(address, header, module) }?;
+    Some(entry.initial_address() as usize..entry.end_address() as usize)
+}
+
+/// # Safety
+/// `module` must be the addresses of a module that stays loaded for `'a`, and `header` its `PT_GNU_EH_FRAME` segment.
+unsafe fn find_entry<'a>(
+    address: usize,
+    header: Range<usize>,
+    module: Range<usize>,
+) -> Option<(Entry<'a>, Section<'a>, BaseAddresses)> {
     // SAFETY: the module is loaded. The parser reads only the records that the header's table leads to.
     let bytes =
         |range: Range<usize>| unsafe { core::slice::from_raw_parts(range.start as *const u8, range.len()) };
@@ -94,8 +122,7 @@ pub unsafe fn decode(address: usize, header: Range<usize>, module: Range<usize>)
     let bases = bases.set_eh_frame(start);
     let entry =
         header.table()?.fde_for_address(&section, &bases, address as u64, Section::cie_from_offset).ok()?;
-    let mut context = UnwindContext::<usize, Storage>::new_in();
-    condense(entry.unwind_info_for_address(&section, &bases, &mut context, address as u64).ok()?, &section)
+    Some((entry, section, bases))
 }
 
 fn condense(row: &UnwindTableRow<usize, Storage>, section: &Section) -> Option<Rule> {

@@ -1,48 +1,53 @@
 //! From a snapshot to a profile.
 //!
-//! The records are read three times rather than kept: for the objects' addresses, for their edges, and for the
-//! samples. So an object costs a few words, whether it was sampled or not.
+//! Addresses are kept only of the objects that a cross edge, a root or a sample names. Those are known once the
+//! whole snapshot has been read, so its waves are then read again.
 
-use std::collections::BTreeMap;
+use std::iter::repeat_n;
+use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use foldhash::HashMap;
 use indexmap::IndexMap;
 
-use crate::graph::{Graph, Index, NONE, Node};
-use crate::holders::{Holders, Root};
+use crate::graph::{NONE, Node};
+use crate::heap::Heap;
+use crate::holders::Holders;
+use crate::index::Index;
 use crate::input::Options;
-use crate::profile::{Amount, Group, Held, Holder, Profile, Stack, Step};
-use crate::protocol::{GRANULE, ONE_OBJECT, Strength};
+use crate::profile::{Holder, Profile, Stack};
+use crate::protocol::{GRANULE, Strength};
+use crate::samples::{self, Sample, in_whole_objects};
 use crate::snapshot::{Reader, Record};
-use crate::summary::Origins;
 use crate::symbols::Symbols;
 
-/// How many of the largest groups get a path, and how many steps of each end of one are kept.
-const PATHS: usize = 32;
-const PATH_ENDS: usize = 5;
-/// The tree of holders leaves out groups below this part of the heap.
-const NEGLIGIBLE: i64 = 2000;
-/// Nodes and edges are numbered in 32 bits, with room for the roots.
-const MOST_NODES_AND_EDGES: usize = 4_000_000_000;
-/// How many holders the graph can take without growing its arrays.
-const ROOM_FOR_ROOTS: usize = 1 << 16;
+/// Nodes, and the edges of the spanning forest and across it together, are numbered in 32 bits.
+const MOST_POINTERS: usize = 4_000_000_000;
 /// The most that the amounts in one snapshot may add up to, which only damage exceeds.
 const MOST_IN_ALL: i64 = 1 << 61;
+const TOO_LARGE: &str = "the snapshot is damaged: its sizes add up to more than any heap has";
 
 /// What the first reading yields.
 #[derive(Default)]
 struct Survey {
-    order: Vec<u64>,
-    /// In granules.
-    sizes: Vec<u32>,
-    edges: usize,
-    /// For each of the snapshot's stacks, its index in the profile. Several may have the same frames.
-    stacks: Vec<usize>,
+    /// It has neither its roots nor the targets of its cross edges yet.
+    heap: Heap,
+    /// The objects that the roots of each strength are the first to reach.
+    reached: [Range<Node>; Strength::ALL.len()],
+    /// Each holder's name, module and strength, with the indices of its pointers in `root_targets`.
+    roots: IndexMap<(String, Option<String>, Strength), Vec<usize>>,
+    samples: Vec<Sample>,
+    /// Addresses.
+    cross_targets: Vec<u64>,
+    root_targets: Vec<u64>,
+    sampled: Vec<u64>,
+    /// Why the process could not read its graph.
+    failure: Option<String>,
+    /// The sum of all amounts so far.
+    sum: i64,
 }
 
-pub(crate) fn analyse(snapshot: &[u8], options: &mut Options) -> Result<Profile> {
-    let (process, reader) = Reader::open(snapshot)?;
+pub(crate) fn analyse(snapshot: Vec<u8>, options: &mut Options) -> Result<Profile> {
+    let (process, reader) = Reader::open(&snapshot)?;
     let mut symbols = Symbols::new(process.pid, options.debug_directories.clone());
     let mut profile = Profile {
         program: process.program,
@@ -54,257 +59,187 @@ pub(crate) fn analyse(snapshot: &[u8], options: &mut Options) -> Result<Profile>
         peak_seconds: process.peak_time.as_secs_f64(),
         ..Profile::new()
     };
-    (options.progress)("naming the stacks");
-    let Survey { order, sizes, edges, stacks } = survey(reader.clone(), &mut symbols, &mut profile)?;
-    (options.progress)(&format!("linking {} objects", order.len()));
-    let index = Index::of(order).context("the snapshot is damaged: it lists an object twice")?;
-    let mut graph = Graph::with_capacity(sizes.len() + ROOM_FOR_ROOTS, edges + ROOM_FOR_ROOTS);
-    let roots = link(reader.clone(), &index, &mut graph, &mut symbols, &mut profile)?;
-    (options.progress)(&format!("finding the dominators of {} objects", sizes.len()));
-    let holders = Holders::find(graph, &sizes, roots);
-
-    (options.progress)("adding up");
+    let mut survey = Survey::default();
+    survey.read(reader.clone(), &mut symbols, &mut profile, options.progress)?;
     profile.notes.append(&mut symbols.take_notes());
-    profile.frames = symbols.frames;
-    let samples = Samples::read(reader, &index, &stacks, &holders)?;
-    let origins = samples.origins(&profile, &holders);
-    add_groups(&mut profile, &holders, &origins);
-    samples.credit(&mut profile, &holders, &origins);
+    profile.frames = symbols.into_frames();
+    if let Some(why) = survey.failure {
+        profile.notes.push(format!("holders are not known, and garbage counts as alive: {why}"));
+        samples::credit_all(&mut profile, &survey.samples);
+        profile.sort();
+        return Ok(profile);
+    }
+
+    let objects = survey.heap.sizes.len();
+    (options.progress)(&format!("linking {objects} objects"));
+    let mut index =
+        Index::of(&mut [&mut survey.cross_targets, &mut survey.root_targets, &mut survey.sampled]);
+    locate(reader, &mut index)?;
+    drop(snapshot);
+    let Survey { mut heap, reached, roots, samples, cross_targets, root_targets, sampled, .. } = survey;
+    let [cross_targets, root_targets, sampled] =
+        [cross_targets, root_targets, sampled].map(|it| index.nodes(it));
+    drop(index);
+
+    // A pointer into what a stronger root reaches is ignored. So is one to a free slot in a thread's cache.
+    heap.targets = cross_targets;
+    heap.retain_edges(|from, to| reached.iter().any(|nodes| nodes.contains(&from) && nodes.contains(&to)));
+    for ((name, module, strength), pointers) in roots {
+        let targets = pointers.into_iter().map(|pointer| root_targets[pointer]);
+        heap.add_root(targets.filter(|target| reached[strength as usize].contains(target)));
+        profile.holders.push(Holder {
+            name,
+            module,
+            doubtful: strength == Strength::Doubtful,
+            ..Holder::default()
+        });
+    }
+    ensure!(!heap.parents.contains(&NONE), "the snapshot is damaged: an object has no root");
+
+    (options.progress)(&format!("finding the dominators of {objects} objects"));
+    samples::credit(&mut profile, &Holders::find(heap), &samples, &sampled);
     profile.sort();
     profile.holders.retain(|holder| holder.live.objects > 0);
     Ok(profile)
 }
 
-/// Rounds a count in units of [`ONE_OBJECT`].
-fn in_whole_objects(amount: Amount) -> Amount {
-    Amount { objects: (amount.objects + ONE_OBJECT as i64 / 2) / ONE_OBJECT as i64, ..amount }
-}
-
-fn survey(mut reader: Reader, symbols: &mut Symbols, profile: &mut Profile) -> Result<Survey> {
-    let mut survey = Survey::default();
-    let mut stacks = IndexMap::<Vec<usize>, Stack>::new();
-    let mut sum = 0;
-    loop {
-        match reader.record()? {
-            Record::Object { address, size } => {
-                survey.order.push(address);
-                survey.sizes.push(size.div_ceil(GRANULE).try_into().unwrap_or(u32::MAX));
-                survey.edges += reader.targets.len();
-                sum += size as i64;
-            }
-            Record::Root { .. } => survey.edges += 1,
-            Record::Sample { weight, .. } => sum += weight.bytes + weight.objects,
-            Record::Module { path, build_id } => symbols.add_module(path, build_id),
-            Record::Stack { allocated, peak_bytes, sites } => {
-                let entry = stacks.entry(symbols.stack(&sites));
-                survey.stacks.push(entry.index());
-                let stack = entry.or_default();
-                stack.allocated += allocated;
-                stack.peak_bytes += peak_bytes;
-                sum += allocated.bytes + allocated.objects + peak_bytes;
-            }
-            Record::Mapping { addresses, name } => symbols.add_mapping(addresses, &name),
-            Record::Moment(moment) => profile.timeline.push(moment),
-            Record::Note(note) => profile.notes.push(note),
-            Record::Source(_) => {}
-            Record::End { stopped } => {
-                profile.stopped_seconds = stopped.as_secs_f64();
-                break;
-            }
-        }
-        ensure!(sum < MOST_IN_ALL, "the snapshot is damaged: its sizes add up to more than any heap has");
-    }
-    ensure!(
-        survey.order.len().max(survey.edges) < MOST_NODES_AND_EDGES,
-        "the heap has more than {MOST_NODES_AND_EDGES} objects or pointers"
-    );
-    for (frames, stack) in stacks {
-        let allocated = in_whole_objects(stack.allocated);
-        profile.allocated += allocated;
-        profile.stacks.push(Stack { frames, allocated, ..stack });
-    }
-    Ok(survey)
-}
-
-/// Objects whose targets are looked up together.
-#[derive(Default)]
-struct Batch {
-    targets: Vec<u64>,
-    /// How many of the targets each object has.
-    counts: Vec<usize>,
-}
-
-impl Batch {
-    const OBJECTS: usize = 1024;
-
-    fn add_to(&mut self, graph: &mut Graph, index: &Index) {
-        let mut nodes = index.nodes(&self.targets).into_iter();
-        for count in self.counts.drain(..) {
-            // A target that is no object is a free slot in a thread's cache.
-            graph.add(nodes.by_ref().take(count).filter(|&node| node != NONE));
-        }
-        self.targets.clear();
-    }
-}
-
-/// Adds the objects to `graph`, and a holder to `profile` for each root that is returned.
-fn link(
-    mut reader: Reader,
-    index: &Index,
-    graph: &mut Graph,
-    symbols: &mut Symbols,
-    profile: &mut Profile,
-) -> Result<Vec<Root>> {
-    let mut roots = IndexMap::<_, Root>::new();
-    let mut source = None;
-    let mut batch = Batch::default();
-    loop {
-        match reader.record()? {
-            Record::Object { .. } => {
-                batch.targets.extend(&reader.targets);
-                batch.counts.push(reader.targets.len());
-                if batch.counts.len() == Batch::OBJECTS {
-                    batch.add_to(graph, index);
-                }
-            }
-            Record::Source(next) => source = Some(next),
-            Record::Root { site, doubtful, target } => {
-                let source = source.as_ref().context("the snapshot is damaged: a root has no source")?;
-                let holder = symbols.holder(source, site);
-                let strength = if doubtful { Strength::Doubtful } else { source.strength };
-                let root = roots.entry((holder.name, holder.module, doubtful));
-                root.or_insert(Root { strength, targets: Vec::new() }).targets.extend(index.node(target));
-            }
-            Record::End { .. } => break,
-            _ => {}
-        }
-    }
-    batch.add_to(graph, index);
-    let (names, roots): (Vec<_>, _) = roots.into_iter().unzip();
-    let holder = |(name, module, doubtful)| Holder { name, module, doubtful, ..Holder::default() };
-    profile.holders = names.into_iter().map(holder).collect();
-    Ok(roots)
-}
-
-/// The live samples of one stack.
-#[derive(Clone, Copy)]
-struct Share {
-    weight: Amount,
-    /// The one that is nearest to its root, after that distance.
-    nearest: (u32, Node),
-}
-
-impl Share {
-    fn add(&mut self, other: Self) {
-        self.weight += other.weight;
-        self.nearest = self.nearest.min(other.nearest);
-    }
-}
-
-/// The live samples, by group and stack.
-struct Samples(BTreeMap<(usize, usize), Share>);
-
-impl Samples {
-    fn read(mut reader: Reader, index: &Index, stacks: &[usize], holders: &Holders) -> Result<Self> {
-        let mut shares = HashMap::<_, Share>::default();
+impl Survey {
+    /// Reads every record. The stacks, the timeline and the notes go straight into `profile`.
+    fn read(
+        &mut self,
+        mut reader: Reader,
+        symbols: &mut Symbols,
+        profile: &mut Profile,
+        progress: &mut dyn FnMut(&str),
+    ) -> Result<()> {
+        let mut stacks = IndexMap::<Vec<usize>, Stack>::new();
+        // For each of the snapshot's stacks, its index in the profile. Several may have the same frames.
+        let mut stack_indices = Vec::new();
+        let mut source = None;
+        // Most roots have the site of the one before, or none.
+        let mut last_root = None;
         loop {
             match reader.record()? {
-                Record::Sample { address, stack, weight } => {
-                    let stack =
-                        *stacks.get(stack).context("the snapshot is damaged: a sample has no stack")?;
-                    // A sample that is not in the graph is garbage.
-                    let Some(object) = index.node(address) else { continue };
-                    let Some(group) = holders.group_of(object) else { continue };
-                    let share = Share { weight, nearest: (holders.distance_from_root(object), object) };
-                    shares.entry((group, stack)).and_modify(|total| total.add(share)).or_insert(share);
+                Record::Module { path, build_id } => symbols.add_module(path, build_id),
+                Record::Mapping { addresses, name } => symbols.add_mapping(addresses, &name),
+                Record::Stack { allocated, peak_bytes, sites } => {
+                    progress("naming the stacks");
+                    let entry = stacks.entry(symbols.stack(&sites));
+                    stack_indices.push(entry.index() as u32);
+                    let stack = entry.or_default();
+                    stack.allocated += allocated;
+                    stack.peak_bytes += peak_bytes;
+                    self.sum += allocated.bytes + allocated.objects + peak_bytes;
                 }
-                Record::End { .. } => return Ok(Self(shares.into_iter().collect())),
-                _ => {}
+                Record::Sample { address, stack, weight } => {
+                    let stack = *stack_indices
+                        .get(stack)
+                        .context("the snapshot is damaged: a sample has no stack")?;
+                    let objects = weight.objects.try_into().context(TOO_LARGE)?;
+                    self.samples.push(Sample { stack, objects, bytes: weight.bytes });
+                    self.sampled.push(address);
+                    self.sum += weight.bytes + weight.objects;
+                }
+                Record::Source(next) => {
+                    source = Some(next);
+                    last_root = None;
+                }
+                Record::Root { site, strength, target } => {
+                    let source = source.as_ref().context("the snapshot is damaged: a root has no source")?;
+                    let holder = match last_root {
+                        Some((last, holder)) if last == (site, strength) => holder,
+                        _ => {
+                            let (name, module) = symbols.holder(source, site);
+                            let entry = self.roots.entry((name, module, strength));
+                            let holder = entry.index();
+                            entry.or_default();
+                            holder
+                        }
+                    };
+                    last_root = Some(((site, strength), holder));
+                    self.roots[holder].push(self.root_targets.len());
+                    self.root_targets.push(target);
+                }
+                Record::Wave { strength, seeds } => self.read_wave(&mut reader, strength, seeds, progress)?,
+                Record::Moment(moment) => profile.timeline.push(moment),
+                Record::Note(note) => profile.notes.push(note),
+                Record::NoGraph(why) => self.failure = Some(why),
+                Record::End { stopped } => {
+                    profile.stopped_seconds = stopped.as_secs_f64();
+                    break;
+                }
+            }
+            ensure!(self.sum < MOST_IN_ALL, TOO_LARGE);
+        }
+        let pointers = self.heap.sizes.len() + self.cross_targets.len() + 2 * self.root_targets.len();
+        ensure!(
+            pointers + self.sampled.len() < MOST_POINTERS,
+            "the heap has more than {MOST_POINTERS} pointers"
+        );
+        for (frames, stack) in stacks {
+            let allocated = in_whole_objects(stack.allocated);
+            profile.allocated += allocated;
+            profile.stacks.push(Stack { frames, allocated, ..stack });
+        }
+        Ok(())
+    }
+
+    fn read_wave(
+        &mut self,
+        reader: &mut Reader,
+        strength: Strength,
+        seeds: u64,
+        progress: &mut dyn FnMut(&str),
+    ) -> Result<()> {
+        let heap = &mut self.heap;
+        let first = heap.sizes.len() as Node;
+        reader.expect_objects(seeds)?;
+        heap.parents.extend(repeat_n(NONE, seeds as usize));
+        while heap.sizes.len() < heap.parents.len() {
+            let node = heap.sizes.len() as Node;
+            if node % (1 << 20) == 0 {
+                progress(&format!("read {node} objects"));
+            }
+            let object = reader.object(|target| {
+                heap.sources.push(node);
+                self.cross_targets.push(target);
+            })?;
+            heap.sizes.push(object.granules);
+            self.sum = self.sum.saturating_add(i64::from(object.granules) * GRANULE as i64);
+            reader.expect_objects((heap.parents.len() - heap.sizes.len()) as u64 + object.children)?;
+            heap.parents.extend(repeat_n(node, object.children as usize));
+        }
+        let reached = &mut self.reached[strength as usize];
+        ensure!(
+            Range::is_empty(reached) || reached.end == first,
+            "the snapshot is damaged: its waves are out of order"
+        );
+        *reached = if Range::is_empty(reached) { first } else { reached.start }..heap.sizes.len() as Node;
+        Ok(())
+    }
+}
+
+/// Tells `index` the address of every object.
+fn locate(mut reader: Reader, index: &mut Index) -> Result<()> {
+    const BATCH: usize = 1024;
+    let (mut first, mut batch) = (0, Vec::with_capacity(BATCH));
+    loop {
+        let mut pending = match reader.record()? {
+            Record::Wave { seeds, .. } => seeds,
+            Record::End { .. } => break,
+            _ => 0,
+        };
+        while pending > 0 {
+            let object = reader.object(|_| {})?;
+            pending = pending - 1 + object.children;
+            batch.push(object.address);
+            if batch.len() == BATCH {
+                index.add(first, &batch);
+                first += BATCH as Node;
+                batch.clear();
             }
         }
     }
-
-    /// For each group, the function that allocated most of it.
-    fn origins(&self, profile: &Profile, holders: &Holders) -> Vec<Option<String>> {
-        let origins = Origins::new(profile);
-        let of_group = |group| {
-            let mut totals = BTreeMap::<_, i64>::new();
-            for (&(_, stack), share) in self.0.range((group, 0)..(group + 1, 0)) {
-                *totals.entry(origins.own_frames(&profile.stacks[stack]).first().copied()).or_default() +=
-                    share.weight.bytes;
-            }
-            let (frame, _) = totals.into_iter().max_by_key(|&(_, bytes)| bytes)?;
-            Some(profile.frames[frame?].name())
-        };
-        (0..holders.groups.len()).map(of_group).collect()
-    }
-
-    /// Gives each stack its live memory, by holder.
-    fn credit(&self, profile: &mut Profile, holders: &Holders, origins: &[Option<String>]) {
-        let mut by_holder = BTreeMap::<_, Share>::new();
-        for (&(group, stack), &share) in &self.0 {
-            let key = (stack, holders.groups[group].root);
-            by_holder.entry(key).and_modify(|total| total.add(share)).or_insert(share);
-        }
-        let mut shares: Vec<_> = by_holder.into_iter().collect();
-        shares.sort_by_key(|(_, share)| -share.weight.bytes);
-        for (rank, ((stack, holder), share)) in shares.into_iter().enumerate() {
-            let path = if rank < PATHS { path_to(share.nearest.1, holders, origins) } else { Vec::new() };
-            let live = in_whole_objects(share.weight);
-            profile.stacks[stack].live += live;
-            profile.stacks[stack].held.push(Held { holder, live, path });
-        }
-    }
-}
-
-fn mean_size(amount: Amount) -> u64 {
-    (amount.bytes / amount.objects.max(1)) as u64
-}
-
-fn path_to(object: Node, holders: &Holders, origins: &[Option<String>]) -> Vec<Step> {
-    let step = |&(group, objects): &(usize, u64)| Step {
-        objects,
-        size: mean_size(holders.groups[group].own),
-        allocated_in: origins[group].clone(),
-    };
-    let path = holders.path_to(object);
-    if path.len() <= 2 * PATH_ENDS + 1 {
-        return path.iter().map(step).collect();
-    }
-    let (first, rest) = path.split_at(PATH_ENDS);
-    let (middle, last) = rest.split_at(rest.len() - PATH_ENDS);
-    let gap = Step { objects: middle.iter().map(|&(_, objects)| objects).sum(), size: 0, allocated_in: None };
-    first.iter().map(step).chain([gap]).chain(last.iter().map(step)).collect()
-}
-
-/// Gives each holder its amounts and its tree of groups.
-fn add_groups(profile: &mut Profile, holders: &Holders, origins: &[Option<String>]) {
-    for group in &holders.groups {
-        profile.live += group.own;
-        profile.holders[group.root].live += group.own;
-    }
-    let mut trees = vec![Group::default(); holders.groups.len()];
-    for (index, group) in holders.groups.iter().enumerate().rev() {
-        let Group { retained_bytes: below, mut groups, .. } = std::mem::take(&mut trees[index]);
-        groups.sort_by_key(|child| -child.retained_bytes);
-        let Some(parent) = group.parent else {
-            profile.holders[index].groups = groups;
-            profile.holders[index].retained_bytes = below;
-            continue;
-        };
-        let retained_bytes = below + group.own.bytes;
-        if !group.shared {
-            trees[parent].retained_bytes += retained_bytes;
-        }
-        if retained_bytes >= profile.live.bytes / NEGLIGIBLE {
-            trees[parent].groups.push(Group {
-                size: mean_size(group.own),
-                allocated_in: origins[index].clone(),
-                shared: group.shared,
-                own: group.own,
-                retained_bytes,
-                groups,
-            });
-        }
-    }
+    index.add(first, &batch);
+    Ok(())
 }

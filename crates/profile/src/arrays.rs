@@ -21,9 +21,15 @@ pub(crate) fn filled<T: Clone>(value: T, len: usize) -> Vec<T> {
     array
 }
 
-/// The numbers from zero up to `len`.
-pub(crate) fn counting(len: u32) -> Vec<u32> {
-    let mut array = with_capacity(len as usize);
-    array.extend(0..len);
-    array
+/// Asks for an element to be brought into the cache. The index may be out of bounds.
+#[inline(always)]
+pub(crate) fn prefetch<T>(array: &[T], index: usize) {
+    let address = array.as_ptr().wrapping_add(index);
+    // SAFETY: a prefetch reads nothing and never faults.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T0);
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
 }

@@ -1,104 +1,146 @@
-//! Immediate dominators, by Lengauer and Tarjan's algorithm with path compression (1979).
+//! Immediate dominators, by Georgiadis and Tarjan's Semi-NCA (2005).
 //!
 //! It takes O(m log n) time on any shape of heap, and nothing recurses, since a list may have millions of cells.
 //! The iterative algorithm of the usual graph crates is quadratic on doubly linked lists, and keeps hash tables.
+//!
+//! Within this module, a node is known by its *place* in depth-first preorder.
 
-use crate::arrays;
+use crate::arrays::{self, prefetch};
 use crate::graph::{Graph, NONE, Node};
 
-/// The nodes that `root` reaches in depth-first preorder, each node's place in that, and each place's parent.
-fn preorder(graph: &Graph, root: Node) -> (Vec<Node>, Vec<Node>, Vec<Node>) {
-    let mut order = arrays::with_capacity(graph.len());
-    let mut parents = arrays::with_capacity(graph.len());
-    let mut places = arrays::filled(NONE, graph.len());
-    let mut pending = vec![(root, 0)];
-    while let Some((node, parent)) = pending.pop() {
-        if places[node as usize] != NONE {
-            continue;
-        }
-        let place = order.len() as Node;
-        places[node as usize] = place;
-        order.push(node);
-        parents.push(parent);
-        let unvisited = graph.successors(node).iter().filter(|&&next| places[next as usize] == NONE);
-        pending.extend(unvisited.map(|&next| (next, place)));
-    }
-    (order, places, parents)
+type Place = u32;
+
+/// A depth-first spanning tree.
+struct Preorder {
+    /// For each node. It is [`NONE`] if the root does not reach the node.
+    places: Vec<Place>,
+    /// For each place.
+    parents: Vec<Place>,
 }
 
-/// The part of the depth-first tree that has been processed. Nodes are known by their places in preorder.
-struct Forest {
-    /// A node's parent, or an ancestor once its path has been compressed.
-    ancestors: Vec<Node>,
-    /// The node with the least semidominator between a node and that ancestor.
-    best: Vec<Node>,
-    semidominators: Vec<Node>,
-    path: Vec<Node>,
-}
-
-impl Forest {
-    /// The node with the least semidominator on the way up from `node`, among those from `first_linked` on.
-    fn evaluate(&mut self, node: Node, first_linked: Node) -> Node {
-        if node < first_linked {
-            return node;
-        }
-        let mut top = node;
-        while self.ancestors[top as usize] >= first_linked {
-            self.path.push(top);
-            top = self.ancestors[top as usize];
-        }
-        while let Some(lower) = self.path.pop() {
-            let above = self.best[top as usize];
-            if self.semidominator(above) < self.semidominator(self.best[lower as usize]) {
-                self.best[lower as usize] = above;
+impl Preorder {
+    fn of(graph: &Graph, root: Node) -> Self {
+        let mut parents = arrays::with_capacity(graph.len());
+        let mut places = arrays::filled(NONE, graph.len());
+        let mut pending = vec![(root, 0)];
+        while let Some((node, parent)) = pending.pop() {
+            // Each step waits for the one before, so it asks early for all that the next may need.
+            let successors = graph.successors(node);
+            if places[node as usize] != NONE {
+                continue;
             }
-            self.ancestors[lower as usize] = self.ancestors[top as usize];
-            top = lower;
+            let place = parents.len() as Place;
+            places[node as usize] = place;
+            parents.push(parent);
+            for &next in successors {
+                prefetch(&places, next as usize);
+                graph.prefetch_successors(next);
+            }
+            for &next in successors {
+                if places[next as usize] == NONE {
+                    pending.push((next, place));
+                }
+            }
         }
-        self.best[node as usize]
+        Self { places, parents }
     }
+}
 
-    fn semidominator(&self, node: Node) -> Node {
-        self.semidominators[node as usize]
+/// A place's way up through the part of the depth-first tree that has been processed.
+#[derive(Clone, Copy)]
+struct Link {
+    /// Its parent, or a higher ancestor once its path has been compressed.
+    ancestor: Place,
+    /// The least semidominator from the place up to below that ancestor.
+    least: Place,
+}
+
+/// The least semidominator on the way up from `place`, among the places after `current`.
+fn evaluate(links: &mut [Link], path: &mut Vec<Place>, mut place: Place, current: Place) -> Place {
+    while links[place as usize].ancestor > current {
+        path.push(place);
+        place = links[place as usize].ancestor;
+    }
+    let mut above = links[place as usize];
+    while let Some(lower) = path.pop() {
+        above.least = above.least.min(links[lower as usize].least);
+        links[lower as usize] = above;
+    }
+    above.least
+}
+
+/// For each place, the first place from which a path leads to it through only later ones.
+fn semidominators(predecessors: Graph, parents: &[Place]) -> Vec<Place> {
+    const LOOKAHEAD: Place = 8;
+    let mut links = arrays::with_capacity(parents.len());
+    links.extend(parents.iter().map(|&parent| Link { ancestor: parent, least: parent }));
+    let mut semidominators = arrays::filled(0, parents.len());
+    let mut path = Vec::new();
+    for place in (1..parents.len() as Place).rev() {
+        for &from in predecessors.successors(place.saturating_sub(2 * LOOKAHEAD)) {
+            prefetch(&links, from as usize);
+        }
+        for &from in predecessors.successors(place.saturating_sub(LOOKAHEAD)) {
+            prefetch(&links, links[from as usize].ancestor as usize);
+        }
+        let mut least = parents[place as usize];
+        for &from in predecessors.successors(place) {
+            least =
+                least.min(if from <= place { from } else { evaluate(&mut links, &mut path, from, place) });
+        }
+        links[place as usize].least = least;
+        semidominators[place as usize] = least;
+    }
+    semidominators
+}
+
+/// Replaces each semidominator with the immediate dominator: the last of the parent's dominators that is no later.
+///
+/// Climbing to it would be quadratic at worst. Instead an array holds the dominators of the current place, and is
+/// bisected. A place overwrites one element of it, which is put back when the walk leaves that place's subtree.
+fn refine(semidominators: &mut [Place], parents: &[Place]) {
+    struct Visit {
+        /// Where its place is in the chain, which ends there.
+        index: u32,
+        overwritten: Place,
+    }
+    let mut chain = vec![0];
+    let mut visits = vec![Visit { index: 0, overwritten: 0 }];
+    for (place, &parent) in parents.iter().enumerate().skip(1) {
+        while let Some(visit) = visits.pop_if(|visit| chain[visit.index as usize] != parent) {
+            chain[visit.index as usize] = visit.overwritten;
+        }
+        let above = &chain[..=visits[visits.len() - 1].index as usize];
+        let semidominator = semidominators[place];
+        let index = if semidominator == parent {
+            above.len()
+        } else {
+            above.partition_point(|&it| it <= semidominator)
+        };
+        semidominators[place] = above[index - 1];
+        if index == chain.len() {
+            chain.push(NONE);
+        }
+        visits.push(Visit { index: index as u32, overwritten: chain[index] });
+        chain[index] = place as Place;
     }
 }
 
 /// Each node's immediate dominator. That is [`NONE`] for `root`, and for the nodes that it does not reach.
 pub(crate) fn immediate_dominators(graph: Graph, root: Node) -> Vec<Node> {
-    let (order, mut places, parents) = preorder(&graph, root);
-    let len = order.len() as Node;
-    let predecessors = graph.reversed(&places, order.len());
-    let mut forest = Forest {
-        ancestors: parents,
-        best: arrays::counting(len),
-        semidominators: arrays::counting(len),
-        path: Vec::new(),
-    };
-    // A bucket lists the nodes that have one semidominator, linked through `dominators`.
-    let mut buckets = arrays::filled(NONE, order.len());
-    let mut dominators = arrays::filled(NONE, order.len());
-    for node in (0..len).rev() {
-        let mut waiting = buckets[node as usize];
-        while waiting != NONE {
-            let best = forest.evaluate(waiting, node + 1);
-            let dominator = if forest.semidominator(best) < node { best } else { node };
-            waiting = std::mem::replace(&mut dominators[waiting as usize], dominator);
-        }
-        let mut least = node;
-        for &from in predecessors.successors(node) {
-            let best = forest.evaluate(from, node + 1);
-            least = least.min(forest.semidominator(best));
-        }
-        forest.semidominators[node as usize] = least;
-        dominators[node as usize] = std::mem::replace(&mut buckets[least as usize], node);
-    }
+    let Preorder { mut places, parents } = Preorder::of(&graph, root);
+    let mut dominators = semidominators(graph.reversed(&places, parents.len()), &parents);
+    refine(&mut dominators, &parents);
 
-    places[root as usize] = NONE;
-    for node in 1..order.len() {
-        if dominators[node] != forest.semidominators[node] {
-            dominators[node] = dominators[dominators[node] as usize];
+    let mut nodes = parents;
+    for (node, &place) in (0..).zip(&places) {
+        if place != NONE {
+            nodes[place as usize] = node;
         }
-        places[order[node] as usize] = order[dominators[node] as usize];
+    }
+    places[root as usize] = NONE;
+    for place in places.iter_mut().filter(|place| **place != NONE) {
+        *place = nodes[dominators[*place as usize] as usize];
     }
     places
 }
@@ -108,11 +150,8 @@ mod tests {
     use super::*;
 
     fn graph_of(edges: &[Vec<Node>]) -> Graph {
-        let mut graph = Graph::with_capacity(0, 0);
-        for successors in edges {
-            graph.add(successors.iter().copied());
-        }
-        graph
+        let pairs = (0..).zip(edges).flat_map(|(from, targets)| targets.iter().map(move |&to| (from, to)));
+        Graph::of(edges.len(), pairs)
     }
 
     fn reached_without(edges: &[Vec<Node>], removed: Node) -> Vec<bool> {

@@ -14,7 +14,7 @@ use crate::{analysis, protocol};
 pub struct Options<'a> {
     /// Where to look for separate debug files, besides the system's directory.
     pub debug_directories: Vec<PathBuf>,
-    /// Is told of each stage as it begins.
+    /// Is told often what is being done.
     pub progress: &'a mut dyn FnMut(&str),
 }
 
@@ -27,17 +27,17 @@ struct Heading {
 }
 
 /// Reads a snapshot, a profile in JSON, or a leak report in JSON that lists reachable memory.
-pub fn read(bytes: &[u8], options: &mut Options) -> Result<Profile> {
+pub fn read(bytes: Vec<u8>, options: &mut Options) -> Result<Profile> {
     if bytes.starts_with(protocol::MAGIC) {
         return analysis::analyse(bytes, options);
     }
-    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii_start();
     match text {
         [] => bail!("it is empty"),
         [b'{', ..] => {}
         [0x1f, 0x8b, ..] => bail!("it is compressed, as a pprof file is; give the file from --json"),
         [b'<', ..] => bail!("it is a page or a picture; give the file from --json"),
-        _ if protocol::MAGIC.starts_with(bytes) => bail!("the snapshot is cut short"),
+        _ if protocol::MAGIC.starts_with(&bytes) => bail!("the snapshot is cut short"),
         _ => bail!("it is neither a heap snapshot nor JSON"),
     }
     let profile = match parse(text)? {

@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::profile::{Amount, Moment};
-use crate::protocol::{self, Strength};
+use crate::protocol::{self, Strength, moved};
 
 const CUT_SHORT: &str = "the snapshot is cut short";
-/// No address, size or total is larger, so sums of thousands cannot overflow.
+/// No address, size or total is larger, so that adding a few cannot overflow.
 const LARGEST: u64 = 1 << 56;
 
 /// What a snapshot says about its process, before all else.
@@ -41,7 +41,6 @@ pub(crate) struct Site {
 }
 
 pub(crate) struct Source {
-    pub strength: Strength,
     pub name: String,
     /// The thread's id and name.
     pub thread: Option<(u64, String)>,
@@ -66,13 +65,13 @@ pub(crate) enum Record<'a> {
     Source(Source),
     Root {
         site: Site,
-        doubtful: bool,
+        strength: Strength,
         target: u64,
     },
-    /// [`Reader::targets`] has the objects that it points to.
-    Object {
-        address: u64,
-        size: u64,
+    /// [`Reader::object`] must be called for each seed, and for each child, before the next record.
+    Wave {
+        strength: Strength,
+        seeds: u64,
     },
     Sample {
         address: u64,
@@ -80,6 +79,7 @@ pub(crate) enum Record<'a> {
         weight: Amount,
     },
     Note(String),
+    NoGraph(String),
     End {
         stopped: Duration,
     },
@@ -92,11 +92,12 @@ pub(crate) struct Reader<'a> {
     last_root: u64,
     last_object: u64,
     last_sample: u64,
-    pub targets: Vec<u64>,
 }
 
-fn moved(address: u64, distance: u64) -> u64 {
-    address.wrapping_add(distance >> 1 ^ (distance & 1).wrapping_neg())
+pub(crate) struct Object {
+    pub address: u64,
+    pub granules: u32,
+    pub children: u64,
 }
 
 impl<'a> Reader<'a> {
@@ -122,35 +123,41 @@ impl<'a> Reader<'a> {
         Ok((process, reader))
     }
 
+    /// The next object of a wave. `cross_edge` is given the target of each of its cross edges.
+    #[inline(always)]
+    pub fn object(&mut self, mut cross_edge: impl FnMut(u64)) -> Result<Object> {
+        self.last_object = moved(self.last_object, self.number()?);
+        let granules = self.number()?.clamp(1, u32::MAX.into()) as u32;
+        loop {
+            let number = self.number()?;
+            if number % 2 == 1 {
+                return Ok(Object { address: self.last_object, granules, children: number / 2 });
+            }
+            cross_edge(moved(self.last_object, number / 2));
+        }
+    }
+
+    /// Fails unless what is left is long enough for `count` objects.
+    #[inline(always)]
+    pub fn expect_objects(&self, count: u64) -> Result<()> {
+        ensure!(count <= self.rest.len() as u64, CUT_SHORT);
+        Ok(())
+    }
+
     /// The next record. The last is [`Record::End`].
-    #[inline]
     pub fn record(&mut self) -> Result<Record<'a>> {
         Ok(match self.number()? {
-            protocol::OBJECT => {
-                self.last_object = moved(self.last_object, self.number()?);
-                let (address, size) = (self.last_object, self.number()?);
-                self.targets.clear();
-                while let Some(distance) = self.number()?.checked_sub(1) {
-                    self.targets.push(moved(address, distance));
-                }
-                Record::Object { address, size }
-            }
+            protocol::WAVE => Record::Wave { strength: self.strength()?, seeds: self.number()? },
             protocol::SAMPLE => {
                 self.last_sample = moved(self.last_sample, self.number()?);
                 let stack = self.number()? as usize;
                 Record::Sample { address: self.last_sample, stack, weight: self.amount()? }
             }
             protocol::ROOT => {
-                let (site, doubtful) = (self.site()?, self.number()? != 0);
+                let (site, strength) = (self.site()?, self.strength()?);
                 self.last_root = moved(self.last_root, self.number()?);
-                Record::Root { site, doubtful, target: self.last_root }
+                Record::Root { site, strength, target: self.last_root }
             }
-            tag => self.rare_record(tag)?,
-        })
-    }
-
-    fn rare_record(&mut self, tag: u64) -> Result<Record<'a>> {
-        Ok(match tag {
             protocol::MODULE => {
                 self.modules += 1;
                 Record::Module { path: self.bytes()?, build_id: self.bytes()? }
@@ -169,25 +176,30 @@ impl<'a> Reader<'a> {
                 pause_seconds: self.duration()?.as_secs_f64(),
             }),
             protocol::SOURCE => {
-                let number = self.number()?;
-                let strength = [Strength::Variable, Strength::Transient, Strength::Implicit, Strength::Lost]
-                    .into_iter()
-                    .find(|&strength| strength as u64 == number)
-                    .context("the snapshot is damaged: a root is of no known kind")?;
                 let (name, thread) = (self.text()?, (self.number()?, self.text()?));
-                Record::Source(Source { strength, name, thread: Some(thread).filter(|(id, _)| *id != 0) })
+                Record::Source(Source { name, thread: Some(thread).filter(|(id, _)| *id != 0) })
             }
             protocol::MAPPING => {
                 Record::Mapping { addresses: self.wide_number()?..self.wide_number()?, name: self.text()? }
             }
             protocol::NOTE => Record::Note(self.text()?),
+            protocol::NO_GRAPH => Record::NoGraph(self.text()?),
             protocol::END => Record::End { stopped: self.duration()? },
-            _ => bail!("the snapshot is damaged: it has a record of the unknown type {tag}"),
+            tag => bail!("the snapshot is damaged: it has a record of the unknown type {tag}"),
         })
     }
 
-    #[inline]
+    fn strength(&mut self) -> Result<Strength> {
+        let strength = Strength::ALL.get(self.number()? as usize);
+        strength.copied().context("the snapshot is damaged: a root is of no known kind")
+    }
+
+    #[inline(always)]
     fn number(&mut self) -> Result<u64> {
+        if let [byte @ ..0x80, rest @ ..] = self.rest {
+            self.rest = rest;
+            return Ok((*byte).into());
+        }
         let number = self.wide_number()?;
         ensure!(number < LARGEST, "the snapshot is damaged: a number is too large");
         Ok(number)

@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use tidemark_report::counted;
 
+use crate::guile;
 use crate::profile::{Amount, Frame, Group, Holder, Profile, Stack, Step};
 
 /// `43.2 MB`, in powers of ten.
@@ -39,7 +40,7 @@ impl Origins {
             frame.function.is_none()
                 || is_allocator(frame)
                 || starts(&frame.file, &["/usr/include/", "/usr/lib/", "/usr/share/", "/rustc/"])
-                || starts(&frame.module, &["libc.so", "libstdc++.so"])
+                || starts(&frame.module, &["libc.so", "libstdc++.so", guile::LIBRARY])
                 || starts(&frame.function, &["std::", "alloc::", "core::", "__gnu_cxx::"])
         };
         Self {
@@ -101,7 +102,7 @@ impl Profile {
                 self.stacks.iter().filter(|stack| stack.frames.iter().any(|&it| names[it] == *name));
             let score: i64 =
                 through.map(|stack| share(stack) - (stack.live.bytes - share(stack)).max(0)).sum();
-            if best.is_none_or(|(_, best)| !name.ends_with("main") && score > best + best.abs() / 16) {
+            if best.is_none_or(|(_, best)| !is_main(name) && score > best + best.abs() / 16) {
                 best = Some((name, score));
             }
         }
@@ -148,6 +149,11 @@ impl Profile {
         all.sort_by_key(|held| held.live.bytes);
         all.into_iter().map(|held| (held.holder, &held.path[..])).collect()
     }
+}
+
+/// Whether a function is `main`, or a language's stand-in such as `app::main` or `__crystal_main`.
+fn is_main(name: &str) -> bool {
+    name.rsplit([':', '_', '.']).next() == Some("main")
 }
 
 pub(crate) fn objects(amount: Amount) -> String {

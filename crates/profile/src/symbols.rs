@@ -10,23 +10,28 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
-use tidemark_report::names::Names;
+use tidemark_report::names::{DebugFiles, Names};
 
-use crate::profile::{Frame, Holder};
+use crate::guile;
+use crate::profile::Frame;
 use crate::snapshot::{Site, Source};
 
-/// Every profile has some of its frames and variables, which tell little. Opening its debug file for them would take
-/// a tenth of a second and 30 MB.
 const LIBC: &str = "libc.so.6";
+/// Every profile has some frames and variables of the C library, which tell little. Opening its debug files for them
+/// would take a tenth of a second and 30 MB.
+const C_LIBRARY: [&str; 3] = [LIBC, "libm.so", "ld-linux"];
 
 pub(crate) struct Symbols {
     names: Names,
     pid: u64,
     /// Each module's file name.
     modules: Vec<String>,
+    /// The paths of mapped files.
     mappings: NamedRanges,
+    /// For the start of each mapping that a frame is in, its module and where Guile's bytecode begins, if it has any.
+    bytecode: HashMap<u64, Option<(usize, u64)>>,
     generated: Option<NamedRanges>,
-    pub frames: Vec<Frame>,
+    frames: Vec<Frame>,
     frame_indices: HashMap<Frame, usize>,
     at_site: HashMap<Site, Vec<usize>>,
 }
@@ -38,6 +43,7 @@ impl Symbols {
             pid,
             modules: Vec::new(),
             mappings: NamedRanges::default(),
+            bytecode: HashMap::default(),
             generated: None,
             frames: Vec::new(),
             frame_indices: HashMap::default(),
@@ -47,12 +53,19 @@ impl Symbols {
 
     pub fn add_module(&mut self, path: &[u8], build_id: &[u8]) {
         let path = Path::new(OsStr::from_bytes(path));
-        self.modules.push(path.file_name().unwrap_or_default().to_string_lossy().into_owned());
-        self.names.add_module(path.into(), Some(build_id.to_vec()).filter(|id| !id.is_empty()));
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let is_c_library = C_LIBRARY.iter().any(|prefix| name.starts_with(prefix));
+        let debug_files = if is_c_library { DebugFiles::Skip } else { DebugFiles::Use };
+        self.names.add_module(path.into(), Some(build_id.to_vec()).filter(|id| !id.is_empty()), debug_files);
+        self.modules.push(name);
     }
 
     pub fn add_mapping(&mut self, addresses: Range<u64>, path: &str) {
-        self.mappings.insert(addresses, path.rsplit('/').next().unwrap_or(path));
+        self.mappings.insert(addresses, path);
+    }
+
+    pub fn into_frames(self) -> Vec<Frame> {
+        self.frames
     }
 
     pub fn take_notes(&mut self) -> Vec<String> {
@@ -96,8 +109,13 @@ impl Symbols {
     }
 
     fn frames_at(&mut self, site: Site) -> Vec<Frame> {
+        let site = self.in_bytecode(site).unwrap_or(site);
         let nameless = Frame { address: format!("{:#x}", site.address), ..Frame::default() };
         let Some(module) = site.module else {
+            if self.modules.iter().any(|name| name.starts_with(guile::LIBRARY)) {
+                // This is the stub of a primitive, or of a call from C.
+                return Vec::new();
+            }
             let map = self.generated.get_or_insert_with(|| read_perf_map(self.pid));
             return vec![Frame { function: map.name(site.address).map(str::to_owned), ..nameless }];
         };
@@ -117,6 +135,22 @@ impl Symbols {
             .collect()
     }
 
+    /// The place in a file of Guile's that an address in memory stands for.
+    fn in_bytecode(&mut self, site: Site) -> Option<Site> {
+        let (start, path) = self.mappings.containing(site.address).filter(|_| site.module.is_none())?;
+        if !self.bytecode.contains_key(&start) {
+            let path = path.to_owned();
+            let offset = guile::bytecode_offset(Path::new(&path));
+            self.bytecode
+                .insert(start, offset.map(|offset| (self.modules.len(), start.saturating_add(offset))));
+            if offset.is_some() {
+                self.add_module(path.as_bytes(), &[]);
+            }
+        }
+        let (module, bytecode) = self.bytecode[&start]?;
+        Some(Site { module: Some(module), address: site.address.checked_sub(bytecode)? })
+    }
+
     fn intern(&mut self, frame: Frame) -> usize {
         *self.frame_indices.entry(frame.identity()).or_insert_with(|| {
             self.frames.push(frame);
@@ -124,25 +158,23 @@ impl Symbols {
         })
     }
 
-    /// The holder that a root at `site` is part of, as yet with nothing to hold.
-    pub fn holder(&mut self, source: &Source, site: Site) -> Holder {
+    /// The name of the holder that a root at `site` is part of, and its module if it is a variable.
+    pub fn holder(&mut self, source: &Source, site: Site) -> (String, Option<String>) {
         let what = &source.name;
         let name = match (&source.thread, site.module) {
             (Some((id, _)), _) if *id == self.pid => format!("the {what} of the main thread"),
             (Some((id, name)), _) if name.is_empty() => format!("the {what} of thread {id}"),
             (Some((id, name)), _) => format!("the {what} of thread {id} ({name})"),
-            (None, Some(_)) if self.is_in_libc(&site) => format!("static data of {LIBC}"),
             (None, Some(module)) => match self.names.variable(module, site.address) {
-                Some(name) => {
-                    return Holder { name, module: Some(self.modules[module].clone()), ..Holder::default() };
-                }
+                Some(name) => return (name, Some(self.modules[module].clone())),
                 None => format!("static data of {}", self.modules[module]),
             },
-            (None, None) => {
-                self.mappings.name(site.address).map_or(what.clone(), |name| format!("{what} ({name})"))
-            }
+            (None, None) => match self.mappings.name(site.address) {
+                Some(path) => format!("{what} ({})", path.rsplit('/').next().unwrap_or(path)),
+                None => what.clone(),
+            },
         };
-        Holder { name, ..Holder::default() }
+        (name, None)
     }
 }
 
@@ -181,9 +213,14 @@ impl NamedRanges {
         self.0.insert(addresses.start, (addresses.end, name.to_owned()));
     }
 
+    /// The start and the name of the range that holds `address`.
+    fn containing(&self, address: u64) -> Option<(u64, &str)> {
+        let (&start, (end, name)) = self.0.range(..=address).next_back()?;
+        (address < *end).then_some((start, name))
+    }
+
     fn name(&self, address: u64) -> Option<&str> {
-        let (_, (end, name)) = self.0.range(..=address).next_back()?;
-        (address < *end).then_some(name)
+        self.containing(address).map(|(_, name)| name)
     }
 }
 

@@ -9,31 +9,33 @@ use crate::{Options, Profile, html, pprof, read, text};
 fn snapshot() -> Vec<u8> {
     const NOWHERE: [u64; 2] = [0, 0];
     let name = |letter| [1, u64::from(letter)];
-    let source = |strength: Strength, letter| {
-        [&[protocol::SOURCE, strength as u64][..], &name(letter), &[0, 0]].concat()
+    let source = |letter| [&[protocol::SOURCE][..], &name(letter), &[0, 0]].concat();
+    // A distance of n granules upwards is written 2n. An object ends with 1, and 2 more for each child.
+    let root = |strength: Strength, distance| {
+        [&[protocol::ROOT][..], &NOWHERE, &[strength as u64, distance]].concat()
     };
-    // A distance of n granules upwards is written 2n, and an edge has one more.
-    let root = |doubtful, distance| [&[protocol::ROOT][..], &NOWHERE, &[doubtful, distance]].concat();
     let numbers = [
         &[protocol::VERSION, protocol::PROCESS, 7, 0, 0, 100, 1, 112, 50][..],
         &[protocol::STACK, 100, 112, 112, 1, 0, 99],
         &[protocol::MOMENT, 100, 112, 120, 127, 1, 10],
         &[protocol::SAMPLE, 4, 0, 100, 32],
-        &source(Strength::Transient, b's'),
-        &root(0, 4),
-        &source(Strength::Variable, b'v'),
-        &root(0, 1),
-        &root(1, 6),
-        &[protocol::OBJECT, 2, 16, 3, 0],
-        &[protocol::OBJECT, 2, 32, 0],
-        &[protocol::OBJECT, 4, 64, 4, 0],
+        &source(b's'),
+        &root(Strength::Transient, 4),
+        &source(b'v'),
+        &root(Strength::Variable, 1),
+        &root(Strength::Doubtful, 6),
+        &[protocol::WAVE, Strength::Variable as u64, 1],
+        &[2, 1, 3],
+        &[2, 2, 1],
+        &[protocol::WAVE, Strength::Doubtful as u64, 1],
+        &[4, 4, 2 * 3, 1],
         &[protocol::END, 5],
     ];
     protocol::MAGIC.iter().copied().chain(numbers.concat().into_iter().map(|number| number as u8)).collect()
 }
 
 fn open(bytes: &[u8]) -> anyhow::Result<Profile> {
-    read(bytes, &mut Options { debug_directories: Vec::new(), progress: &mut |_| {} })
+    read(bytes.to_vec(), &mut Options { debug_directories: Vec::new(), progress: &mut |_| {} })
 }
 
 #[test]
@@ -44,6 +46,15 @@ fn an_object_is_credited_to_the_strongest_root_that_reaches_it() {
     assert_eq!(holders, [("a doubtful word in v".into(), 64, 64), ("v".into(), 48, 48)]);
     let path: Vec<_> = profile.stacks[0].held[0].path.iter().map(|step| step.size).collect();
     assert_eq!(path, [16, 32]);
+}
+
+#[test]
+fn without_a_graph_the_samples_count_as_alive() {
+    let mut bytes = snapshot();
+    let end = bytes.len() - 2;
+    bytes.splice(end..end, [protocol::NO_GRAPH as u8, 0]);
+    let profile = open(&bytes).unwrap();
+    assert_eq!((profile.live.bytes, profile.holders.len(), profile.notes.len()), (32, 0, 1));
 }
 
 #[test]

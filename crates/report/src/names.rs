@@ -8,8 +8,18 @@ use crate::symbols::{ModuleId, Symbols};
 
 /// Names the functions and variables of one process. A module is known by the order in which it was added.
 pub struct Names {
-    symbols: Symbols,
-    modules: Vec<ModuleId>,
+    /// One for each value of [`DebugFiles`].
+    symbols: [Symbols; 2],
+    modules: Vec<(DebugFiles, ModuleId)>,
+}
+
+/// Whether a module's separate debug files are sought.
+#[derive(Clone, Copy)]
+pub enum DebugFiles {
+    /// They are sought in the debug directories.
+    Use,
+    /// Names come from the module's own file.
+    Skip,
 }
 
 /// One function at an address. Inlining gives an address several.
@@ -25,19 +35,22 @@ pub struct Call<'a> {
 impl Names {
     /// Separate debug files are sought in these directories, and in the system's.
     pub fn new(debug_directories: Vec<PathBuf>) -> Self {
-        Self { symbols: Symbols::new(debug_directories), modules: Vec::new() }
+        Self { symbols: [Symbols::new(debug_directories), Symbols::default()], modules: Vec::new() }
     }
 
     /// Adds a program or library. It is opened when it is first needed.
-    pub fn add_module(&mut self, path: PathBuf, build_id: Option<Vec<u8>>) {
-        self.modules.push(self.symbols.module(&Module { path, build_id }));
+    pub fn add_module(&mut self, path: PathBuf, build_id: Option<Vec<u8>>, debug_files: DebugFiles) {
+        let id = self.symbols[debug_files as usize].module(&Module { path, build_id });
+        self.modules.push((debug_files, id));
     }
 
     /// The functions at an address in a module's file, innermost first.
     pub fn calls(&mut self, module: usize, address: u64) -> Vec<Call<'_>> {
-        let ids = self.symbols.stack([(Some(self.modules[module]), address)].into_iter());
+        let (debug_files, module) = self.modules[module];
+        let symbols = &mut self.symbols[debug_files as usize];
+        let ids = symbols.stack([(Some(module), address)].into_iter());
         let call = |id: crate::report::FrameId| {
-            let Frame { function, file, line, .. } = &self.symbols.frames()[id.index()];
+            let Frame { function, file, line, .. } = &symbols.frames()[id.index()];
             Call { function: function.as_deref(), file: file.as_deref(), line: *line }
         };
         ids.into_iter().map(call).collect()
@@ -45,11 +58,12 @@ impl Names {
 
     /// The variable that contains an address in a module's file.
     pub fn variable(&mut self, module: usize, address: u64) -> Option<String> {
-        self.symbols.debug_info(self.modules[module])?.variable_name(address)
+        let (debug_files, module) = self.modules[module];
+        self.symbols[debug_files as usize].debug_info(module)?.variable_name(address)
     }
 
     /// Says which modules could not be read.
     pub fn take_notes(&mut self) -> Vec<String> {
-        self.symbols.take_notes()
+        self.symbols.iter_mut().flat_map(Symbols::take_notes).collect()
     }
 }

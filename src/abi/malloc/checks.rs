@@ -117,8 +117,8 @@ unsafe extern "C-unwind" fn gc_why_alive() {
                 block: link.start,
                 size: link.size,
                 pointer_at: link.pointer_at.unwrap_or(0),
-                root: link.root.map_or(core::ptr::null(), |label| label.kind.name().as_ptr()),
-                thread: link.root.and_then(|label| label.thread).unwrap_or(0),
+                root: link.root.map_or(core::ptr::null(), |label| label.name().as_ptr()),
+                thread: link.root.and_then(|label| label.thread()).unwrap_or(0),
             };
             // SAFETY: the program passes room for `capacity` links.
             unsafe { out.add(index).write(link) };

@@ -35,12 +35,13 @@ fn caller(pc: usize, Frame { sp, fp }: Frame) -> Caller {
 
 /// The common case of an allocation.
 #[inline(always)]
-fn allocate_cached(size: usize) -> Allocated {
+fn allocate_cached(size: usize, pc: usize) -> Allocated {
     match Mode::current() {
         Mode::Collect | Mode::Offload => {
             untracked::allocate_cached(Use::Collected, Class::fitting(size, PAD)?, false)
         }
         Mode::Plain => untracked::allocate_cached(Use::Kept, Class::fitting(size, PAD)?, false),
+        Mode::Profile => profile::malloc::allocate_cached(size, pc),
         _ => None,
     }
 }
@@ -54,13 +55,13 @@ extern "C-unwind" fn tidemark_allocate(
     pc: usize,
     frame: Frame,
 ) -> Allocated {
-    let cached = if align <= GRANULE { allocate_cached(size) } else { None };
+    let cached = if align <= GRANULE { allocate_cached(size, pc) } else { None };
     cached.or_else(|| allocate(size, align, function, pc, frame))
 }
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn tidemark_malloc(size: usize, _: usize, _: usize, pc: usize, frame: Frame) -> Allocated {
-    allocate_cached(size).or_else(|| allocate(size, GRANULE, Function::Malloc, pc, frame))
+    allocate_cached(size, pc).or_else(|| allocate(size, GRANULE, Function::Malloc, pc, frame))
 }
 
 /// A product that overflows is as impossible to allocate as the largest size.
@@ -143,7 +144,6 @@ unsafe extern "C-unwind" fn tidemark_free(
         // SAFETY: the program gives the block up.
         unsafe {
             match mode {
-                Mode::Profile => profile::malloc::free(block),
                 Mode::Leaks => tracked::free::<false>(block, function, caller(pc, frame)),
                 Mode::Check => tracked::free::<true>(block, function, caller(pc, frame)),
                 _ => {}
@@ -154,6 +154,7 @@ unsafe extern "C-unwind" fn tidemark_free(
     unsafe {
         match Mode::current() {
             Mode::Plain | Mode::Collect | Mode::Offload => slots::give(block),
+            Mode::Profile => profile::malloc::free(block),
             mode => tracked(block, mode, function, pc, frame),
         }
     }

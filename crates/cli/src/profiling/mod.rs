@@ -28,7 +28,7 @@ pub fn heap(options: &HeapOptions) -> Result<u8> {
             !bytes.starts_with(Record::first_line("-").as_bytes()),
             "process {pid} is being checked for leaks and not profiled; ask it with `tidemark leaks --pid`"
         );
-        analyse(&bytes, options).with_context(|| format!("cannot use the answer of process {pid}"))?
+        analyse(bytes, options).with_context(|| format!("cannot use the answer of process {pid}"))?
     } else if let [old, new] = &options.diff[..] {
         let old = open(old, options)?;
         open(new, options)?.growth_since(old)?
@@ -50,10 +50,10 @@ pub fn heap(options: &HeapOptions) -> Result<u8> {
 
 fn open(path: &Path, options: &HeapOptions) -> Result<Profile> {
     let cannot = || format!("cannot read {}", path.display());
-    analyse(&fs::read(path).with_context(cannot)?, options).with_context(cannot)
+    analyse(fs::read(path).with_context(cannot)?, options).with_context(cannot)
 }
 
-fn analyse(bytes: &[u8], options: &HeapOptions) -> Result<Profile> {
+fn analyse(bytes: Vec<u8>, options: &HeapOptions) -> Result<Profile> {
     let mut progress = Progress::new();
     let progress = &mut |stage: &str| progress.show(format_args!("{stage}"));
     tidemark_profile::read(bytes, &mut Options { debug_directories: options.debug_dir.clone(), progress })

@@ -85,12 +85,13 @@ pub fn profile(options: &HeapOptions) -> Result<(ExitStatus, Result<Profile>)> {
     }
     drop((inbox, progress));
 
-    let Some((_, bytes)) = snapshots.largest else {
+    let Some((_, mut bytes)) = snapshots.largest else {
         let why = "sent no snapshot. It crashed, was killed, or ended by a way that is not seen, such as a raw \
                    system call; `tidemark heap --pid` takes a snapshot while it runs";
         return Ok((status, Err(anyhow::anyhow!("{} {why}", program.name))));
     };
-    let profile = analyse(&bytes[snapshots.greeting..], options).map(|mut profile| {
+    bytes.drain(..snapshots.greeting);
+    let profile = analyse(bytes, options).map(|mut profile| {
         if snapshots.count > 1 {
             profile
                 .notes
