@@ -42,6 +42,11 @@ impl Granules {
         self.0.get(index).is_some_and(|word| word & bit != 0)
     }
 
+    #[inline(always)]
+    pub fn prefetch(&self, address: usize) {
+        crate::sys::arch::prefetch(self.0.as_ptr().wrapping_add(Self::place(address).0) as usize);
+    }
+
     /// Adds an address of the heap, and returns whether it is new. Aborts if the set must grow and cannot.
     #[inline(always)]
     pub fn insert(&mut self, address: usize) -> bool {

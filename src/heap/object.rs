@@ -137,6 +137,11 @@ impl Object {
         self.mark_byte.store(epoch.marked(), Relaxed);
     }
 
+    #[inline(always)]
+    pub fn prefetch_mark(self) {
+        crate::sys::arch::prefetch(self.mark_byte.as_ptr() as usize);
+    }
+
     /// Makes the object count as new and unmarked. The caller holds the lock.
     #[inline]
     pub fn unmark(self) {

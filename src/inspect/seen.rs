@@ -23,6 +23,11 @@ impl Seen {
         self.0.contains(object.start)
     }
 
+    #[inline(always)]
+    pub fn prefetch(&self, object: Object) {
+        self.0.prefetch(object.start);
+    }
+
     pub fn copy(&self) -> Result<Self, Failure> {
         self.0.copy().map(Self).map_err(|_| NO_MEMORY)
     }

@@ -8,6 +8,7 @@ use super::encoder::Encoder;
 use super::protocol::{self, Strength};
 use super::queue::Queue;
 use crate::heap::Object;
+use crate::heap::kind::Tracing;
 use crate::inspect::{Failure, Graph, GraphNode, Label, NO_MEMORY, Scanner, Seen};
 use crate::malloc::{Mode, slots};
 use crate::mark::interior;
@@ -18,6 +19,11 @@ use crate::sys::{WORD, arch, memory};
 use crate::unwind::DEPOT;
 use crate::unwind::modules::Site;
 use core::ops::Range;
+
+/// How many objects are taken from the queue at a time.
+const BATCH: usize = 32;
+/// How much of each object is fetched ahead of its turn.
+const PREFETCHED_BYTES: usize = 256;
 
 impl GraphNode for Object {
     #[inline(always)]
@@ -109,6 +115,14 @@ fn is_doubtful(label: Label, at: usize, object: Object) -> bool {
     (WORD..object.size()).contains(&offset) && !interior::is_allowed(offset)
 }
 
+/// Whether most objects lie so far from the one before that the heap's tables for them are not in the cache either.
+fn is_scattered(objects: impl Iterator<Item = Object> + Clone) -> bool {
+    const FAR: usize = 16 << 20;
+    let jumps = objects.clone().zip(objects.skip(1));
+    let votes: isize = jumps.map(|(from, to)| if from.start.abs_diff(to.start) > FAR { 1 } else { -1 }).sum();
+    votes > 0
+}
+
 /// What a root is called in the profile.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Origin {
@@ -191,9 +205,7 @@ impl Traversal<'_> {
     /// Writes the seeds, and all that they lead to. It takes several objects at a time, and fetches their memory
     /// first, so that the cache misses overlap.
     fn write_wave(&mut self, strength: Strength) {
-        const BATCH: usize = 32;
         const CACHE_LINE: usize = 64;
-        const PREFETCHED_LINES: usize = 4;
         if self.seeds == 0 {
             return;
         }
@@ -207,15 +219,43 @@ impl Traversal<'_> {
                 && let Some(start) = self.queue.pop()
             {
                 let object = Object::slot_containing(start).expect("the world is stopped");
-                for line in object.range().step_by(CACHE_LINE).take(PREFETCHED_LINES) {
+                for line in object.range().step_by(CACHE_LINE).take(PREFETCHED_BYTES / CACHE_LINE) {
                     arch::prefetch(line);
                 }
                 batch[len] = Some(object);
                 len += 1;
             }
-            for &object in batch[..len].iter().flatten() {
+            let objects = batch[..len].iter().flatten().copied();
+            if len == BATCH && is_scattered(objects.clone()) {
+                self.prefetch_targets(objects.clone());
+            }
+            for object in objects {
                 self.write_object(object);
             }
+        }
+    }
+
+    /// Fetches what the heap and `seen` know of the objects' first targets.
+    fn prefetch_targets(&self, objects: impl Iterator<Item = Object>) {
+        let (mut targets, mut len) = ([0; 8 * BATCH], 0);
+        let is_plain =
+            |object: &Object| !object.is_large() && matches!(object.kind().traits().tracing, Tracing::Words);
+        for object in objects.filter(is_plain) {
+            for at in object.range().step_by(WORD).take(PREFETCHED_BYTES / WORD) {
+                // SAFETY: the scanner would read this word of the object too.
+                let word = unsafe { memory::peek(at) };
+                if let Some(page) = Object::page_at(word)
+                    && len < targets.len()
+                {
+                    arch::prefetch(memory::range_of(page).start);
+                    targets[len] = word;
+                    len += 1;
+                }
+            }
+        }
+        for target in targets[..len].iter().filter_map(|&word| Object::slot_containing(word)) {
+            target.prefetch_mark();
+            self.seen.prefetch(target);
         }
     }
 

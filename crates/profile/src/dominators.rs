@@ -18,30 +18,44 @@ struct Preorder {
     parents: Vec<Place>,
 }
 
+/// What the search needs of a node. Each step waits for the one before, so it should miss the cache only once.
+#[derive(Clone, Copy)]
+#[repr(align(16))]
+struct Summary {
+    place: Place,
+    /// Its successors, padded with [`NONE`]. If there is no padding, the graph may have more.
+    successors: [Node; 3],
+}
+
 impl Preorder {
     fn of(graph: &Graph, root: Node) -> Self {
+        let mut summaries = arrays::with_capacity(graph.len());
+        for node in 0..graph.len() as Node {
+            let all = graph.successors(node);
+            let successors = std::array::from_fn(|index| all.get(index).copied().unwrap_or(NONE));
+            summaries.push(Summary { place: NONE, successors });
+        }
         let mut parents = arrays::with_capacity(graph.len());
-        let mut places = arrays::filled(NONE, graph.len());
         let mut pending = vec![(root, 0)];
         while let Some((node, parent)) = pending.pop() {
-            // Each step waits for the one before, so it asks early for all that the next may need.
-            let successors = graph.successors(node);
-            if places[node as usize] != NONE {
-                continue;
-            }
+            let Summary { place: NONE, successors: first } = summaries[node as usize] else { continue };
             let place = parents.len() as Place;
-            places[node as usize] = place;
+            summaries[node as usize].place = place;
             parents.push(parent);
-            for &next in successors {
-                prefetch(&places, next as usize);
-                graph.prefetch_successors(next);
+            let rest = if first[2] == NONE { &[] } else { &graph.successors(node)[first.len()..] };
+            for &next in first.iter().filter(|&&next| next != NONE) {
+                prefetch(&summaries, next as usize);
             }
-            for &next in successors {
-                if places[next as usize] == NONE {
+            // The last to be pushed is the next to be visited, and so is one that was at hand.
+            for &next in rest.iter().chain(&first).filter(|&&next| next != NONE) {
+                if summaries[next as usize].place == NONE {
                     pending.push((next, place));
                 }
             }
         }
+        drop(pending);
+        let mut places = arrays::with_capacity(graph.len());
+        places.extend(summaries.iter().map(|summary| summary.place));
         Self { places, parents }
     }
 }
@@ -72,16 +86,18 @@ fn evaluate(links: &mut [Link], path: &mut Vec<Place>, mut place: Place, current
 /// For each place, the first place from which a path leads to it through only later ones.
 fn semidominators(predecessors: Graph, parents: &[Place]) -> Vec<Place> {
     const LOOKAHEAD: Place = 8;
+    const PREFETCHED_LINKS: Place = 4;
     let mut links = arrays::with_capacity(parents.len());
     links.extend(parents.iter().map(|&parent| Link { ancestor: parent, least: parent }));
     let mut semidominators = arrays::filled(0, parents.len());
     let mut path = Vec::new();
     for place in (1..parents.len() as Place).rev() {
-        for &from in predecessors.successors(place.saturating_sub(2 * LOOKAHEAD)) {
-            prefetch(&links, from as usize);
-        }
-        for &from in predecessors.successors(place.saturating_sub(LOOKAHEAD)) {
-            prefetch(&links, links[from as usize].ancestor as usize);
+        // The first links of the paths that will soon be evaluated are fetched one after the other.
+        for fetched in 0..PREFETCHED_LINKS {
+            let soon = place.saturating_sub((PREFETCHED_LINKS - fetched) * LOOKAHEAD);
+            for &from in predecessors.successors(soon).iter().filter(|&&from| from > soon) {
+                prefetch(&links, (0..fetched).fold(from, |it, _| links[it as usize].ancestor) as usize);
+            }
         }
         let mut least = parents[place as usize];
         for &from in predecessors.successors(place) {

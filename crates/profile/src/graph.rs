@@ -41,11 +41,6 @@ impl Graph {
         &self.targets[self.starts[node as usize] as usize..self.starts[node as usize + 1] as usize]
     }
 
-    #[inline]
-    pub fn prefetch_successors(&self, node: Node) {
-        arrays::prefetch(&self.targets, self.starts[node as usize] as usize);
-    }
-
     /// The graph with every edge reversed and every node renamed. Nodes that are renamed [`NONE`] are left out.
     pub fn reversed(mut self, names: &[Node], len: usize) -> Self {
         for target in &mut self.targets {

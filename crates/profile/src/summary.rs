@@ -7,6 +7,7 @@ use tidemark_report::counted;
 
 use crate::guile;
 use crate::profile::{Amount, Frame, Group, Holder, Profile, Stack, Step};
+use crate::symbols::file_name;
 
 /// `43.2 MB`, in powers of ten.
 pub(crate) fn size(bytes: i64) -> String {
@@ -40,6 +41,7 @@ impl Origins {
             frame.function.is_none()
                 || is_allocator(frame)
                 || starts(&frame.file, &["/usr/include/", "/usr/lib/", "/usr/share/", "/rustc/"])
+                || starts(&frame.file, &guile::OWN_SOURCES)
                 || starts(&frame.module, &["libc.so", "libstdc++.so", guile::LIBRARY])
                 || starts(&frame.function, &["std::", "alloc::", "core::", "__gnu_cxx::"])
         };
@@ -102,7 +104,7 @@ impl Profile {
                 self.stacks.iter().filter(|stack| stack.frames.iter().any(|&it| names[it] == *name));
             let score: i64 =
                 through.map(|stack| share(stack) - (stack.live.bytes - share(stack)).max(0)).sum();
-            if best.is_none_or(|(_, best)| !is_main(name) && score > best + best.abs() / 16) {
+            if best.is_none_or(|(_, best)| !is_vague(name) && score > best + best.abs() / 16) {
                 best = Some((name, score));
             }
         }
@@ -111,7 +113,7 @@ impl Profile {
 
     /// What the profile is of, and its totals.
     pub(crate) fn overview(&self) -> [String; 2] {
-        let name = self.program.rsplit('/').next().unwrap_or_default();
+        let name = file_name(&self.program);
         let mut subject = format!("{name} (process {})", self.pid);
         if !self.difference {
             subject += &format!(" at {}", self.taken_at);
@@ -151,9 +153,9 @@ impl Profile {
     }
 }
 
-/// Whether a function is `main`, or a language's stand-in such as `app::main` or `__crystal_main`.
-fn is_main(name: &str) -> bool {
-    name.rsplit([':', '_', '.']).next() == Some("main")
+/// Whether a name says nothing about what is allocated: `main`, `app::main`, `__crystal_main` or `lambda`.
+fn is_vague(name: &str) -> bool {
+    name == guile::ANONYMOUS || name.rsplit([':', '_', '.']).next() == Some("main")
 }
 
 pub(crate) fn objects(amount: Amount) -> String {

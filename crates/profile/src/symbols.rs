@@ -28,8 +28,10 @@ pub(crate) struct Symbols {
     modules: Vec<String>,
     /// The paths of mapped files.
     mappings: NamedRanges,
-    /// For the start of each mapping that a frame is in, its module and where Guile's bytecode begins, if it has any.
-    bytecode: HashMap<u64, Option<(usize, u64)>>,
+    /// For the start of each mapping that a frame is in, its module if it is a file of Guile's.
+    mapped_modules: HashMap<u64, Option<usize>>,
+    /// The procedures of each such module.
+    procedures: HashMap<usize, NamedRanges>,
     generated: Option<NamedRanges>,
     frames: Vec<Frame>,
     frame_indices: HashMap<Frame, usize>,
@@ -43,7 +45,8 @@ impl Symbols {
             pid,
             modules: Vec::new(),
             mappings: NamedRanges::default(),
-            bytecode: HashMap::default(),
+            mapped_modules: HashMap::default(),
+            procedures: HashMap::default(),
             generated: None,
             frames: Vec::new(),
             frame_indices: HashMap::default(),
@@ -123,10 +126,12 @@ impl Symbols {
         if module_name.starts_with("libtidemark") {
             return Vec::new();
         }
+        let procedure =
+            self.procedures.get(&module).map(|it| it.name(site.address).unwrap_or(guile::ANONYMOUS));
         let calls = self.names.calls(module, site.address).into_iter();
         calls
             .map(|call| Frame {
-                function: call.function.map(readable),
+                function: procedure.map(str::to_owned).or_else(|| call.function.map(readable)),
                 file: call.file.map(str::to_owned),
                 line: call.line,
                 module: Some(module_name.clone()),
@@ -138,17 +143,23 @@ impl Symbols {
     /// The place in a file of Guile's that an address in memory stands for.
     fn in_bytecode(&mut self, site: Site) -> Option<Site> {
         let (start, path) = self.mappings.containing(site.address).filter(|_| site.module.is_none())?;
-        if !self.bytecode.contains_key(&start) {
+        if !self.mapped_modules.contains_key(&start) {
             let path = path.to_owned();
-            let offset = guile::bytecode_offset(Path::new(&path));
-            self.bytecode
-                .insert(start, offset.map(|offset| (self.modules.len(), start.saturating_add(offset))));
-            if offset.is_some() {
-                self.add_module(path.as_bytes(), &[]);
-            }
+            let module = self.add_guile_module(&path);
+            self.mapped_modules.insert(start, module);
         }
-        let (module, bytecode) = self.bytecode[&start]?;
-        Some(Site { module: Some(module), address: site.address.checked_sub(bytecode)? })
+        Some(Site { module: Some(self.mapped_modules[&start]?), address: site.address - start })
+    }
+
+    fn add_guile_module(&mut self, path: &str) -> Option<usize> {
+        let mut procedures = NamedRanges::default();
+        for (offsets, name) in guile::procedures(path)? {
+            procedures.insert(offsets, &name);
+        }
+        let module = self.modules.len();
+        self.add_module(path.as_bytes(), &[]);
+        self.procedures.insert(module, procedures);
+        Some(module)
     }
 
     fn intern(&mut self, frame: Frame) -> usize {
@@ -170,12 +181,17 @@ impl Symbols {
                 None => format!("static data of {}", self.modules[module]),
             },
             (None, None) => match self.mappings.name(site.address) {
-                Some(path) => format!("{what} ({})", path.rsplit('/').next().unwrap_or(path)),
+                Some(path) if guile::is_compiled(path) => format!("the variables of {}", file_name(path)),
+                Some(path) => format!("{what} ({})", file_name(path)),
                 None => what.clone(),
             },
         };
         (name, None)
     }
+}
+
+pub(crate) fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// Crystal puts a star before the symbols of its methods.

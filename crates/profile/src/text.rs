@@ -2,10 +2,12 @@
 
 use std::io::{self, Write};
 
+use indexmap::IndexMap;
 use tidemark_report::Visible;
 
 use crate::profile::{Frame, Holder, Profile, Stack};
 use crate::summary::{self, Origins, size};
+use crate::symbols::file_name;
 
 const WIDTH: usize = 120;
 /// The longest name of a function. Those of C++ can run to pages.
@@ -100,9 +102,14 @@ impl Text<'_> {
 
     fn stacks(&mut self, title: &str, bytes: impl Fn(&Stack) -> i64) -> io::Result<()> {
         let profile = self.profile;
-        let entries = profile.stacks.iter().map(|stack| (bytes(stack), stack)).collect();
-        for (bytes, stack) in self.select(title, entries)? {
+        // Stacks that differ only in frames that are not shown make one entry.
+        let mut totals = IndexMap::<&[usize], i64>::new();
+        for stack in &profile.stacks {
             let frames = if self.top == 0 { &stack.frames } else { self.origins.own_frames(stack) };
+            *totals.entry(frames).or_default() += bytes(stack);
+        }
+        let entries = totals.into_iter().map(|(frames, bytes)| (bytes, frames)).collect();
+        for (bytes, frames) in self.select(title, entries)? {
             let mut names: Vec<_> = frames.iter().map(|&frame| self.frame(&profile.frames[frame])).collect();
             names.dedup();
             let calls = if names.is_empty() { "(no stack)".into() } else { names.join(" < ") };
@@ -115,7 +122,7 @@ impl Text<'_> {
         let name = self.shortened(&frame.name(), LONGEST_NAME);
         match (&frame.file, frame.line) {
             (Some(file), Some(line)) => {
-                format!("{name} ({}:{line})", file.rsplit('/').next().unwrap_or(file))
+                format!("{name} ({}:{line})", file_name(file))
             }
             _ => name,
         }

@@ -302,3 +302,29 @@ fn a_damaged_or_foreign_file_is_refused_with_its_cause() {
     place.write("edited.json", &format!("\u{feff}\r\n{}", json.replace(",\"", ",\r\n\r\n\"")));
     assert_eq!(place.tidemark("heap --open edited.json").succeed().stderr, good.stderr);
 }
+
+const SHOP: &str = "(define pages (make-hash-table))
+(define (render id) (make-vector 50 id))
+(define (page id)
+  (hash-set! pages id (render id))
+  id)
+(set! render render)
+(set! page page)
+(for-each page (iota 20000))
+";
+
+#[test]
+fn stacks_name_the_procedures_of_guile() {
+    let Some(place) = Place::new("heap-guile") else { return };
+    if installed("guile").is_none() {
+        return eprintln!("skipped: guile is not installed");
+    }
+    place.write("shop.scm", SHOP);
+    // The first run compiles the file. The second maps the result, and uses no JIT compiler.
+    for threshold in ["0", "-1"] {
+        let run = place.heap("-- guile shop.scm").env("XDG_CACHE_HOME", &place.dir);
+        let outcome = run.env("GUILE_JIT_THRESHOLD", threshold).finish();
+        expect(&outcome, 0, "render (shop.scm:2) < page (shop.scm:4)");
+        assert_near("render", total(&place.json("profile.json"), "render", "/live/objects"), 20_000.0);
+    }
+}
