@@ -21,12 +21,17 @@ pub enum BadFree {
 /// Whether `address`, which lies in `page`, is the start of a small slot that can simply join a cache.
 #[inline(always)]
 pub fn is_cacheable(page: &Page, address: usize) -> bool {
+    is_slot_without(page, address, Page::FINALIZABLE | Page::LINKED | Page::SAMPLED)
+}
+
+/// Whether `address`, which lies in `page`, is the start of a small slot whose span has none of these flags.
+#[inline(always)]
+pub(super) fn is_slot_without(page: &Page, address: usize, flags: u16) -> bool {
     // Lemire's divisibility test: the low half of the product is below the reciprocal only for a multiple of the size.
     // Large objects and free pages have no reciprocal, so they fail this test too.
     let (offset, reciprocal) =
         (address - SPACE.address(0) - page.span_offset(), page.reciprocal.load(Relaxed) as u32);
-    (offset as u32).wrapping_mul(reciprocal) < reciprocal
-        && page.tag.load(Relaxed) & (Page::FINALIZABLE | Page::LINKED | Page::SAMPLED) == 0
+    (offset as u32).wrapping_mul(reciprocal) < reciprocal && page.tag.load(Relaxed) & flags == 0
 }
 
 /// Frees an object now. Its finalizer, if any, is cancelled.
@@ -53,6 +58,14 @@ pub unsafe fn free(address: usize) -> Result<(), BadFree> {
 /// The program must not use the object again.
 #[inline(never)]
 pub(super) unsafe fn free_slowly(address: usize) -> Result<(), BadFree> {
+    // SAFETY: the program will not use the object again.
+    unsafe { if sampling::try_recycle(address).is_some() { Ok(()) } else { free_with_lock(address) } }
+}
+
+/// # Safety
+/// The program must not use the object again.
+#[inline(never)]
+unsafe fn free_with_lock(address: usize) -> Result<(), BadFree> {
     let _errno = SavedErrno::save();
     // A thread for whose record there is no memory can still give some back.
     let (locked, thread) = match collect::enter() {
@@ -61,8 +74,8 @@ pub(super) unsafe fn free_slowly(address: usize) -> Result<(), BadFree> {
     };
     let object = Object::at(address).ok_or(BadFree::Invalid)?;
     let is_cached = !object.is_large() && !locked.config().is_unbatched(object.kind());
-    let mutator = thread.filter(|_| is_cached).map(|thread| thread.mutator());
-    if mutator.is_some_and(|mutator| mutator.is_first(object.bin(), address)) {
+    let thread = thread.filter(|_| is_cached);
+    if thread.is_some_and(|thread| thread.mutator().is_first(object.bin(), address)) {
         return Err(BadFree::Invalid);
     }
     if object.has_flag(Page::FINALIZABLE) {
@@ -79,12 +92,13 @@ pub(super) unsafe fn free_slowly(address: usize) -> Result<(), BadFree> {
     if let Some(profiler) = sampling::profiler() {
         profiler.freed(&locked, object);
     }
-    match mutator {
-        Some(mutator) if sampling::covers(object.kind()) => {
+    match thread {
+        Some(thread) if sampling::covers(object.kind()) => {
             // SAFETY: the program has given the object up.
-            unsafe { sampling::recycle(&locked, mutator, object) }
+            unsafe { sampling::recycle(&locked, thread, object) }
         }
-        Some(mutator) => {
+        Some(thread) => {
+            let mutator = thread.mutator();
             // SAFETY: the program has given the object up, and the bin and the shape are its own.
             let push = || unsafe { mutator.push(object.bin(), object.shape(), address) };
             if !push() {

@@ -3,6 +3,7 @@
 use super::protocol::ONE_OBJECT;
 use super::stacks::{StackIndex, Stacks};
 use super::timeline::{Step, Timeline};
+use crate::alloc::sampling;
 use crate::collect::table::{Table, Verdict};
 use crate::heap::Object;
 use crate::heap::mark_bytes::MarkEpoch;
@@ -21,7 +22,7 @@ pub struct Sample {
 }
 
 pub struct Ledger {
-    /// The keys are inverted addresses. The table remembers one in the ledger, which is static data and so a root.
+    /// The keys are inverted addresses, because the table keeps its latest key in this structure, which is a root.
     samples: Table<Sample>,
     pub stacks: Stacks,
     pub timeline: Timeline,
@@ -47,8 +48,9 @@ impl Ledger {
         let bytes = object.size() * objects / ONE_OBJECT as usize;
         let added = self.stacks.intern(frames).and_then(|stack| {
             let sample = Sample { stack, objects: objects as u32, bytes };
-            if let Some(replaced) = self.samples.insert(!object.start, sample)? {
-                self.stacks.subtract(replaced.stack, replaced.bytes);
+            match self.samples.insert(!object.start, sample)? {
+                Some(replaced) => self.stacks.subtract(replaced.stack, replaced.bytes),
+                None => sampling::watch(object.start),
             }
             self.stacks.add(stack, objects, bytes);
             Ok(())
@@ -70,6 +72,7 @@ impl Ledger {
 
     pub fn remove(&mut self, start: usize) {
         let Some(sample) = self.samples.remove(!start) else { return };
+        sampling::unwatch(start);
         if sample.bytes >= NOTABLE {
             self.timeline.measure();
         }
@@ -88,6 +91,7 @@ impl Ledger {
                 return Verdict::Settle;
             }
             self.stacks.subtract(sample.stack, sample.bytes);
+            sampling::unwatch(!key);
             Verdict::Remove
         });
     }

@@ -5,7 +5,8 @@
 //! over all others without the lock. Large blocks are sampled by the allocator, like other large objects.
 
 use super::LEDGER;
-use crate::alloc::{self, PAD, sampling};
+use crate::alloc::sampling::{self, Countdown};
+use crate::alloc::{self, PAD};
 use crate::heap::space::Page;
 use crate::heap::{Class, Object};
 use crate::lock::{self, Locked};
@@ -14,7 +15,6 @@ use crate::malloc::{Allocated, Mode, untracked};
 use crate::threads::Thread;
 use crate::unwind::{self, Caller};
 use core::ptr::NonNull;
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 /// A slot's old contents may look like the tag, which costs one look into the ledger.
@@ -36,10 +36,10 @@ pub(super) fn start(_: &Locked) {
 #[inline(always)]
 pub fn allocate_cached(size: usize, pc: usize) -> Allocated {
     let class = Class::fitting(size, PAD).filter(|_| size < SHORT && !unwind::is_in_loader(pc))?;
-    let countdown = &Thread::current()?.clients.until_sample;
-    let left = countdown.load(Relaxed).checked_sub(class.size()).filter(|&left| left > 0)?;
+    let countdown = Countdown::of(Thread::current()?);
+    let after = countdown.after(class.size())?;
     let block = slots::take_cached(Use::Kept, class)?;
-    countdown.store(left, Relaxed);
+    countdown.set(after);
     let start = block.as_ptr() as usize;
     // SAFETY: the slot has just left the cache, so it is ours.
     NonNull::new(unsafe { slots::fill(start..start + class.size(), 0) })
@@ -58,17 +58,16 @@ pub fn allocate(size: usize, alignment: usize, zeroed: bool, caller: Caller) -> 
 /// Counts a new small block, in a slot of `size`, towards the thread's next sample.
 #[inline(always)]
 fn count(block: usize, size: usize, caller: Caller) {
-    let Some(countdown) = Thread::current().map(|thread| &thread.clients.until_sample) else { return };
-    match countdown.load(Relaxed) {
-        left if left > size && !unwind::is_in_loader(caller.pc) => countdown.store(left - size, Relaxed),
+    let Some(countdown) = Thread::current().map(Countdown::of) else { return };
+    match countdown.after(size) {
+        Some(after) if !unwind::is_in_loader(caller.pc) => countdown.set(after),
         _ => count_slowly(block, countdown, caller),
     }
 }
 
-/// `countdown` is one more than the bytes before the next sample point, or zero in a new thread.
 #[cold]
 #[inline(never)]
-fn count_slowly(block: usize, countdown: &AtomicUsize, caller: Caller) {
+fn count_slowly(block: usize, countdown: Countdown, caller: Caller) {
     let Some(object) = Object::at(block) else { return };
     let size = object.size();
     let locked = lock::lock();
@@ -76,12 +75,9 @@ fn count_slowly(block: usize, countdown: &AtomicUsize, caller: Caller) {
         // A thread is perhaps being made, and at the first glibc takes the handler of requests away.
         super::triggers::listen(&locked);
     }
-    let left = countdown.load(Relaxed).checked_sub(1).unwrap_or_else(|| sampling::gap(&locked));
-    if left >= size {
-        countdown.store(left - size + 1, Relaxed);
+    if !countdown.meets_point(&locked, size) {
         return;
     }
-    countdown.store(sampling::gap(&locked) + 1, Relaxed);
     drop(locked);
     // SAFETY: the pad byte is in the slot, which nobody else has seen yet.
     unsafe { ((block + size - 1) as *mut u8).write(TAG) };

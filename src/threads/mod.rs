@@ -68,7 +68,7 @@ pub struct ClientWords {
     pub finalizing_since: AtomicUsize,
     /// The leak checker's state for it, while that is not in use.
     pub checker: AtomicUsize,
-    /// The profiler's countdown of the bytes that it gets from `malloc`.
+    /// The profiler's countdown of the bytes that no refill counts.
     pub until_sample: AtomicUsize,
 }
 

@@ -22,6 +22,12 @@ pub(super) struct Cuts([[AtomicU64; KINDS]; 2]);
 /// That is without bias as long as what is forgotten does not depend on where the points are. So a point is
 /// forgotten exactly when it lies beyond the list's capacity.
 impl Mutator {
+    /// Whether a push would leave room in a bin's list, and so leave its cut alone.
+    #[inline(always)]
+    pub fn has_ample_room(self, bin: Bin) -> bool {
+        self.list(bin).room() > 1
+    }
+
     /// Takes back a freed slot that has no sample point. Returns false if there is no room for it.
     ///
     /// # Safety

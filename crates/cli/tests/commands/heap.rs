@@ -69,6 +69,8 @@ fn tells_what_holds_what(name: &str, collected: bool) {
     assert_eq!(holder(&profile, "cursor")["doubtful"], true);
     assert_eq!(visits["doubtful"], false);
     assert_near("append", total(&profile, "append", "/live/bytes"), bytes("journal"));
+    // A sampled block grows in place like any other. Each move would count as an allocation.
+    assert!(collected || total(&profile, "append", "/allocated/bytes") < 2.0 * bytes("journal"));
     let holders = profile["holders"].as_array().unwrap();
     let shared = holders.iter().find(|it| it["name"] == "left" || it["name"] == "right").unwrap();
     assert_eq!((&shared["retained_bytes"], &shared["groups"][0]["shared"]), (&0.into(), &true.into()));
@@ -103,7 +105,8 @@ fn samples_agree_with_a_record_of_every_allocation() {
         for function in ["temporary", "lasting"].iter().chain(chained) {
             assert_eq!(total(&exact, function, "/allocated/objects"), 65_536.0, "{function}");
         }
-        for function in ["temporary", "lasting", "small", "big"].iter().chain(chained) {
+        for function in ["temporary", "lasting", "small", "big", "burst", "after_burst"].iter().chain(chained)
+        {
             for field in ["/allocated/bytes", "/allocated/objects"] {
                 assert_near(function, total(&sampled, function, field), total(&exact, function, field));
             }
@@ -320,9 +323,9 @@ fn stacks_name_the_procedures_of_guile() {
         return eprintln!("skipped: guile is not installed");
     }
     place.write("shop.scm", SHOP);
-    // The first run compiles the file. The second maps the result, and uses no JIT compiler.
+    // The first run compiles the file. The second uses no JIT compiler.
     for threshold in ["0", "-1"] {
-        let run = place.heap("-- guile shop.scm").env("XDG_CACHE_HOME", &place.dir);
+        let run = place.heap("--sample 2K -- guile shop.scm").env("XDG_CACHE_HOME", &place.dir);
         let outcome = run.env("GUILE_JIT_THRESHOLD", threshold).finish();
         expect(&outcome, 0, "render (shop.scm:2) < page (shop.scm:4)");
         assert_near("render", total(&place.json("profile.json"), "render", "/live/objects"), 20_000.0);

@@ -11,11 +11,17 @@
 #define NOINLINE __attribute__((noipa))
 enum { ROUNDS = 1 << 16 };
 
-void *kept[ROUNDS], *volatile latest;
+void *kept[ROUNDS], *batch[300], *volatile latest;
 
 NOINLINE void temporary(void) { free(latest = malloc(100)); }
 NOINLINE void lasting(int round) { kept[round] = malloc(100); }
 NOINLINE void small(void) { free(latest = malloc(40)); }
+/* Frees in a row, more than a list has room for, and then takes some of the slots again. */
+NOINLINE void burst(int count) {
+    for (int i = 0; i < count; i++) batch[i] = malloc(400);
+    for (int i = 0; i < count; i++) free(batch[i]);
+}
+NOINLINE void after_burst(void) { free(latest = malloc(400)); }
 NOINLINE void big(void) { free(latest = malloc(5000)); }
 
 #ifdef COLLECTED
@@ -36,6 +42,7 @@ int main(void) {
     for (int round = 0; round < ROUNDS; round++) {
         temporary(), lasting(round), small(), small();
         if (round % 32 == 0) big();
+        if (round % 4 == 0) burst(round % 256 == 0 ? 300 : round % 7), after_burst();
 #ifdef COLLECTED
         even(), odd();
         /* Each collection flushes the thread's lists. */

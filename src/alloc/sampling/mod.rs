@@ -5,16 +5,19 @@
 //! the next refill. The process has no memory, so one countdown serves all threads and sizes, and a cut may be
 //! forgotten when its list is flushed.
 //!
-//! A slot that the program frees into its list serves an allocation without a refill. So while a kind is sampled,
-//! its frees take the slow path, and [`recycle`] counts them. Every large object is sampled.
+//! Every large object is sampled.
+
+mod frees;
 
 use crate::heap::space::Page;
 use crate::heap::{Bin, Claim, Kind, Object, RefillRequest};
 use crate::lock::{LockCell, Locked};
-use crate::threads::Mutator;
+use crate::threads::Thread;
 use crate::threads::cache::{Cache, Supply};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU64, AtomicUsize};
+pub(super) use frees::{recycle, try_recycle};
+pub use frees::{unwatch, watch};
 use std::sync::OnceLock;
 
 /// The interval at which every allocation is sampled.
@@ -47,6 +50,8 @@ static KINDS: AtomicU64 = AtomicU64::new(0);
 
 /// Starts sampling every kind, for good.
 pub fn start(locked: &Locked, profiler: &'static dyn Profiler, interval: usize, seed: u64) {
+    // Without the filter, every free takes the lock.
+    let _ = frees::start(locked);
     PROFILER.get_or_init(|| profiler);
     INTERVAL.store(interval, Release);
     let mut sampler = SAMPLER.borrow_mut(locked);
@@ -55,7 +60,7 @@ pub fn start(locked: &Locked, profiler: &'static dyn Profiler, interval: usize, 
     KINDS.store(u64::MAX, Relaxed);
 }
 
-/// Leaves the small objects of a kind to a client that counts them itself, with [`gap`].
+/// Leaves the small objects of a kind to a client that counts them itself, with a [`Countdown`].
 pub fn exempt(kind: Kind) {
     KINDS.fetch_and(!(1 << kind.index()), Relaxed);
 }
@@ -71,9 +76,38 @@ pub(super) fn covers(kind: Kind) -> bool {
     KINDS.load(Relaxed) >> kind.index() & 1 == 1
 }
 
-/// A random number of bytes from one sample point to the next.
-pub fn gap(locked: &Locked) -> usize {
-    SAMPLER.borrow_mut(locked).gap()
+/// A thread's own way to the next sample point, for slots that no refill counts. It holds one more than the bytes
+/// before that point, or zero if none has been drawn.
+#[derive(Clone, Copy)]
+pub struct Countdown<'a>(&'a AtomicUsize);
+
+impl<'a> Countdown<'a> {
+    #[inline(always)]
+    pub fn of(thread: &'a Thread) -> Self {
+        Self(&thread.clients.until_sample)
+    }
+
+    /// What to [`set`](Self::set) once `size` bytes have been used, if they are known to have no point.
+    #[inline(always)]
+    pub fn after(self, size: usize) -> Option<usize> {
+        self.0.load(Relaxed).checked_sub(size).filter(|&left| left > 0)
+    }
+
+    #[inline(always)]
+    pub fn set(self, after: usize) {
+        self.0.store(after, Relaxed);
+    }
+
+    /// Counts `size` bytes, and returns whether they have a point.
+    pub fn meets_point(self, locked: &Locked, size: usize) -> bool {
+        let draw = || SAMPLER.borrow_mut(locked).gap() + 1;
+        if self.0.load(Relaxed) == 0 {
+            self.set(draw());
+        }
+        let after = self.after(size);
+        self.set(after.unwrap_or_else(draw));
+        after.is_none()
+    }
 }
 
 /// The bytes that a sampled small allocation of `size` stands for: its size, over its chance of being sampled.
@@ -91,6 +125,7 @@ pub fn weight(size: usize, interval: usize) -> usize {
 }
 
 impl Sampler {
+    /// A random number of bytes from one sample point to the next.
     fn gap(&mut self) -> usize {
         if interval() == EXACT {
             return 0;
@@ -172,29 +207,6 @@ impl Cut {
         }
         self.is_sampled
     }
-}
-
-/// Takes back a freed slot of a sampled kind. It joins the thread's list, unless it has a sample point: the next
-/// allocation, which would have got it, is then sampled.
-///
-/// # Safety
-/// The program must have given the slot up.
-pub(super) unsafe fn recycle(locked: &Locked, mutator: Mutator, slot: Object) {
-    let mut sampler = SAMPLER.borrow_mut(locked);
-    match sampler.countdown.checked_sub(slot.size()) {
-        Some(left) => {
-            sampler.countdown = left;
-            // SAFETY: the program has given the slot up.
-            if unsafe { mutator.push_unsampled(slot) } {
-                return;
-            }
-        }
-        None => {
-            sampler.countdown = sampler.gap();
-            mutator.push_point(slot.bin(), &mut locked.heap());
-        }
-    }
-    locked.heap().free(slot);
 }
 
 #[inline]
