@@ -20,7 +20,7 @@ fn check_address(link: usize) {
 
 /// # Safety
 /// The link must stay writable for as long as it is registered.
-#[inline]
+#[inline(always)] // so that the kind is a constant, and no field of the table is chosen by it
 unsafe fn register(kind: LinkKind, link: usize, target: usize) -> c_int {
     check_address(link);
     let (locked, _) = start::enter();

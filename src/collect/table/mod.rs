@@ -267,7 +267,7 @@ impl<V: Copy> Table<V> {
                 }
             }
             seen += unsettled.count_ones().max(1) as usize;
-            self.places.settle(word, settled);
+            self.places.settle(word, settled | removed);
             if removed != 0 {
                 self.vacate(word, removed, removed.count_ones() as usize);
             }

@@ -15,7 +15,7 @@ pub struct Places {
     words: Array<Word>,
     /// The words that have a vacant place. It has room for all of them.
     vacancies: Array<u32>,
-    /// A bit for each word that has an unsettled place, so that a review passes over 4,096 settled ones at a step.
+    /// A bit for each word that may have an unsettled place, so that a review passes over 4,096 settled ones at a step.
     summary: Array<u64>,
     /// In the words from this one on every occupied place is unsettled, whatever their bits say.
     unsettled_from: usize,
@@ -72,7 +72,7 @@ impl Places {
         self.vacancies.shrink_to(self.words.len());
     }
 
-    #[inline(always)]
+    #[inline]
     fn list(&mut self, word: usize) {
         self.words[word].listed_at = self.vacancies.len() as u32;
         self.vacancies.push(word as u32).expect("there is room for every word");
@@ -82,24 +82,26 @@ impl Places {
     #[inline(always)]
     pub fn occupy(&mut self) -> usize {
         let word = self.vacancies[self.vacancies.len() - 1] as usize;
-        let occupied = &mut self.words[word].occupied;
-        let bit = occupied.trailing_ones() as usize;
-        *occupied |= *occupied + 1;
-        if *occupied == u64::MAX {
+        let bits = &mut self.words[word];
+        let vacant = !bits.occupied & (bits.occupied + 1);
+        bits.occupied |= vacant;
+        if bits.occupied == u64::MAX {
             self.vacancies.pop();
         }
-        self.unsettle_in(word, 1 << bit);
-        64 * word + bit
+        self.unsettle_in(word, vacant);
+        64 * word + vacant.trailing_zeros() as usize
     }
 
     /// Frees the places that are `bits` of a word.
     #[inline(always)]
     pub fn vacate(&mut self, word: usize, bits: u64) {
-        if self.words[word].occupied == u64::MAX {
+        let Word { occupied, unsettled, .. } = &mut self.words[word];
+        let was_full = *occupied == u64::MAX;
+        *occupied &= !bits;
+        *unsettled &= !bits;
+        if was_full {
             self.list(word);
         }
-        self.words[word].occupied &= !bits;
-        self.settle(word, bits);
     }
 
     /// Settles the places that are `bits` of a word.
