@@ -178,6 +178,23 @@ fn elements_are_dropped_with_their_containers() {
 }
 
 #[test]
+fn a_value_that_awaits_its_destructor_keeps_nothing_else() {
+    let _turn = alone();
+    let (drops, deferred) = (counter(), tidemark::defer_finalizers());
+    let live_bytes = || {
+        collect();
+        tidemark::stats().live_bytes as usize
+    };
+    let before = live_bytes();
+    let make = |_| Shared::new((Counted(drops), Shared::new([0u8; 10_000])));
+    drop(Vec::from_iter((0..MANY).map(make)));
+    // The verifier has the referents kept.
+    assert!(live_bytes() < before + MANY * 5000 || std::env::var_os("TIDEMARK_VERIFY").is_some());
+    drop(deferred);
+    assert_most_dropped(drops, MANY);
+}
+
+#[test]
 fn destructors_run_without_being_asked_unless_deferred() {
     let _turn = alone();
     let drops = counter();

@@ -82,7 +82,9 @@ impl<T: ?Sized> Anchor<T> {
         let was_owned = !self.is_collectors() && !self.counts.is_collectors.swap(true, AcqRel);
         if was_owned && self.counts.first_owner == Owner::AnchorWithDestructor {
             // SAFETY: such an object has the header. Without memory for a finalizer its value is only never dropped.
-            let _ = unsafe { finalize::drop_when_unreachable(self.object().0.cast()) };
+            let _ = unsafe {
+                finalize::drop_when_unreachable(self.object().0.cast(), finalize::DropUses::Referents)
+            };
         }
     }
 

@@ -4,8 +4,8 @@
 //! needs. So the finalizer that it is given only puts the object on a list, and destructors run from there when the
 //! program asks, makes a `Shared` that has a destructor, or calls an `unsafe` function that makes a `Gc`.
 
-use super::{OutOfMemory, place};
-use crate::alloc::native;
+use super::{OutOfMemory, place, place_padded};
+use crate::alloc::{PAD, native};
 use crate::collect::finalizers::{Finalizer, Order};
 use crate::heap::{Kind, Object};
 use core::alloc::Layout;
@@ -19,7 +19,28 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 /// The start of an object whose value has a destructor.
 struct Header {
     next_due: AtomicPtr<Header>,
+    methods: &'static Methods,
+}
+
+/// What is done to the value after a header.
+struct Methods {
+    /// Runs as the object becomes due. It erases the pointers that the destructor cannot use, which would otherwise
+    /// keep whatever comes to lie at their addresses for as long as the object waits.
+    sever: unsafe fn(*mut Header),
     drop_value: unsafe fn(*mut Header),
+}
+
+impl Methods {
+    const fn dropping<T>() -> Self {
+        /// # Safety
+        /// The header must be that of a `T` which is never used again.
+        unsafe fn drop_value<T>(header: *mut Header) {
+            // SAFETY: the value follows its header, and the caller gives it up.
+            unsafe { (&raw mut (*header.cast::<WithHeader<T>>()).value).drop_in_place() }
+        }
+
+        Self { sever: |_| {}, drop_value: drop_value::<T> }
+    }
 }
 
 #[repr(C)]
@@ -60,13 +81,22 @@ pub(super) fn place_for<T>() -> Result<NonNull<T>, OutOfMemory> {
     if !core::mem::needs_drop::<T>() {
         return place(Kind::SCANNED, Layout::new::<T>()).map(NonNull::cast);
     }
-    place_for_dropping()
+    place_with_header(Layout::new::<WithHeader<T>>(), PAD, const { &Methods::dropping::<T>() })
 }
 
-/// Allocates a scanned place for a `T`, after a header that drops it.
+/// Allocates a scanned place for a `T`, after a header that drops it. A pointer to the value's start must keep it.
+#[cfg(feature = "shared")]
 #[inline]
-pub(super) fn place_for_dropping<T>() -> Result<NonNull<T>, OutOfMemory> {
-    place_with_header(Layout::new::<WithHeader<T>>())
+pub(super) fn place_for_dropping<T: super::Trace>() -> Result<NonNull<T>, OutOfMemory> {
+    /// # Safety
+    /// The header must be that of an unreachable `T`.
+    unsafe fn sever<T: super::Trace>(header: *mut Header) {
+        // SAFETY: the value follows its header, and nothing but its destructor will use it.
+        unsafe { (*header.cast::<WithHeader<T>>()).value.relocate(super::derived::Location::Dead) }
+    }
+
+    let methods = const { &Methods { sever: sever::<T>, ..Methods::dropping::<T>() } };
+    place_with_header(Layout::new::<WithHeader<T>>(), if size_of::<T>() == 0 { PAD } else { 0 }, methods)
 }
 
 /// Allocates a scanned place for `len` elements, after a header that drops them all.
@@ -83,7 +113,7 @@ pub(super) fn place_for_slice<T>(len: usize) -> Result<NonNull<T>, OutOfMemory> 
     let (layout, offset) = Layout::array::<T>(len)
         .and_then(|elements| Layout::new::<WithHeader<Elements<T>>>().extend(elements))
         .map_err(|_| OutOfMemory)?;
-    let owner = place_with_header::<Elements<T>>(layout)?;
+    let owner = place_with_header::<Elements<T>>(layout, PAD, const { &Methods::dropping::<Elements<T>>() })?;
     // SAFETY: the place is new, and the elements lie at `offset` from its start.
     unsafe {
         let first = owner.byte_add(offset - core::mem::offset_of!(WithHeader<Elements<T>>, value)).cast();
@@ -94,33 +124,42 @@ pub(super) fn place_for_slice<T>(len: usize) -> Result<NonNull<T>, OutOfMemory> 
 
 /// Allocates a scanned object whose `layout` starts with a `WithHeader<T>`, and returns the place for the `T`.
 #[inline]
-fn place_with_header<T>(layout: Layout) -> Result<NonNull<T>, OutOfMemory> {
-    /// # Safety
-    /// The header must be that of a `T` which is never used again.
-    unsafe fn drop_value<T>(header: *mut Header) {
-        // SAFETY: the value follows its header, and the caller gives it up.
-        unsafe { (&raw mut (*header.cast::<WithHeader<T>>()).value).drop_in_place() }
-    }
-
-    let whole = place(Kind::SCANNED, layout)?.cast::<WithHeader<T>>().as_ptr();
+fn place_with_header<T>(
+    layout: Layout,
+    pad: usize,
+    methods: &'static Methods,
+) -> Result<NonNull<T>, OutOfMemory> {
+    let whole = place_padded(Kind::SCANNED, layout, pad)?.cast::<WithHeader<T>>().as_ptr();
     // SAFETY: the place is new, and fit for both fields.
     unsafe {
-        (&raw mut (*whole).header)
-            .write(Header { next_due: AtomicPtr::default(), drop_value: drop_value::<T> });
+        (&raw mut (*whole).header).write(Header { next_due: AtomicPtr::default(), methods });
         Ok(NonNull::new_unchecked(&raw mut (*whole).value))
     }
+}
+
+/// The collected memory that a destructor may use.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum DropUses {
+    /// What the value points to is freed by the collection that finds the value unreachable.
+    OwnBytes,
+    /// What the value points to is marked, and lasts for one more collection.
+    Referents,
 }
 
 /// Has a value dropped once its object is unreachable.
 ///
 /// # Safety
 /// `value` must be in an object with a header. By the time that it is unreachable it must be
-/// written, and sound to drop on any thread.
-pub(super) unsafe fn drop_when_unreachable(value: NonNull<u8>) -> Result<(), OutOfMemory> {
+/// written, and sound to drop on any thread with no more than it `uses`.
+pub(super) unsafe fn drop_when_unreachable(value: NonNull<u8>, uses: DropUses) -> Result<(), OutOfMemory> {
     let object = Object::containing(value.addr().get()).ok_or(OutOfMemory)?;
-    let finalizer = Finalizer { function: become_due, data: 0, order: Order::Any, offset: 0 };
+    let locked = native::enter()?;
+    // The verifier would take a waiting object's dangling pointers for a fault in marking.
+    let is_detached = uses == DropUses::OwnBytes && !locked.config().settings().verify;
+    let order = if is_detached { Order::Detached } else { Order::Any };
+    let finalizer = Finalizer { function: become_due, data: 0, order, offset: 0 };
     // SAFETY: the object starts with a header, which is all that `become_due` needs.
-    unsafe { native::enter()?.set_finalizer(object, Some(finalizer)) }?;
+    unsafe { locked.set_finalizer(object, Some(finalizer)) }?;
     Ok(())
 }
 
@@ -128,6 +167,8 @@ pub(super) unsafe fn drop_when_unreachable(value: NonNull<u8>) -> Result<(), Out
 /// The object must start with a header.
 unsafe extern "C-unwind" fn become_due(object: *mut c_void, _: *mut c_void) {
     let header = object.cast::<Header>();
+    // SAFETY: the object is unreachable, and its header has the methods for its type.
+    unsafe { ((*header).methods.sever)(header) };
     let _ = DUE.fetch_update(AcqRel, Acquire, |first| {
         // SAFETY: the object starts with a header, and stays allocated while its finalizer runs.
         unsafe {
@@ -157,7 +198,7 @@ pub(super) fn drop_due() -> usize {
         // that a stray pointer to it does not keep the rest.
         unsafe {
             (*header).next_due.store(null_mut(), Relaxed);
-            ((*header).drop_value)(header);
+            ((*header).methods.drop_value)(header);
         }
         // The destructor may keep its only pointer to the object where none is seen.
         core::hint::black_box(header);

@@ -62,7 +62,7 @@ impl<T: 'static> Gc<T> {
             // Whoever adds to the list of due destructors also empties it, so it cannot grow without bound.
             finalize::drop_due();
             // SAFETY: the value is written next, and the caller lets it be dropped on any thread.
-            unsafe { finalize::drop_when_unreachable(object.cast()) }?;
+            unsafe { finalize::drop_when_unreachable(object.cast(), finalize::DropUses::Referents) }?;
         }
         // SAFETY: the place is new, and fit for a `T`.
         unsafe { super::write(object, value) };

@@ -105,7 +105,7 @@ impl<K: Trace, V: Trace> SharedMap<K, V> {
     /// An empty map, with the standard library's hasher. It may run destructors, as [`Shared::new`] does.
     #[inline]
     pub fn new() -> Self {
-        Self(Shared::new(Storage {
+        Self(Shared::with_buffer(Storage {
             hasher: RandomState::new(),
             table: RwLock::new(Table::new_in(Collected)),
         }))

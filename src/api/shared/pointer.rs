@@ -3,6 +3,7 @@
 use super::derived::Location;
 use super::slots::{self, Slot};
 use super::{Trace, out_of_memory};
+use crate::api::finalize::DropUses;
 use crate::api::{Gc, Kind, OutOfMemory, Root, Weak, finalize, place_exact, wrote};
 use core::alloc::Layout;
 use core::borrow::Borrow;
@@ -15,6 +16,9 @@ use std::vec::Vec;
 
 /// Set in a pointer that leads to a root slot. Objects and slots are aligned, so neither address has it.
 const ROOTED: usize = 1;
+
+/// The address in a dead value's pointers. It is not rooted, and names no object.
+const SEVERED: NonZeroUsize = NonZeroUsize::new(2).unwrap();
 
 /// A pointer to a collected `T`, used like an `Arc`, whose cycles are freed. It may be kept anywhere.
 ///
@@ -73,6 +77,17 @@ impl<T: Trace> Shared<T> {
     /// Like [`Shared::new`], but reports a full heap.
     #[inline]
     pub fn try_new(value: T) -> Result<Self, OutOfMemory> {
+        Self::try_place(value, DropUses::OwnBytes)
+    }
+
+    /// Moves a collection's storage to the heap. Its destructor reads a collected buffer.
+    #[inline]
+    pub(super) fn with_buffer(storage: T) -> Self {
+        Self::try_place(storage, DropUses::Referents).unwrap_or_else(|OutOfMemory| out_of_memory())
+    }
+
+    #[inline]
+    fn try_place(value: T, uses: DropUses) -> Result<Self, OutOfMemory> {
         let mut object = if T::HAS_DESTRUCTOR {
             finalize::drop_due();
             finalize::with_retry(finalize::place_for_dropping::<T>)?
@@ -84,7 +99,7 @@ impl<T: Trace> Shared<T> {
         // there is a destructor, and `this` keeps it until it is written.
         unsafe {
             if T::HAS_DESTRUCTOR {
-                finalize::drop_when_unreachable(object.cast())?;
+                finalize::drop_when_unreachable(object.cast(), uses)?;
             }
             object.write(value);
             object.as_mut().relocate(Location::Heap);
@@ -106,7 +121,7 @@ impl<T: Trace> Shared<[T]> {
         // if they have destructors, and nothing below can fail before all are written.
         unsafe {
             if T::HAS_DESTRUCTOR {
-                finalize::drop_when_unreachable(first.cast())?;
+                finalize::drop_when_unreachable(first.cast(), DropUses::Referents)?;
             }
             for (index, value) in values.into_iter().enumerate() {
                 first.add(index).write(value);
@@ -206,7 +221,8 @@ unsafe impl<T: ?Sized + 'static> Trace for Shared<T> {
                 }
             }
             (None, Location::Anywhere) => *self = Self::rooting(self.0),
-            (Some(_), Location::Anywhere) | (None, Location::Heap) => {}
+            (None, Location::Dead) => self.0 = self.0.with_addr(SEVERED),
+            (Some(_), Location::Anywhere | Location::Dead) | (None, Location::Heap) => {}
         }
     }
 }

@@ -87,7 +87,7 @@ use std::vec::Vec;
 /// # Safety
 /// `relocate` must pass its argument to the same fields each time, and do nothing else. Those fields must lie within
 /// the value's own bytes, and neither a shared reference nor a destructor may move them out or change them. No
-/// destructor may read them. It must be sound to drop the value on any thread.
+/// destructor may read them, or any other collected object that is not rooted. It must be sound to drop the value on any thread.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be stored in the collected heap",
     note = "derive `Trace` for it, or mark the field `#[trace(skip)]`"
@@ -101,6 +101,7 @@ pub unsafe trait Trace: 'static {
     ///
     /// # Safety
     /// For `Location::Heap`, the value must be in a scanned object, and stay there until it is rooted again.
+    /// After `Location::Dead` it may only be dropped.
     #[doc(hidden)]
     #[inline]
     unsafe fn relocate(&mut self, _to: Location) {}
@@ -123,6 +124,8 @@ pub mod derived {
     pub enum Location {
         Heap,
         Anywhere,
+        /// In an unreachable object, which is only still to be dropped.
+        Dead,
     }
 
     pub trait TracedTypeMustNotImplementDrop {}

@@ -118,7 +118,7 @@ impl<T: Trace> SharedVec<T> {
     /// An empty vector. It may run destructors, as [`Shared::new`] does.
     #[inline]
     pub fn new() -> Self {
-        Self(Shared::new(Storage(RwLock::new(Elements(allocator_api2::vec::Vec::new_in(Collected))))))
+        Self(Shared::with_buffer(Storage(RwLock::new(Elements(allocator_api2::vec::Vec::new_in(Collected))))))
     }
 
     /// Makes room for `additional` more elements.

@@ -1,6 +1,7 @@
 //! Finalizers: functions that run once, after their object has become unreachable.
 //!
-//! The object and all that it refers to are kept until then, so a finalizer may also revive it.
+//! The object and all that it refers to are kept until then, so a finalizer may also revive it. The exception is
+//! [`Order::Detached`].
 
 mod backlog;
 mod cycles;
@@ -33,8 +34,17 @@ pub enum Order {
     BeforeOrOnCycle,
     /// In any order.
     Any,
+    /// In any order, and without keeping them, so the finalizer must follow no pointer in its object.
+    Detached,
     /// Before them, and only when not even an object that awaits its finalizer refers to this one.
     Last,
+}
+
+impl Order {
+    /// Whether the finalizers of the objects that its object refers to wait for this one.
+    fn delays_others(self) -> bool {
+        !matches!(self, Self::Any | Self::Detached)
+    }
 }
 
 pub type FinalizeFn = unsafe extern "C-unwind" fn(object: *mut c_void, data: *mut c_void);

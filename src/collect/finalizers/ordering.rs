@@ -123,7 +123,7 @@ impl Finalizers {
         let mut result = Ok(());
         self.table.review(|base, group| {
             for (_, object) in addresses(base, group.members) {
-                if group.finalizer.order != Order::Any && lookup.is_dying(object) {
+                if group.finalizer.order.delays_others() && lookup.is_dying(object) {
                     result = result.and_then(|()| components.explore(object));
                 }
             }
@@ -154,7 +154,7 @@ impl Finalizers {
                 let Some(found) = lookup.dying(object) else { continue };
                 group.dying |= bit;
                 is_queued &= match group.finalizer.order {
-                    Order::Any => true,
+                    Order::Any | Order::Detached => true,
                     Order::Before | Order::Last if !looks_at_each => markers.trace_only(found),
                     _ => found.is_leaf(),
                 };
@@ -173,7 +173,7 @@ impl Finalizers {
         let mut unbreakable = (0, 0);
         self.table.review(|base, group| {
             let order = group.finalizer.order;
-            for (_, address) in addresses(base, if order == Order::Any { 0 } else { group.dying }) {
+            for (_, address) in addresses(base, if order.delays_others() { group.dying } else { 0 }) {
                 let Some(object) = Object::at(address).filter(|_| lookup.is_dying(address)) else { continue };
                 if matches!(order, Order::Before | Order::Last) {
                     object.trace(&mut markers.tracer());
