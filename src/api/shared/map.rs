@@ -97,7 +97,12 @@ fn make_room<K, V>(table: &mut Table<K, V>) {
             let copy = roomy.insert_unique(entry.table_hash(), ptr::read(entry), Entry::table_hash);
             wrote(NonNull::from(copy.into_mut()), 1);
         }
+        let mut old = mem::ManuallyDrop::new(ptr::read(table));
         write(NonNull::from(table), roomy);
+        // A stale pointer to the old buffer must not keep entries that are removed later.
+        for entry in old.iter_mut() {
+            ptr::from_mut(entry).write_bytes(0, 1);
+        }
     }
 }
 

@@ -56,19 +56,23 @@ impl<T: Trace> Elements<T> {
     /// Copies the elements to a buffer with room for `additional` more. `Vec` would do that without the barrier.
     #[inline(never)]
     fn grow(&mut self, additional: usize) {
-        let len = self.0.len();
+        let (old, len) = (self.0.as_mut_ptr(), self.0.len());
         let capacity = len.saturating_add(additional.max(len));
         let Some(buffer) = buffer::allocate::<T>(capacity) else { out_of_memory() };
         // SAFETY: the new buffer is `Collected`'s and has that capacity. The old one keeps the elements' targets until
         // it is replaced, and is then left to the collector, so each element has one owner.
         unsafe {
             if len > 0 {
-                buffer.as_ptr().copy_from_nonoverlapping(self.0.as_ptr(), len);
+                buffer.as_ptr().copy_from_nonoverlapping(old, len);
                 wrote(buffer, len);
             }
             let roomy =
                 allocator_api2::vec::Vec::from_raw_parts_in(buffer.as_ptr(), len, capacity, Collected);
             write(NonNull::from(&mut self.0), roomy);
+            // A stale pointer to the old buffer must not keep elements that are removed later.
+            if len > 0 {
+                old.write_bytes(0, len);
+            }
         }
     }
 
