@@ -32,7 +32,7 @@ pub(super) fn start(_: &Locked) {
     }
 }
 
-/// The common case of [`allocate`], which needs no stack frame: a short block from the cache that is not sampled.
+/// The common case of [`allocate`]: a short block from the cache that is not sampled.
 #[inline(always)]
 pub fn allocate_cached(size: usize, pc: usize) -> Allocated {
     let class = Class::fitting(size, PAD).filter(|_| size < SHORT && !unwind::is_in_loader(pc))?;
@@ -41,8 +41,8 @@ pub fn allocate_cached(size: usize, pc: usize) -> Allocated {
     let block = slots::take_cached(Use::Kept, class)?;
     countdown.set(after);
     let start = block.as_ptr() as usize;
-    // SAFETY: the slot has just left the cache, so it is ours.
-    NonNull::new(unsafe { slots::fill(start..start + class.size(), 0) })
+    // SAFETY: the slot has just left the cache, so it is ours, and `fill` returns it.
+    Some(unsafe { NonNull::new_unchecked(slots::fill(start..start + class.size(), 0)) })
 }
 
 /// `alignment` is a power of two.

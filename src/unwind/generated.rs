@@ -76,11 +76,8 @@ fn is_generated(frame: &&Frame) -> bool {
 
 /// The nearest frame of compiled code above that of some generated code.
 fn find_caller(generated: Caller, walk: &mut LastWalk) -> Option<Caller> {
-    for at in (generated.sp..).step_by(WORD).take(REACH) {
-        let pc = walk.read(at)?;
-        if DEPOT.lock().modules.containing(pc).is_none() || !follows_indirect_call(pc, walk) {
-            continue;
-        }
+    let mut places = (generated.sp..).step_by(WORD).take(REACH);
+    while let Some((at, pc)) = next_return_address(&mut places, walk) {
         // The caller's frame pointer, if it needs one, is still in its register or was saved next to the address.
         for fp in [generated.fp, walk.read(at - WORD)?] {
             let caller = Caller { pc, sp: at + WORD, fp };
@@ -88,6 +85,18 @@ fn find_caller(generated: Caller, walk: &mut LastWalk) -> Option<Caller> {
             if frames.len() > 1 && frames[frames.len() - 2].site.parts().0.is_some() {
                 return Some(caller);
             }
+        }
+    }
+    None
+}
+
+/// The next of `places` on the stack that holds the return address of an indirect call in a module, and that address.
+fn next_return_address(places: impl Iterator<Item = usize>, walk: &mut LastWalk) -> Option<(usize, usize)> {
+    let depot = DEPOT.lock();
+    for at in places {
+        let pc = walk.read(at)?;
+        if depot.modules.containing(pc).is_some() && follows_indirect_call(pc, walk) {
+            return Some((at, pc));
         }
     }
     None

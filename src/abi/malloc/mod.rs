@@ -35,13 +35,12 @@ fn caller(pc: usize, Frame { sp, fp }: Frame) -> Caller {
 
 /// The common case of an allocation.
 #[inline(always)]
-fn allocate_cached(size: usize, pc: usize) -> Allocated {
+fn allocate_cached(size: usize) -> Allocated {
     match Mode::current() {
         Mode::Collect | Mode::Offload => {
             untracked::allocate_cached(Use::Collected, Class::fitting(size, PAD)?, false)
         }
         Mode::Plain => untracked::allocate_cached(Use::Kept, Class::fitting(size, PAD)?, false),
-        Mode::Profile => profile::malloc::allocate_cached(size, pc),
         _ => None,
     }
 }
@@ -55,13 +54,13 @@ extern "C-unwind" fn tidemark_allocate(
     pc: usize,
     frame: Frame,
 ) -> Allocated {
-    let cached = if align <= GRANULE { allocate_cached(size, pc) } else { None };
+    let cached = if align <= GRANULE { allocate_cached(size) } else { None };
     cached.or_else(|| allocate(size, align, function, pc, frame))
 }
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn tidemark_malloc(size: usize, _: usize, _: usize, pc: usize, frame: Frame) -> Allocated {
-    allocate_cached(size, pc).or_else(|| allocate(size, GRANULE, Function::Malloc, pc, frame))
+    allocate_cached(size).or_else(|| allocate(size, GRANULE, Function::Malloc, pc, frame))
 }
 
 /// A product that overflows is as impossible to allocate as the largest size.
@@ -107,7 +106,18 @@ fn allocate(size: usize, align: usize, function: Function, pc: usize, frame: Fra
         }
     }
     #[inline(never)]
-    extern "C-unwind" fn sampled(
+    extern "C-unwind" fn profiled(
+        size: usize,
+        align: usize,
+        function: Function,
+        pc: usize,
+        frame: Frame,
+    ) -> Allocated {
+        let cached = if align <= GRANULE { profile::malloc::allocate_cached(size, pc) } else { None };
+        cached.or_else(|| profiled_slowly(size, align, function, pc, frame))
+    }
+    #[inline(never)]
+    extern "C-unwind" fn profiled_slowly(
         size: usize,
         align: usize,
         function: Function,
@@ -117,7 +127,7 @@ fn allocate(size: usize, align: usize, function: Function, pc: usize, frame: Fra
         profile::malloc::allocate(size, align, function == Function::Calloc, caller(pc, frame))
     }
     match Mode::current() {
-        Mode::Profile => sampled(size, align, function, pc, frame),
+        Mode::Profile => profiled(size, align, function, pc, frame),
         Mode::Plain => unchecked::<false>(size, align, function),
         Mode::Collect | Mode::Offload | Mode::IgnoreFree => unchecked::<true>(size, align, function),
         Mode::Leaks | Mode::Check | Mode::Unstarted => checked(size, align, function, pc, frame),
@@ -133,6 +143,23 @@ unsafe extern "C-unwind" fn tidemark_free(
     pc: usize,
     frame: Frame,
 ) {
+    #[inline(never)]
+    unsafe extern "C-unwind" fn profiled_or_tracked(
+        block: usize,
+        mode: Mode,
+        function: Function,
+        pc: usize,
+        frame: Frame,
+    ) {
+        // SAFETY: the program gives the block up.
+        unsafe {
+            if mode == Mode::Profile {
+                profile::malloc::free(block)
+            } else {
+                tracked(block, mode, function, pc, frame)
+            }
+        }
+    }
     #[inline(never)]
     unsafe extern "C-unwind" fn tracked(
         block: usize,
@@ -154,8 +181,7 @@ unsafe extern "C-unwind" fn tidemark_free(
     unsafe {
         match Mode::current() {
             Mode::Plain | Mode::Collect | Mode::Offload => slots::give(block),
-            Mode::Profile => profile::malloc::free(block),
-            mode => tracked(block, mode, function, pc, frame),
+            mode => profiled_or_tracked(block, mode, function, pc, frame),
         }
     }
 }
