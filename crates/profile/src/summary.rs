@@ -98,7 +98,9 @@ impl Profile {
         let largest = self.stacks.iter().filter(|stack| share(stack) > 0).max_by_key(|stack| share(stack))?;
         let names: Vec<_> = self.frames.iter().map(Frame::name).collect();
         let mut best: Option<(&str, i64)> = None;
-        for &frame in origins.own_frames(largest).iter().take(CANDIDATES) {
+        let (innermost, callers) = origins.own_frames(largest).split_first()?;
+        let own_callers = callers.iter().filter(|&&frame| !origins.is_library[frame]);
+        for &frame in [innermost].into_iter().chain(own_callers).take(CANDIDATES) {
             let name = &names[frame];
             let through =
                 self.stacks.iter().filter(|stack| stack.frames.iter().any(|&it| names[it] == *name));
