@@ -197,7 +197,7 @@ impl Survey {
         heap.parents.extend(repeat_n(NONE, seeds as usize));
         while heap.sizes.len() < heap.parents.len() {
             let node = heap.sizes.len() as Node;
-            if node % (1 << 20) == 0 {
+            if node.is_multiple_of(1 << 20) {
                 progress(&format!("read {node} objects"));
             }
             let object = reader.object(|target| {
