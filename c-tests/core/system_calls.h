@@ -20,7 +20,7 @@
     SYS_clone, SYS_fcntl, SYS_getdents64, SYS_kill, SYS_membarrier, SYS_openat, SYS_pipe2, SYS_prlimit64, SYS_process_vm_readv, SYS_readlinkat, \
     SYS_rt_tgsigqueueinfo, SYS_sched_getaffinity, SYS_writev
 
-#define TRACKING_CALLS SYS_clone3, SYS_exit_group, SYS_ioctl, SYS_rseq, SYS_set_robust_list, SYS_statx, SYS_userfaultfd, SYS_wait4
+#define TRACKING_CALLS SYS_clone3, SYS_exit_group, SYS_getrusage, SYS_ioctl, SYS_rseq, SYS_set_robust_list, SYS_statx, SYS_userfaultfd, SYS_wait4
 
 #define MALLOC_CALLS SYS_epoll_ctl, SYS_getrandom, SYS_ioctl, SYS_pread64
 

@@ -3,7 +3,9 @@
 //! It is an ordinary thread of the C library's, so `setuid` reaches it. It takes no signal of the program's, runs
 //! none of its code, and ends when it has had nothing to do for a while.
 
+use super::crowding::Crowding;
 use super::slices::Chore;
+use super::trigger::now;
 use super::writes::Errand;
 use crate::lock::{self, LockCell, Locked};
 use crate::mark::background::{self, Step};
@@ -137,22 +139,22 @@ fn await_end() {
 fn run() {
     let _floats = QuietFloats::begin();
     let _keys = AllKeys::grant();
+    let mut crowding = Crowding::new();
     let mut chore = Chore::Wait;
-    let mut last_work = sys::now();
+    let mut last_work = now();
     loop {
         let locked = lock::lock();
+        if chore == Chore::Leave {
+            return leave(&locked, Presence::Unavailable);
+        }
         let mut unfinished = locked.unfinished().take();
         chore = unfinished.as_mut().map_or(Chore::Wait, |collection| collection.serve(&locked, chore));
         *locked.unfinished() = unfinished;
         if chore != Chore::Wait {
-            last_work = sys::now();
+            last_work = now();
             *PRESENCE.borrow_mut(&locked) = Presence::Present;
-        } else if !locked.has_background_thread()
-            || Duration::from_nanos(sys::now() - last_work) >= LONGEST_IDLE
-        {
-            ENDED.store(sys::thread_id(), Relaxed);
-            *PRESENCE.borrow_mut(&locked) = Presence::Absent;
-            return;
+        } else if !locked.has_background_thread() || now() - last_work >= LONGEST_IDLE {
+            return leave(&locked, Presence::Absent);
         }
         IS_ASLEEP.store(chore == Chore::Wait, Relaxed);
         let calls = CALLS.load(Acquire);
@@ -164,20 +166,31 @@ fn run() {
             None => lock::hand_over(locked),
         }
         match chore {
-            Chore::Wait => futex::wait(&CALLS, calls, Some(LONGEST_IDLE)),
-            Chore::Slice => {}
-            Chore::Mark => chore = mark(),
+            Chore::Wait => {
+                futex::wait(&CALLS, calls, Some(LONGEST_IDLE));
+                crowding = Crowding::new();
+            }
+            Chore::Mark => chore = mark(&mut crowding),
+            _ if crowding.is_crowded() => chore = Chore::Leave,
+            _ => {}
         }
     }
 }
 
+/// Notes that the thread is about to end. Mutators take over what it has left.
+fn leave(locked: &Locked, presence: Presence) {
+    ENDED.store(sys::thread_id(), Relaxed);
+    *PRESENCE.borrow_mut(locked) = presence;
+}
+
 /// Marks without the lock for as long as it can. Returns [`Chore::Slice`] if it ran dry.
-fn mark() -> Chore {
+fn mark(crowding: &mut Crowding) -> Chore {
     /// About as long as a slice takes.
     const MOST_SPINS: usize = 300;
     let mut spins = 0;
     loop {
         match background::step() {
+            Step::Marked if crowding.is_crowded() => return Chore::Leave,
             Step::Marked => {
                 spins = 0;
                 sys::yield_now();

@@ -101,6 +101,7 @@ impl Locked {
             return;
         }
         let wants_slices = self.config().wants_short_pauses() && !self.fits_one_pause(heap_size());
+        self.heap().pages.avoids_huge_pages = wants_slices && !self.writes().is_refused();
         let unfinished = self.unfinished().take();
         let collection = unfinished.unwrap_or_else(|| {
             let (kind, cause) = self.next_collection();

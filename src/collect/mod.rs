@@ -16,6 +16,7 @@ mod background;
 mod chains;
 mod collection;
 mod config;
+mod crowding;
 mod decay;
 pub mod embedder;
 mod entry;

@@ -64,6 +64,8 @@ pub(super) enum Chore {
     Mark,
     /// Nothing, until a mutator has had its turn.
     Wait,
+    /// Nothing more, because its processor is needed.
+    Leave,
 }
 
 /// The progress of a collection in slices.

@@ -43,7 +43,7 @@ impl Pages {
             end -= REGION;
         }
         let Some(first) = self.sets.first(start..end, |group| !group[Set::Huge]) else { return };
-        if self.huge_edges < MOST_EDGES && paging::allows_huge_pages() {
+        if self.huge_edges < MOST_EDGES && !self.avoids_huge_pages && paging::allows_huge_pages() {
             let start = first / REGION * REGION;
             let regions = (self.fills.huge_bytes(fill) / HUGE_PAGE).min((end - start) / REGION);
             if regions > 0 {

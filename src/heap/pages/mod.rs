@@ -101,6 +101,8 @@ pub struct Pages {
     pub limit: usize,
     /// Whether the heap's mappings are registered with the kernel for write tracking.
     pub is_tracked: bool,
+    /// Whether new regions go without huge pages, whose first fault can take longer than a short pause.
+    pub avoids_huge_pages: bool,
     /// How many free pages stay resident unless the program asks for their release.
     pub least_idle: usize,
     /// Whether the kernel may replace a big block's memory to zero or move it, which costs page faults later.
@@ -121,6 +123,7 @@ impl Pages {
             sets: Sets::new(),
             limit: usize::MAX,
             is_tracked: false,
+            avoids_huge_pages: false,
             least_idle: 0,
             may_replace: true,
             free_runs: FreeRuns::new(),

@@ -23,6 +23,17 @@ pub fn processors() -> usize {
     }
 }
 
+/// How often the process's threads have had to give their processor to another, if the sandbox allows asking.
+pub fn preemptions() -> Option<usize> {
+    // SAFETY: zeros are a valid `rusage`, and it is writable.
+    unsafe {
+        let mut usage: libc::rusage = core::mem::zeroed();
+        let is_known =
+            super::sandbox::allows_optional_calls() && libc::getrusage(libc::RUSAGE_SELF, &mut usage) == 0;
+        is_known.then_some(usage.ru_nivcsw as usize)
+    }
+}
+
 /// How many processors' time the control groups allow, rounded up. The answer may be some seconds old.
 pub fn processor_quota() -> usize {
     const LIFETIME: Duration = Duration::from_secs(10);
