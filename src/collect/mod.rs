@@ -136,6 +136,7 @@ impl Locked {
         self.markers().set_limit(settings.markers);
         self.heap().dangling = settings.verify.then(Granules::new);
         self.set_heap_limit(settings.heap_limit);
+        self.start_quiet_clock();
         Ok(())
     }
 

@@ -164,7 +164,6 @@ impl Locked {
             pacer.urgent = Some(Cause::Outside);
         } else if heap.resident / 2 > limits.least_heap()
             && now() - pacer.quiet.since > pacing::quiet_time(pacer.quiet.last_full_took, pacer.quiet.futile)
-            && !pacer.quiet.since.is_zero()
         {
             pacer.urgent.get_or_insert(Cause::Quiet);
         }
@@ -301,6 +300,11 @@ impl Locked {
             Cause::Explicit | Cause::Scarcity => plan.retained_on_request(&limits),
             Cause::Quiet => Plan::retained_when_quiet(heap_size(), &limits),
         }
+    }
+
+    /// Starts the clock, as the collector starts.
+    pub(super) fn start_quiet_clock(&self) {
+        self.pacer().quiet.since = now();
     }
 
     /// Restarts the clock after a collection, whose pauses `took` so long together.

@@ -45,8 +45,8 @@ pub const POSTPONED_SHARE: Share = Share(1, 4);
 
 // What a collection costs besides marking, as work.
 
-/// Stopping a thread and waking it again: two context switches and a signal, about 20 µs.
-pub const THREAD_WORK: usize = 160 * KIB;
+/// Stopping a thread and waking it again: two context switches and a signal, about 25 µs.
+pub const THREAD_WORK: usize = 200 * KIB;
 /// The headroom in bytes that each such thread earns.
 pub const THREAD_HEADROOM: usize = (SCANNED_SHARE * THREAD_WORK as f32) as usize;
 /// A mapping or a descriptor in a survey of the process, about 1 µs.
