@@ -59,7 +59,7 @@ fn refill(
 fn refill_request(locked: &Locked, bin: Bin, ceiling: Ceiling) -> RefillRequest {
     const MOST_RESERVED: usize = 15;
     /// The threads' reserves for one bin take at most this part of the headroom.
-    const SHARE: usize = 16;
+    const SHARE: usize = 2;
     let settings = *locked.config().settings();
     if settings.stress > 0 || locked.config().is_unbatched(bin.kind()) {
         return RefillRequest { slots: 1, reserve: 0, ceiling };

@@ -78,7 +78,8 @@ impl Claim {
             }
         } else {
             for part in &self.parts[..self.part_count] {
-                part.slots.for_each(|slot| visit(part.span_start + slot * size));
+                let start = part.span_start;
+                part.slots.for_each(|slot| visit(start + slot * size));
             }
         }
     }
@@ -124,6 +125,7 @@ impl Heap {
             claim.part_count += 1;
             claim.count += count;
             let next = span.record().next.get().unwrap_or(span);
+            next.mark_bytes().prefetch();
             claim.distance_to_next = next.start().wrapping_sub(span.start()) as isize;
             span.record().used.store((span.used() + count) as u32, Relaxed);
             if span.used() == slots {

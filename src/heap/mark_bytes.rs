@@ -110,6 +110,12 @@ impl<'a> MarkBytes<'a> {
         unsafe { core::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() * CHUNK) }
     }
 
+    /// Starts loading them into the processor's cache.
+    #[inline(always)]
+    pub fn prefetch(self) {
+        arch::prefetch_range(self.0.as_ptr() as usize, size_of_val(self.0));
+    }
+
     /// Gives some slots a value, and stores to no others.
     #[inline(always)]
     pub fn fill(self, slots: Range<usize>, value: u8) {

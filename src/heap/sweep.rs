@@ -8,6 +8,9 @@ use super::{Heap, Kind, SpanId};
 use core::ffi::c_void;
 use core::sync::atomic::Ordering::Relaxed;
 
+/// How many pages ahead of the sweep mark bytes are prefetched. Markers leave them in other processors' caches.
+const PREFETCHED_AHEAD: usize = 3;
+
 /// Has the last word on each dead object of a kind.
 #[derive(Clone, Copy)]
 pub struct Disclaimer {
@@ -114,6 +117,9 @@ impl Heap {
         for _ in 0..most {
             let Some(page) = self.first_unswept(self.sweep.next) else { return true };
             self.sweep.next = page + 1;
+            if let Some(later) = self.first_unswept(page + PREFETCHED_AHEAD).and_then(SpanId::containing) {
+                later.mark_bytes().prefetch();
+            }
             match SpanId::containing(page) {
                 None => self.sweep_free_page(page),
                 Some(span) if self.has_disclaimer(span.bin().kind()) => self.sweep.next = span.pages().end,
