@@ -222,7 +222,23 @@ static void resting_threads_keep_a_page_for_each_size(void) {
     CHECK(stats().live_bytes < 256 * MIB + 8 * 5 * 16 * KIB);
 }
 
-TESTS(TEST(garbage_takes_a_few_megabytes), TEST(the_heap_follows_live_data),
+/* Leaves the address of the stream's first cell in every word of the stack below. */
+APART void litter_the_stack(void) {
+    void *volatile words[1024];
+    root = gc_malloc(8);
+    for (size_t i = 0; i < COUNT(words); i++) words[i] = root;
+}
+
+APART void advance_the_stream(void) { root = *(void **)root = gc_malloc(8); }
+
+static void stale_words_in_the_slow_path_do_not_keep_a_stream(void) {
+    churn(16 * MIB, 8);
+    litter_the_stack();
+    for (int i = 0; i < 4000000; i++) advance_the_stream();
+    CHECK(stats().live_bytes < 16 * MIB);
+}
+
+TESTS(TEST(stale_words_in_the_slow_path_do_not_keep_a_stream), TEST(garbage_takes_a_few_megabytes), TEST(the_heap_follows_live_data),
       TEST(false_pointers_keep_garbage_until_they_are_blacklisted), TEST(blacklisted_pages_are_avoided),
       TEST(the_limit_gives_enomem_and_leaves_live_objects_whole), TEST(finalizers_run_before_allocation_gives_up),
       TEST(impossible_sizes_give_enomem), TEST(the_system_running_out_gives_enomem),

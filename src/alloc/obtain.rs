@@ -51,13 +51,23 @@ fn take_or_collect<T>(
         Some(ceiling) => take(&locked, thread, ceiling),
         None => Err(Shortage::Ceiling),
     };
-    let mut remedy = match first_try {
+    let remedy = match first_try {
         Ok(taken) => return Some(taken),
         Err(Shortage::Ceiling) => Remedy::Pace { collections: HISTORY.collections.get() },
         Err(Shortage::Exhausted) => Remedy::CollectFully,
     };
     drop(locked);
+    collect_and_take(remedy, thread, take)
+}
 
+/// Applies ever stronger remedies until `take` succeeds.
+#[cold]
+#[inline(never)]
+fn collect_and_take<T>(
+    mut remedy: Remedy,
+    thread: &'static Thread,
+    mut take: impl FnMut(&Locked, &'static Thread, Ceiling) -> Result<T, Shortage>,
+) -> Option<T> {
     let mut waited = Duration::ZERO;
     loop {
         let (collected, taken) = collect::with_context(|locked, context| {

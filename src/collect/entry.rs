@@ -3,12 +3,14 @@
 //! The loader's lock comes before the collector's.
 
 use super::fork;
+use super::stats::HISTORY;
 use crate::lock::{self, LockCell, Locked};
 use crate::sys::memory::OutOfMemory;
 use crate::sys::protection_keys::AllKeys;
 use crate::sys::threads::{self, Stack};
 use crate::sys::{QuietFloats, SavedErrno, modules, valgrind};
 use crate::threads::{Context, Scope, Thread};
+use core::sync::atomic::Ordering::Relaxed;
 
 /// Takes the lock, after starting the collector and registering the calling thread if that is still to do.
 #[inline]
@@ -63,6 +65,21 @@ pub fn with_context<R>(body: impl FnOnce(&Locked, &Context) -> R) -> Result<R, O
         crate::sys::wipe_stack::<{ 16 << 10 }>();
     }
     Ok(result)
+}
+
+/// Zeroes the stack where the frames of an allocation's slow path lie, once after each collection.
+///
+/// Those frames are roots, and have words that nothing ever writes. An old address in one would keep its object for
+/// good, and with it all of a queue or a lazy stream.
+#[inline(always)]
+pub(super) fn wipe_slow_path_frames() {
+    let collections = HISTORY.collections.get();
+    if let Some(thread) = Thread::current()
+        && thread.wiped_after.load(Relaxed) != collections
+    {
+        thread.wiped_after.store(collections, Relaxed);
+        crate::sys::wipe_stack::<2048>();
+    }
 }
 
 /// Runs `body`, which needs several kilobytes of stack, for a caller that may have little left.

@@ -2,7 +2,7 @@
 //!
 //! `malloc` and Rust's global allocator allow it nowhere, because their callers may hold any lock.
 
-use super::{background, enter, finalizers};
+use super::{background, enter, entry, finalizers};
 use crate::lock;
 use crate::sys::SavedErrno;
 use crate::threads::Thread;
@@ -24,6 +24,7 @@ pub fn defer_finalizers(deferred: bool) {
 pub fn after_slow_path() {
     // Starting a thread calls `calloc`, which may be the program's and allocate, so no claim may be pending.
     background::attend_if_called_for();
+    entry::wipe_slow_path_frames();
     // SAFETY: the pointer always comes from a static reference.
     let function = unsafe { *AFTER_SLOW_PATH.load(Acquire) };
     function();

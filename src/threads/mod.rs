@@ -56,6 +56,8 @@ pub struct Thread {
     pub checks: AtomicUsize,
     /// Whether it is running finalizers.
     pub finalizing: AtomicBool,
+    /// How many collections had ended when it last wiped its stack.
+    pub wiped_after: AtomicUsize,
     pub clients: ClientWords,
 }
 
