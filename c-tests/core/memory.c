@@ -222,11 +222,11 @@ static void resting_threads_keep_a_page_for_each_size(void) {
     CHECK(stats().live_bytes < 256 * MIB + 8 * 5 * 16 * KIB);
 }
 
-/* Leaves the address of the stream's first cell in every word of the stack below. */
+/* Leaves the address of the stream's first cell all over the stack below, except where the next few frames will be. */
 APART void litter_the_stack(void) {
     void *volatile words[1024];
     root = gc_malloc(8);
-    for (size_t i = 0; i < COUNT(words); i++) words[i] = root;
+    for (size_t i = 0; i < COUNT(words); i++) words[i] = i < COUNT(words) - 24 ? root : NULL;
 }
 
 APART void advance_the_stream(void) { root = *(void **)root = gc_malloc(8); }

@@ -51,7 +51,7 @@ mod tests {
 
     #[test]
     fn the_rate_for_each_processor_decides() {
-        let is_crowded = |processors, millis, preemptions| {
+        let is_crowded = |processors, millis, preemptions: usize| {
             let mut crowding = Crowding { processors, last_look: Duration::ZERO, preemptions: 100 };
             crowding.observe(Duration::from_millis(millis), 100 + preemptions)
         };
