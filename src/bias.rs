@@ -6,17 +6,16 @@
 //! the bias, has the kernel fence all threads, and reads the seat. Whichever of the two then ends the bias unlocks
 //! the mutex (Dice, Moir and Scherer, "Quickly reacquirable locks", 2003).
 
-use crate::sys::{barrier, futex};
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
+use crate::mutex::Mutex;
+use crate::sys::barrier;
+use crate::sys::futex::{AtomicBool, AtomicUsize};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::time::Duration;
 
 /// How many threads can ever have the bias. Threads that follow each other on one stack count as one.
 const SEATS: usize = 64;
 /// How soon a thread that has withdrawn the bias looks again, in case the owner left without noticing.
 const RECHECK: Duration = Duration::from_millis(1);
-/// If a sandbox has come to refuse the fence, a wait stands in for it. No processor delays a store this long.
-const DRAINING: Duration = Duration::from_millis(20);
 
 /// The state without a bias. A bias that stands is the address of its seat.
 const NONE: usize = 0;
@@ -28,16 +27,6 @@ struct Seat {
     /// The owner's thread pointer, or zero.
     owner: AtomicUsize,
     is_inside: AtomicBool,
-}
-
-/// What a thread that waits for the mutex must do.
-#[must_use]
-pub enum Duty {
-    Nothing,
-    /// There is no bias now, and the mutex is the caller's to unlock.
-    Unlock,
-    /// Call [`Bias::withdraw`] again after at most this long.
-    Recheck(Duration),
 }
 
 /// Methods take the calling thread's thread pointer as `me`.
@@ -77,22 +66,23 @@ impl Bias {
         self.state.load(Relaxed) == standing && !seat.is_inside.load(Relaxed)
     }
 
-    /// Gives the bias to the caller, which holds the mutex and is inside from now on. Returns false if there is a
-    /// bias already, or none can be had. Otherwise the caller must have any waiter call [`Bias::withdraw`].
-    pub fn grant(&self, me: usize) -> bool {
+    /// Gives the bias to the caller, which holds the `mutex` and is inside from now on, unless there is a bias
+    /// already or none can be had.
+    pub fn grant(&self, me: usize, mutex: &Mutex<()>) {
         let Some(index) = self.seats.iter().position(|seat| [0, me].contains(&seat.owner.load(Relaxed)))
         else {
-            return false;
+            return;
         };
         if self.exists() || !barrier::fence_all_threads() {
-            return false;
+            return;
         }
         self.latest.store(index, Relaxed);
         let (seat, standing) = self.latest();
         seat.owner.store(me, Relaxed);
         seat.is_inside.store(true, Relaxed);
         self.state.store(standing, Release);
-        true
+        // A thread that is asleep already would wait for an unlock that never comes.
+        mutex.rouse_waiters();
     }
 
     /// Takes the mutex if the caller has the bias, and returns whether it has.
@@ -106,7 +96,7 @@ impl Bias {
             return false;
         }
         seat.is_inside.store(true, Relaxed);
-        compiler_fence(SeqCst);
+        barrier::light_fence();
         if self.state.load(Acquire) == standing {
             return true;
         }
@@ -129,27 +119,28 @@ impl Bias {
         state != standing
     }
 
-    /// Works towards the end of any bias, for a thread that has found the mutex locked.
-    pub fn withdraw(&self, me: usize) -> Duty {
+    /// Works towards the end of any bias, for a thread that is about to sleep on the `mutex`. Returns how soon to
+    /// call it again, if the end depends on that.
+    ///
+    /// # Safety
+    /// The mutex must be the one that [`Bias::grant`] gets.
+    pub unsafe fn withdraw(&self, me: usize, mutex: &Mutex<()>) -> Option<Duration> {
         let (state, mine) = (self.state.load(Acquire), me | WITHDRAWN);
         if state != mine {
             if state == NONE || state & WITHDRAWN != 0 {
-                return Duty::Nothing;
+                return None;
             }
             if self.state.compare_exchange(state, mine, AcqRel, Relaxed).is_err() {
-                return Duty::Recheck(RECHECK);
+                return Some(RECHECK);
             }
-            if !barrier::fence_all_threads() {
-                let end = crate::sys::now() + DRAINING.as_nanos() as u64;
-                while crate::sys::now() < end {
-                    futex::sleep(RECHECK);
-                }
-            }
+            barrier::fence_all_threads_or_wait();
         }
-        let is_outside = !self.latest().0.is_inside.load(Acquire);
-        if is_outside && self.state.compare_exchange(mine, NONE, AcqRel, Relaxed).is_ok() {
-            return Duty::Unlock;
+        let is_inside = self.latest().0.is_inside.load(Acquire);
+        if is_inside || self.state.compare_exchange(mine, NONE, AcqRel, Relaxed).is_err() {
+            return Some(RECHECK);
         }
-        Duty::Recheck(RECHECK)
+        // SAFETY: ending the bias has made this thread the holder.
+        unsafe { mutex.unlock() };
+        None
     }
 }

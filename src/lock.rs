@@ -4,7 +4,7 @@
 //! again while it holds it, as the program's callbacks do when they allocate. Shared state therefore lives in
 //! [`LockCell`]s, each of which is borrowed only while it is in use.
 
-use crate::bias::{Bias, Duty};
+use crate::bias::Bias;
 use crate::mutex::Mutex;
 use crate::sys::{arch, print, threads};
 use core::cell::{RefCell, RefMut};
@@ -37,15 +37,9 @@ fn remind() -> Option<Duration> {
 /// Returns how long a thread that has found the lock held may sleep.
 fn before_sleep() -> Option<Duration> {
     let reminder = remind();
-    match BIAS.withdraw(arch::thread_pointer()) {
-        Duty::Nothing => reminder,
-        Duty::Recheck(soon) => Some(soon.min(reminder.unwrap_or(soon))),
-        Duty::Unlock => {
-            // SAFETY: ending the bias has made this thread the holder.
-            unsafe { LOCK.unlock() };
-            reminder
-        }
-    }
+    // SAFETY: the bias is only ever granted on this mutex.
+    let recheck = unsafe { BIAS.withdraw(arch::thread_pointer(), &LOCK) };
+    [reminder, recheck].into_iter().flatten().min()
 }
 
 /// Proof that the calling thread holds the collector's lock. The lock opens when the last token is dropped.
@@ -131,8 +125,8 @@ impl Locked {
 
     #[cold]
     fn take_bias(&self) {
-        if !threads::is_single_threaded() && BIAS.grant(arch::thread_pointer()) {
-            LOCK.rouse_waiters();
+        if !threads::is_single_threaded() {
+            BIAS.grant(arch::thread_pointer(), &LOCK);
         }
     }
 

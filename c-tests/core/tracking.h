@@ -18,16 +18,18 @@ APART void skip_unless_writes_can_be_tracked(void) {
     close(file);
 }
 
-/* From now on, write tracking's system calls kill the process. Returns false if filters are not supported. */
-APART bool forbid_tracking(void) {
+/* From now on, either call kills the process if this thread makes it. Returns false if filters are not supported. */
+APART bool forbid(int call, int other_call) {
     struct sock_filter steps[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_userfaultfd, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ioctl, 1, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, other_call, 1, 0),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
     };
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
            prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(steps), steps}) == 0;
 }
+
+APART bool forbid_tracking(void) { return forbid(SYS_userfaultfd, SYS_ioctl); }
 #endif

@@ -4,7 +4,7 @@
 #[path = "../../../src/mutex.rs"]
 mod real;
 
-pub use real::Mutex;
+pub use real::{Guard, Mutex};
 
 #[test]
 fn the_lock_excludes_orders_and_wakes_every_waiter() {

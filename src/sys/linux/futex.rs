@@ -4,7 +4,7 @@
 //! `crates/models` checks the protocols with another module in this one's place.
 
 use super::syscall::{input, syscall};
-pub use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32};
+pub use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicUsize};
 use core::time::Duration;
 use linux_raw_sys::general::{
     __NR_futex, __kernel_timespec, FUTEX_WAIT, FUTEX_WAIT_PRIVATE, FUTEX_WAKE_PRIVATE,

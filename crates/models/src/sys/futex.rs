@@ -4,7 +4,7 @@
 //! execution starts with a supply of zeroed words. An atomic takes one at its first use, and keeps in it the
 //! difference from its first value.
 
-use loom::sync::atomic::{AtomicUsize, fence};
+use loom::sync::atomic::{AtomicUsize as Word, fence};
 use loom::thread::{self, Thread};
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::{self, Relaxed, SeqCst};
 /// All of loom's threads run on one real thread, and so share this.
 #[derive(Default)]
 struct Execution {
-    words: Vec<Rc<AtomicUsize>>,
+    words: Vec<Rc<Word>>,
     /// The address of the atomic that each word was given to.
     owners: Vec<usize>,
     sleepers: Vec<(usize, Thread, Rc<Cell<bool>>)>,
@@ -23,7 +23,7 @@ struct Execution {
 thread_local!(static EXECUTION: RefCell<Execution> = RefCell::default());
 
 pub fn begin_execution() {
-    let words = (0..24).map(|_| Rc::new(AtomicUsize::new(0))).collect();
+    let words = (0..24).map(|_| Rc::new(Word::new(0))).collect();
     EXECUTION.set(Execution { words, ..Execution::default() });
 }
 
@@ -31,6 +31,16 @@ pub fn begin_execution() {
 pub trait Bits: Copy {
     fn bits(self) -> usize;
     fn from_bits(bits: usize) -> Self;
+}
+
+impl Bits for usize {
+    fn bits(self) -> usize {
+        self
+    }
+
+    fn from_bits(bits: usize) -> Self {
+        bits
+    }
 }
 
 impl Bits for u32 {
@@ -81,6 +91,7 @@ pub struct Atomic<T> {
 
 pub type AtomicBool = Atomic<bool>;
 pub type AtomicU32 = Atomic<u32>;
+pub type AtomicUsize = Atomic<usize>;
 pub type AtomicPtr<T> = Atomic<*mut T>;
 
 /// A byte that one thread stores to while another swaps it. Loom leaves such a pair unordered, and lets a later
@@ -120,7 +131,7 @@ impl<T: Bits> Atomic<T> {
     }
 
     /// Loom knows sequential consistency only from fences, so such an access gets one on each side.
-    fn access<R>(&self, order: Ordering, access: impl FnOnce(&AtomicUsize) -> R) -> R {
+    fn access<R>(&self, order: Ordering, access: impl FnOnce(&Word) -> R) -> R {
         let word = EXECUTION.with_borrow_mut(|Execution { words, owners, .. }| {
             let index = owners.iter().position(|&owner| owner == self.address()).unwrap_or_else(|| {
                 owners.push(self.address());

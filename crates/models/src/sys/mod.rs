@@ -2,6 +2,49 @@
 
 pub mod futex;
 
+/// A barrier on all threads and a light fence order each other as two full fences do.
+pub mod barrier {
+    pub fn light_fence() {
+        loom::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+    }
+
+    pub fn fence_all_threads() -> bool {
+        light_fence();
+        true
+    }
+
+    pub use light_fence as fence_all_threads_or_wait;
+}
+
+pub mod write_tracker {
+    use super::futex::AtomicU8;
+    use std::ops::Range;
+    use std::sync::atomic::Ordering::SeqCst;
+
+    /// Whether the one page counts as written.
+    pub static IS_WRITTEN: AtomicU8 = AtomicU8::new(0);
+
+    pub struct WriteTracker;
+
+    impl WriteTracker {
+        pub fn is_intact(&self) -> bool {
+            true
+        }
+
+        pub fn renew_watch(&self, range: Range<usize>, mut visit: impl FnMut(Range<usize>)) -> Option<()> {
+            if IS_WRITTEN.swap(0, SeqCst) != 0 {
+                visit(range);
+            }
+            Some(())
+        }
+
+        pub fn unwatch(&self, _: Range<usize>) -> Option<()> {
+            IS_WRITTEN.store(1, SeqCst);
+            Some(())
+        }
+    }
+}
+
 pub mod memory {
     #[derive(Debug)]
     pub struct OutOfMemory;
