@@ -48,6 +48,18 @@ static void a_bad_value_is_named_and_ignored(void) {
     }
 }
 
+static void collect_with_a_long_root(void) {
+    char *root = memset(unscanned(16 * MIB), 1, 16 * MIB);
+    CHECK(gc_add_roots(root, root + 16 * MIB) == 0);
+    gc_collect();
+}
+
+static void a_byte_of_a_long_root_is_logged_as_one_of_work(void) {
+    setenv("TIDEMARK_LOG", "1", 1);
+    const char *work = strstr(errors_of(collect_with_a_long_root, 0), "work ");
+    CHECK(work && atoi(work + 5) * KIB >= 16 * MIB && atoi(work + 5) * KIB < 24 * MIB);
+}
+
 static void allocate_a_while(void) { churn(8 * MIB, 1000), collect_twice(); }
 
 static void the_largest_values_do_no_harm(void) {
@@ -64,4 +76,4 @@ static void the_largest_values_do_no_harm(void) {
 TESTS(TEST(nothing_is_printed_unasked), TEST(the_log_has_a_line_for_each_collection),
       TEST(stress_collects_at_every_nth_allocation), TEST(the_heap_limit_holds),
       TEST(the_least_heap_puts_off_the_first_collection), TEST(a_bad_value_is_named_and_ignored),
-      TEST(the_largest_values_do_no_harm))
+      TEST(a_byte_of_a_long_root_is_logged_as_one_of_work), TEST(the_largest_values_do_no_harm))

@@ -14,7 +14,7 @@ use super::filter::{self, Filter, VectorFilter};
 use super::marker::Marker;
 use super::narrow::NARROW;
 use crate::heap::class::LARGEST_SMALL;
-use crate::heap::entry::MarkStackEntry;
+use crate::heap::entry::{MarkStackEntry, Target};
 use crate::heap::second_pass::SecondPass;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::Reach;
@@ -42,6 +42,12 @@ fn prefetch_dense(base: usize, stack: &[MarkStackEntry]) {
     }
 }
 
+/// The length of the pieces of roots among some entries. Scanning a root counts its own work.
+#[inline(never)]
+fn root_bytes(entries: &[MarkStackEntry]) -> usize {
+    entries.iter().filter(|entry| matches!(entry.target(), Target::Root(_))).map(|entry| entry.bytes()).sum()
+}
+
 impl Marker {
     /// Traces until the frontier is narrow or the marker's work reaches `until`. What is left of the frontier
     /// is then on the stack.
@@ -62,7 +68,6 @@ impl Marker {
         loop {
             fetching.take_from(&mut self.stack);
             prefetch_dense(window.base, &self.stack);
-            self.report.work += Work::from_bytes(ready.bytes()) + Work::FETCH * ready.entries().len();
 
             let mut end = first;
             let mut any_special = false;
@@ -95,9 +100,12 @@ impl Marker {
                     }
                 }
             }
+            let mut bytes = ready.bytes();
             if any_special {
+                bytes -= root_bytes(ready.entries());
                 self.trace_special(ready.entries());
             }
+            self.report.work += Work::from_bytes(bytes) + Work::FETCH * ready.entries().len();
             core::mem::swap(&mut ready, &mut fetching);
             if self.report.work >= until || self.stack.len() + ready.entries().len() <= NARROW {
                 break;
