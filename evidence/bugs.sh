@@ -33,6 +33,15 @@ bug dirty-pages-past-64-lost src/sys/linux/pagemap.rs 'start = ⟦request.walk_e
 bug fork-unnoticed src/sys/linux/write_tracker/mod.rs '!⟦self.birthmark.was_wiped()⟧' 'false'
 bug mark-procedures-not-rerun src/collect/marking.rs 'if ⟦self.has_old_marks⟧ && matches!' 'false'
 
+# Errands, the background thread and the lock's bias
+bug errand-result-ignored src/collect/writes/watching.rs '⟦self.visit_written(heap, range, &mut visit)⟧;' '()'
+bug pause-ignores-errand src/collect/writes/mod.rs '⟦heap.pages.sets.remove(Set::Watched, SPACE.pages_of(range))⟧;' '()'
+bug failed-errand-trusted src/collect/writes/errand.rs '(None, _) => ⟦Progress::Failed⟧,' 'Progress::Idle'
+bug fork-during-errand src/collect/fork.rs '⟦Errand::await_end(locked)⟧;' '()'
+bug stop-during-errand src/collect/background.rs '⟦Errand::await_end(self)⟧;' '()'
+bug leaving-thread-forgotten src/collect/background.rs 'was_present || ⟦ENDED.load(Relaxed) != 0⟧' 'false'
+bug bias-ended-under-owner src/bias.rs 'if ⟦is_inside⟧ ||' 'false'
+
 # The write barrier
 bug last-card-left-clean src/heap/cards/mod.rs 'if ⟦index == last⟧ {' 'index + 1 >= last'
 bug last-run-of-cards-lost src/heap/cards/mod.rs '⟦visit(run)⟧;' '()'

@@ -30,9 +30,11 @@ enum Presence {
 }
 
 static PRESENCE: LockCell<Presence> = LockCell::new(Presence::Absent);
-/// Whether a mutator should start the thread, or see it off, once it has let go of the lock.
-static IS_CALLED_FOR: AtomicBool = AtomicBool::new(false);
-/// The id of the thread that ended last.
+/// Whether a mutator should start the thread, once it has let go of the lock.
+static SHOULD_START: AtomicBool = AtomicBool::new(false);
+/// Whether a mutator should wait for the thread's end, once it has let go of the lock.
+static SHOULD_SEE_OFF: AtomicBool = AtomicBool::new(false);
+/// The id of the thread that ended last, until a mutator has seen it off.
 static ENDED: AtomicI32 = AtomicI32::new(0);
 /// Changes when there may be work. The thread sleeps on it.
 static CALLS: AtomicU32 = AtomicU32::new(0);
@@ -62,7 +64,7 @@ impl Locked {
             return;
         }
         match *PRESENCE.borrow_mut(self) {
-            Presence::Absent => IS_CALLED_FOR.store(true, Relaxed),
+            Presence::Absent => SHOULD_START.store(true, Relaxed),
             Presence::Present if IS_ASLEEP.swap(false, Relaxed) => {
                 CALLS.fetch_add(1, Release);
                 futex::wake(&CALLS, 1);
@@ -79,7 +81,10 @@ impl Locked {
             CALLS.fetch_add(1, Release);
             futex::wake(&CALLS, 1);
         }
-        IS_CALLED_FOR.store(was_present, Relaxed);
+        // A thread that has left of its own accord may still be in the process.
+        if was_present || ENDED.load(Relaxed) != 0 {
+            SHOULD_SEE_OFF.store(true, Relaxed);
+        }
     }
 
     /// Lets the background marker run, until the heap must change under it or the world is to stop.
@@ -103,16 +108,20 @@ impl Locked {
 
 /// Starts the thread, or waits for its end, if a collection has called for that. Both take the C library's locks, so ours must be open.
 pub(super) fn attend_if_called_for() {
-    if !IS_CALLED_FOR.load(Relaxed) || lock::is_held() || !IS_CALLED_FOR.swap(false, Relaxed) {
-        return;
+    let take = |flag: &AtomicBool| flag.load(Relaxed) && !lock::is_held() && flag.swap(false, Relaxed);
+    if take(&SHOULD_SEE_OFF) {
+        await_end();
     }
+    if take(&SHOULD_START) {
+        start();
+    }
+}
+
+#[cold]
+fn start() {
     let _errno = SavedErrno::save();
     let locked = lock::lock();
-    if !locked.is_collecting() {
-        drop(locked);
-        return await_end();
-    }
-    if *PRESENCE.borrow_mut(&locked) == Presence::Absent {
+    if locked.is_collecting() && *PRESENCE.borrow_mut(&locked) == Presence::Absent {
         *PRESENCE.borrow_mut(&locked) = Presence::Present;
         drop(locked);
         if !threads::start_detached(run) {
@@ -121,19 +130,24 @@ pub(super) fn attend_if_called_for() {
     }
 }
 
-/// Waits until a dismissed thread has left the process. Its exit may need a lock that the caller holds, so the wait
-/// has an end.
+/// Waits until a thread that is ending has left the process. Its exit may need a lock that the caller holds, so the
+/// wait has an end.
+#[cold]
 fn await_end() {
     const NAP: Duration = Duration::from_micros(100);
     const NAPS: usize = 2000;
+    let _errno = SavedErrno::save();
+    let mut ended = 0;
     for _ in 0..NAPS {
         let has_returned = *PRESENCE.lock() != Presence::Dismissed;
-        let ended = ENDED.load(Relaxed);
+        ended = ENDED.load(Relaxed);
         if has_returned && (ended == 0 || threads::is_gone(sys::process_id(), ended)) {
-            return;
+            break;
         }
         futex::sleep(NAP);
     }
+    // The kernel may give the id to a thread of the program's. If another thread has ended since, its id stays.
+    let _ = ENDED.compare_exchange(ended, 0, Relaxed, Relaxed);
 }
 
 fn run() {

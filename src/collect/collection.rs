@@ -21,7 +21,7 @@ use crate::heap::PAGE;
 use crate::lock::Locked;
 use crate::sys::print;
 use crate::threads::cache::Reclaim;
-use crate::threads::{Context, Postponed, Thread, World};
+use crate::threads::{Context, Postponed, Scope, Thread, World};
 
 /// Why a collection is done.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -304,8 +304,13 @@ impl Collection {
 impl Locked {
     /// Stops the threads that the rules in force concern. `context` is the caller's.
     pub fn stop_world<'a>(&'a self, context: &'a Context) -> Result<World<'a>, Postponed> {
-        self.halt_background();
         let scope = self.config().scope();
+        self.stop_threads(scope, context)
+    }
+
+    /// Stops at least the threads in `scope`. The background thread may be stopped too, so it must hold nothing.
+    pub fn stop_threads<'a>(&'a self, scope: Scope, context: &'a Context) -> Result<World<'a>, Postponed> {
+        self.halt_background();
         self.threads().stop(self, scope, context)
     }
 }

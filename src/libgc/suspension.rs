@@ -19,7 +19,7 @@ static SUSPENDED: LockCell<Array<Handle>> = LockCell::new(Array::new());
 /// Stops the threads. There is no way to report a failure, so this waits for as long as a thread takes.
 fn stop<'a>(locked: &'a Locked, context: &'a Context) -> World<'a> {
     loop {
-        match locked.threads().stop(locked, Scope::Joined, context) {
+        match locked.stop_threads(Scope::Joined, context) {
             Ok(world) => return world,
             Err(reason) if reason.waiting_can_help() => futex::sleep(Duration::from_millis(1)),
             Err(reason) => print::fatal(format_args!("threads cannot be suspended: {reason}")),
