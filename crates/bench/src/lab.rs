@@ -94,10 +94,10 @@ impl Lab {
         Ok(out)
     }
 
-    /// `program`, with Tidemark as its libgc.
+    /// `program`, with Tidemark as its libgc or as the library that it was linked to.
     pub fn on_tidemark(&self, label: &str, program: &Path) -> Result<Contender> {
         let directory = self.scratch.join("lib");
-        loading(self.plain(label, program).env("LD_LIBRARY_PATH", &directory), &directory.join("libgc.so.1"))
+        loading(self.plain(label, program).env("LD_LIBRARY_PATH", &directory), &directory)
     }
 
     /// `program` on Boehm's collector, on Tidemark, and on Tidemark with short pauses.
@@ -119,7 +119,7 @@ impl Lab {
     }
 }
 
-/// Checks that `contender` loads `library`. The loader passes over a missing one, and a peer would race itself.
+/// Checks that `contender` loads `library`, or one from that directory. The loader passes over a missing one, and a peer would race itself.
 fn loading(contender: Contender, library: &Path) -> Result<Contender> {
     let mut command = contender.command();
     let output = command.env("LD_TRACE_LOADED_OBJECTS", "1").output();
