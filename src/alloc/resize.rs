@@ -40,7 +40,8 @@ pub fn suits_small(slot_size: usize, bytes: usize) -> bool {
 /// Whether a large object should stay as it is when it is to hold `bytes`.
 #[inline(always)]
 fn suits_large(object: Object, bytes: usize, tail: Tail) -> bool {
-    (LARGEST_SMALL..=object.size()).contains(&bytes) && object.size() - bytes <= tail.slack(bytes) + GRANULE
+    let size = object.size();
+    (LARGEST_SMALL..=size).contains(&bytes) && size - bytes <= tail.slack(bytes) + GRANULE
 }
 
 /// The size to give an object that is to hold `bytes`. A large one that grows by small steps gets room for more.

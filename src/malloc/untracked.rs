@@ -66,7 +66,7 @@ pub unsafe fn reallocate(address: usize, size: usize) -> Allocated {
     if (keeps_old && size < old_size)
         || alloc::fit_in_place(object, size.saturating_add(PAD), alloc::Tail::Arbitrary)
     {
-        if object.size() < old_size {
+        if size < old_size && object.size() < old_size {
             tuning::after_free(old_size - object.size());
         }
         return NonNull::new(address as *mut u8);
