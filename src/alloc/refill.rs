@@ -62,7 +62,7 @@ fn refill_request(locked: &Locked, bin: Bin, ceiling: Ceiling) -> RefillRequest 
     const SHARE: usize = 2;
     let settings = *locked.config().settings();
     if settings.stress > 0 || locked.config().is_unbatched(bin.kind()) {
-        return RefillRequest { slots: 1, reserve: 0, ceiling };
+        return RefillRequest { slots: 1, cut: None, reserve: 0, ceiling };
     }
     // Refills pace a collection's slices, and a tracing function must not see a slot that is not cleared.
     let reserve = if locked.is_collecting() || bin.kind().traits().has_tracing_function() {
@@ -70,7 +70,12 @@ fn refill_request(locked: &Locked, bin: Bin, ceiling: Ceiling) -> RefillRequest 
     } else {
         locked.headroom() / (SHARE * PAGE) / locked.threads().threads().len().max(1)
     };
-    RefillRequest { slots: bin.class().slots_per_page(), reserve: reserve.min(MOST_RESERVED), ceiling }
+    RefillRequest {
+        slots: bin.class().slots_per_page(),
+        cut: None,
+        reserve: reserve.min(MOST_RESERVED),
+        ceiling,
+    }
 }
 
 fn allocate_large(kind: Kind, bytes: usize, alignment: usize, zeroed: bool) -> Option<NonNull<u8>> {

@@ -17,9 +17,18 @@ const MOST_PARTS: usize = 8;
 pub struct RefillRequest {
     /// The most slots, not counting those of the reserve.
     pub slots: usize,
+    /// Where the sampler cuts the claim off. It must not influence where a shorter claim ends, or the sample point
+    /// would pass to other sizes too often.
+    pub cut: Option<usize>,
     /// The most new spans to take beyond the one that the slots come from.
     pub reserve: usize,
     pub ceiling: Ceiling,
+}
+
+impl RefillRequest {
+    fn most_slots(self) -> usize {
+        self.cut.map_or(self.slots, |cut| cut.min(self.slots))
+    }
 }
 
 /// The claimed slots of one partly used span.
@@ -102,21 +111,21 @@ impl Heap {
         if bin.kind().traits().has_tracing_function() {
             self.exclude_markers();
         }
-        self.claim_from_used_spans(bin, request.slots, claim);
+        self.claim_from_used_spans(bin, request, claim);
         let reserve = if claim.count > 0 { 0..0 } else { self.claim_new_spans(bin, request, claim)? };
         let slots = claim.count * (1 + reserve.len());
         USAGE.take(bin.kind(), slots, slots * bin.class().size());
         Ok(reserve)
     }
 
-    /// Takes the free slots of spans in the bin's ring, up to `most`. There may be none.
-    fn claim_from_used_spans(&mut self, bin: Bin, most: usize, claim: &mut Claim) {
-        let slots = bin.class().slots();
+    /// Takes the free slots of spans in the bin's ring, up to the request's. There may be none.
+    fn claim_from_used_spans(&mut self, bin: Bin, request: RefillRequest, claim: &mut Claim) {
+        let (slots, most) = (bin.class().slots(), request.most_slots());
         claim.set_run(0, bin, 0, false);
         for part in &mut claim.parts {
             let Some(span) = self.span_with_room(bin) else { break };
             // A span that two threads share would have them write to the same cache lines.
-            if claim.count > 0 && claim.count + slots - span.used() > most {
+            if claim.count > 0 && claim.count + slots - span.used() > request.slots {
                 break;
             }
             let count = span.mark_bytes().claim(slots, most - claim.count, &mut part.slots);
@@ -163,7 +172,7 @@ impl Heap {
         claim: &mut Claim,
     ) -> Result<Range<usize>, Shortage> {
         let (class, scanned) = (bin.class(), bin.kind().traits().holds_pointers());
-        let (length, count) = (class.pages(), request.slots.min(class.slots()));
+        let (length, count) = (class.pages(), request.most_slots().min(class.slots()));
         let Taken { mut pages, unzeroed } = self.pages.take(&Request {
             count: length,
             more: if length == 1 && count == class.slots() { request.reserve } else { 0 },

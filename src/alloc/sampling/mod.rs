@@ -3,7 +3,7 @@
 //! Sample points fall on the allocated bytes as a Poisson process. A refill that would reach a point is *cut*: it
 //! takes only the slots before it. The allocation that has the point then finds its list empty, and is sampled in
 //! the next refill. The process has no memory, so one countdown serves all threads and sizes, and a cut may be
-//! forgotten when its list is flushed.
+//! forgotten when its list is flushed. Each slot is decided on once, including the first after a refill.
 //!
 //! Every large object is sampled.
 
@@ -13,7 +13,7 @@ use crate::heap::space::Page;
 use crate::heap::{Bin, Claim, Kind, Object, RefillRequest};
 use crate::lock::{LockCell, Locked};
 use crate::threads::Thread;
-use crate::threads::cache::{Cache, Supply};
+use crate::threads::cache::{Cache, Next, Supply};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 pub(super) use frees::{recycle, try_recycle};
@@ -125,6 +125,13 @@ pub fn weight(size: usize, interval: usize) -> usize {
 }
 
 impl Sampler {
+    /// Counts `passed` slots that lie before the next sample point, and decides on the slot after them.
+    fn decide(&mut self, passed: usize, size: usize) -> Next {
+        let left = self.countdown.checked_sub((passed + 1) * size);
+        self.countdown = left.unwrap_or_else(|| self.gap());
+        if left.is_some() { Next::Unsampled } else { Next::Sampled }
+    }
+
     /// A random number of bytes from one sample point to the next.
     fn gap(&mut self) -> usize {
         if interval() == EXACT {
@@ -162,8 +169,6 @@ pub(super) struct Cut {
     supply: Supply,
     /// Whether the allocation that needs the refill is sampled.
     is_sampled: bool,
-    /// The slots before the next sample point, that allocation's included.
-    slots: usize,
 }
 
 impl Cut {
@@ -181,30 +186,22 @@ impl Cut {
         }
         let size = bin.class().size();
         let mut sampler = SAMPLER.borrow_mut(locked);
-        if !cache.is_cut(bin, supply) && sampler.countdown < size {
-            cache.set_cut(bin, supply, true);
-            sampler.countdown = sampler.gap();
+        if cache.next(bin, supply) == Next::Undecided {
+            cache.set_next(bin, supply, sampler.decide(0, size));
         }
-        let is_sampled = cache.is_cut(bin, supply);
-        let slots = usize::from(is_sampled) + sampler.countdown / size;
-        request.slots = request.slots.min(slots);
+        let is_sampled = cache.next(bin, supply) == Next::Sampled;
+        request.cut = Some(1 + sampler.countdown / size);
         request.reserve = 0;
-        Some(Self { bin, supply, is_sampled, slots })
+        Some(Self { bin, supply, is_sampled })
     }
 
     /// Accounts for the cache's pending claim. Returns whether the first of its slots is sampled.
     pub fn commit(self, locked: &Locked, cache: &Cache, claim: &Claim) -> bool {
-        let count = claim.count;
         for start in claim.span_starts() {
             Object::set_flag_at(start, Page::SAMPLED);
         }
-        let mut sampler = SAMPLER.borrow_mut(locked);
-        cache.set_cut(self.bin, self.supply, count == self.slots);
-        if count == self.slots {
-            sampler.countdown = sampler.gap();
-        } else {
-            sampler.countdown -= (count - usize::from(self.is_sampled)) * self.bin.class().size();
-        }
+        let next = SAMPLER.borrow_mut(locked).decide(claim.count - 1, self.bin.class().size());
+        cache.set_next(self.bin, self.supply, next);
         self.is_sampled
     }
 }

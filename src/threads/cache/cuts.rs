@@ -15,8 +15,21 @@ pub enum Supply {
     Chain,
 }
 
-/// For each supply and kind, a bit for each class. They change only under the lock.
-pub(super) struct Cuts([[AtomicU64; KINDS]; 2]);
+/// What the sampler has decided for the first allocation after a supply runs out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Next {
+    Undecided,
+    Unsampled,
+    Sampled,
+}
+
+/// A [`Next`] for each supply and kind, as bits for the classes. They change only under the lock.
+pub(super) struct Cuts([[Decisions; KINDS]; 2]);
+
+struct Decisions {
+    decided: AtomicU64,
+    sampled: AtomicU64,
+}
 
 /// A freed slot goes on top of its list, so the sampler decides on these in the reverse of the order of their use.
 /// That is without bias as long as what is forgotten does not depend on where the points are. So a point is
@@ -36,7 +49,7 @@ impl Mutator {
         // SAFETY: the program has given the slot up, and the bin and the shape are its own.
         let is_pushed = unsafe { self.push(slot.bin(), slot.shape(), slot.start) };
         if self.list(slot.bin()).room() == 0 {
-            self.cache.set_cut(slot.bin(), Supply::List, false);
+            self.cache.set_next(slot.bin(), Supply::List, Next::Undecided);
         }
         is_pushed
     }
@@ -46,19 +59,32 @@ impl Mutator {
         if self.has_slot(bin) {
             self.cache.give_back(bin, usize::MAX, heap);
         }
-        self.cache.set_cut(bin, Supply::List, self.list(bin).room() > 0);
+        let next = if self.list(bin).room() > 0 { Next::Sampled } else { Next::Undecided };
+        self.cache.set_next(bin, Supply::List, next);
     }
 }
 
 impl Cache {
-    pub fn is_cut(&self, bin: Bin, supply: Supply) -> bool {
-        self.cuts.0[supply as usize][bin.kind().index()].load(Relaxed) >> bin.class().index() & 1 == 1
+    pub fn next(&self, bin: Bin, supply: Supply) -> Next {
+        let decisions = &self.cuts.0[supply as usize][bin.kind().index()];
+        let has_class = |bits: &AtomicU64| bits.load(Relaxed) >> bin.class().index() & 1 == 1;
+        match (has_class(&decisions.decided), has_class(&decisions.sampled)) {
+            (false, _) => Next::Undecided,
+            (true, false) => Next::Unsampled,
+            (true, true) => Next::Sampled,
+        }
     }
 
-    pub fn set_cut(&self, bin: Bin, supply: Supply, is_cut: bool) {
-        if self.is_cut(bin, supply) != is_cut {
-            let bits = &self.cuts.0[supply as usize][bin.kind().index()];
-            bits.store(bits.load(Relaxed) ^ 1 << bin.class().index(), Relaxed);
+    pub fn set_next(&self, bin: Bin, supply: Supply, next: Next) {
+        // A thread that is never sampled leaves these pages untouched.
+        if self.next(bin, supply) == next {
+            return;
+        }
+        let (decisions, class) = (&self.cuts.0[supply as usize][bin.kind().index()], bin.class().index());
+        for (bits, value) in
+            [(&decisions.decided, next != Next::Undecided), (&decisions.sampled, next == Next::Sampled)]
+        {
+            bits.store(bits.load(Relaxed) & !(1 << class) | u64::from(value) << class, Relaxed);
         }
     }
 }

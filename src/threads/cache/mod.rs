@@ -20,7 +20,7 @@ mod supply;
 #[cfg(test)]
 mod tests;
 
-pub use cuts::Supply;
+pub use cuts::{Next, Supply};
 pub use inline::offset_of_lists;
 pub use list::distrust_zeros;
 pub use mutator::Mutator;
@@ -110,7 +110,7 @@ impl Cache {
 
     /// Gives slots of a list back until it has this much room. The owner must be the caller, or gone.
     fn give_back(&self, bin: Bin, room: usize, heap: &mut Heap) {
-        self.set_cut(bin, Supply::List, false);
+        self.set_next(bin, Supply::List, Next::Undecided);
         let list = &self.lists[bin.index()];
         for Stretch { first, count, next } in list.stretches(bin) {
             if list.room() >= room {

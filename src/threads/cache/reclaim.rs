@@ -11,7 +11,7 @@
 //!   plain built-in kinds skips the gate, so their lists wait for a pause.
 
 use super::list::{List, Stretch};
-use super::{Cache, Supply};
+use super::{Cache, Next, Supply};
 use crate::heap::usage::USAGE;
 use crate::heap::{Bin, Heap, PAGE};
 use crate::sys::{self, barrier};
@@ -109,7 +109,7 @@ impl Cache {
         if list.head.load(Relaxed) != head {
             return;
         }
-        self.set_cut(bin, Supply::List, false);
+        self.set_next(bin, Supply::List, Next::Undecided);
         list.head.store(0, Relaxed);
         list.reclaimed.store(list.reclaimed.load(Relaxed) + length as u16, Relaxed);
         for Stretch { first, count, .. } in list.stretches_from(head, bin) {

@@ -29,6 +29,7 @@ impl Fixture {
     /// Refills the empty list, and returns its length.
     fn refill(&self) -> usize {
         let request = RefillRequest {
+            cut: None,
             slots: self.bin.class().slots_per_page(),
             reserve: 0,
             ceiling: Ceiling::Unlimited,

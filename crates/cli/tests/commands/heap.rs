@@ -125,6 +125,17 @@ fn samples_agree_with_a_record_of_every_allocation() {
 }
 
 #[test]
+fn sizes_with_short_refills_take_no_samples_from_others() {
+    let Some(place) = Place::new("heap-refills") else { return };
+    place.build_for("refills.c", true);
+    place.heap("-- ./refills").succeed();
+    let profile = place.json("profile.json");
+    for (function, objects) in [("large", 20_000.0), ("small", 400_000.0)] {
+        assert_near(function, total(&profile, function, "/allocated/objects"), objects);
+    }
+}
+
+#[test]
 fn two_snapshots_of_a_running_process_tell_what_grew() {
     let Some(place) = Place::new("heap-growth") else { return };
     for collected in [false, true] {
