@@ -5,9 +5,8 @@
 // link: shared
 #include "tracking.h"
 
-#include <dlfcn.h>
+#include "real_syscall.h"
 #include <gc.h>
-#include <stdarg.h>
 
 /* The kernel's interface, which older headers lack. */
 typedef struct { uint64_t start, end, categories; } region;
@@ -33,14 +32,8 @@ static bool lists_holder(const scan *request, long count) {
 }
 
 long syscall(long call, ...) {
-    static long (*real)(long, ...);
-    if (!real) real = dlsym(RTLD_NEXT, "syscall");
-    long a[6];
-    va_list rest;
-    va_start(rest, call);
-    for (int i = 0; i < 6; i++) a[i] = va_arg(rest, long);
-    va_end(rest);
-    long result = real(call, a[0], a[1], a[2], a[3], a[4], a[5]);
+    TAKE_ARGUMENTS(a, call);
+    long result = real_syscall(call, a[0], a[1], a[2], a[3], a[4], a[5]);
 
     const scan *request = (scan *)a[2];
     bool is_errand = call == SYS_ioctl && (uint32_t)a[1] == (uint32_t)SCAN_PAGES && request->flags & WATCHES_AGAIN;

@@ -4,39 +4,21 @@
 #define INTERPOSE_H
 #include "faults.h"
 
+#include "../core/real_syscall.h"
+
 #include <dlfcn.h>
 #include <sched.h>
-#include <stdarg.h>
 
 /* The test defines this. It may change the arguments, and returns an error for the call or else zero. */
 static int intercept(long call, long arguments[6]);
 
 #ifdef __GLIBC__
-static long (*real_syscall)(long, ...);
 static int (*real_clone)(int (*)(void *), void *, int, void *, ...);
 
-static void find_the_real_calls(void) {
-    real_syscall = dlsym(RTLD_NEXT, "syscall");
-    real_clone = dlsym(RTLD_NEXT, "clone");
-}
+static void find_the_real_clone(void) { real_clone = dlsym(RTLD_NEXT, "clone"); }
 
 /* The library's constructors make system calls, and run before the program's. */
-__attribute__((section(".preinit_array"), used)) static void (*const at_start)(void) = find_the_real_calls;
-#else
-/* musl runs nothing of a program's before its libraries' constructors, and a static program has no next definition. */
-static long real_syscall(long call, long a, long b, long c, long d, long e, long f) {
-#ifdef __x86_64__
-    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
-    long result = call;
-    __asm__ volatile("syscall" : "+a"(result) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9) : "rcx", "r11", "memory");
-#else
-    register long x8 __asm__("x8") = call, result __asm__("x0") = a, x1 __asm__("x1") = b, x2 __asm__("x2") = c;
-    register long x3 __asm__("x3") = d, x4 __asm__("x4") = e, x5 __asm__("x5") = f;
-    __asm__ volatile("svc 0" : "+r"(result) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5) : "memory");
-#endif
-    long answer = result;
-    return answer < 0 && answer > -4096 ? (errno = -answer, -1) : answer;
-}
+__attribute__((section(".preinit_array"), used)) static void (*const at_start)(void) = find_the_real_clone;
 #endif
 
 static bool is_refused(long call, long arguments[6]) {
@@ -48,14 +30,6 @@ static bool is_refused(long call, long arguments[6]) {
 static long perform(long call, long a[6]) {
     return is_refused(call, a) ? -1 : real_syscall(call, a[0], a[1], a[2], a[3], a[4], a[5]);
 }
-
-/* Reads arguments that may not have been passed, as glibc's own variadic wrappers do. */
-#define TAKE_ARGUMENTS(name, last)                                                                           \
-    long name[6];                                                                                            \
-    va_list rest;                                                                                            \
-    va_start(rest, last);                                                                                    \
-    for (int i = 0; i < 6; i++) name[i] = va_arg(rest, long);                                                \
-    va_end(rest)
 
 long syscall(long call, ...) {
     TAKE_ARGUMENTS(arguments, call);

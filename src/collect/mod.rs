@@ -6,7 +6,7 @@
 //! | `trigger`, `pacing`, `decay` | When to collect, how, and how much memory to keep |
 //! | `collection` | One collection, as a list of phases |
 //! | `marking`, `sweeping` | The phases |
-//! | `slices`, `background` | The same phases in small steps, for short pauses, and the thread that does them |
+//! | `slices`, `background`, `crowding` | The same phases in small steps, for short pauses, and the thread that does them |
 //! | `writes` | The remembered set: pages that may have been written |
 //! | `finalizers`, `finalizing`, `weak` | Finalizers and weak links |
 //! | `ephemerons`, `chains`, `tags` | Ephemerons, and the mask for tagged pointers |

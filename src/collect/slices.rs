@@ -245,7 +245,7 @@ impl Locked {
         if config.settings().stress > 0 { config.pause_goal() / 128 } else { config.pause_goal() }
     }
 
-    /// The work that one of a collection's several pauses may take.
+    /// The work that is likely to fit the pause goal.
     fn pause_budget(&self) -> Work {
         Work::from_bytes(race::work_in(self.pause_goal()))
     }
