@@ -144,6 +144,8 @@ fn two_snapshots_of_a_running_process_tell_what_grew() {
             .args(["heap", "-o", "/dev/null", "--", "./holders"])
             .current_dir(&place.dir)
             .env("TIDEMARK_LIB_DIR", &place.libraries)
+            // Cargo's path may lead to a library from an earlier build.
+            .env_remove("LD_LIBRARY_PATH")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
