@@ -238,7 +238,23 @@ static void stale_words_in_the_slow_path_do_not_keep_a_stream(void) {
     CHECK(stats().live_bytes < 16 * MIB);
 }
 
-TESTS(TEST(stale_words_in_the_slow_path_do_not_keep_a_stream), TEST(garbage_takes_a_few_megabytes), TEST(the_heap_follows_live_data),
+/* The word points to a slot that is free, in a span that has either a live object or none. */
+APART void run_a_stream_beside_a_false_pointer(size_t neighbour_size, bool is_neighbour_kept) {
+    char *volatile neighbour = gc_malloc(neighbour_size);
+    char *volatile false_pointer = neighbour + 4096;
+    if (!is_neighbour_kept) neighbour = 0;
+    scrub();
+    gc_collect();
+    root = gc_malloc(8);
+    for (int i = 0; i < 4000000; i++) advance_the_stream();
+    CHECK(stats().live_bytes < 16 * MIB && false_pointer);
+}
+
+static void a_word_that_names_a_free_slot_does_not_keep_a_stream(void) { run_a_stream_beside_a_false_pointer(8, true); }
+static void a_word_that_names_a_dying_span_does_not_keep_a_stream(void) { run_a_stream_beside_a_false_pointer(100, false); }
+
+TESTS(TEST(a_word_that_names_a_free_slot_does_not_keep_a_stream), TEST(a_word_that_names_a_dying_span_does_not_keep_a_stream),
+      TEST(stale_words_in_the_slow_path_do_not_keep_a_stream), TEST(garbage_takes_a_few_megabytes), TEST(the_heap_follows_live_data),
       TEST(false_pointers_keep_garbage_until_they_are_blacklisted), TEST(blacklisted_pages_are_avoided),
       TEST(the_limit_gives_enomem_and_leaves_live_objects_whole), TEST(finalizers_run_before_allocation_gives_up),
       TEST(impossible_sizes_give_enomem), TEST(the_system_running_out_gives_enomem),

@@ -1,7 +1,8 @@
 //! A look at the roots of a stopped world.
 
+use crate::heap::Shunned;
 use crate::heap::tracer::Tracer;
-use crate::roots::Visitor;
+use crate::roots::{Source, Visitor};
 use crate::sys::address_space::TouchedBy;
 use crate::threads::{Postponed, World};
 
@@ -50,14 +51,20 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// Reports the embedders' roots and then the program's. Returns their size.
+    /// Reports the embedders' roots and then the program's. Returns their size. Notes the free slots that stacks point to.
     pub fn trace_roots(&self, tracer: &mut Tracer) -> Result<usize, Postponed> {
         let mut bytes = self.world.locked().embedders().trace_roots(self.world, tracer);
+        let mut shunned = Shunned::NONE;
         self.for_each_range(&mut |source, range| {
             bytes += range.len();
+            if matches!(source, Source::Stack(_) | Source::Registers(_)) {
+                // SAFETY: the world is stopped, and the survey has found this part of a stack readable.
+                unsafe { shunned.search(range.clone()) };
+            }
             // SAFETY: a survey's ranges are readable for as long as it lasts.
             unsafe { tracer.visit_root(range, source.reach()) }
         })?;
+        self.world.locked().heap().shunned = shunned;
         Ok(bytes)
     }
 }

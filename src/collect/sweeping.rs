@@ -59,15 +59,11 @@ impl Sweeping {
         locked.heap().start_sweep(scope, reuse);
         locked.writes().rewind();
         let allocated = locked.pacer().plan.allocated(heap_size());
-        Self {
-            marked,
-            allocated,
-            used: USAGE.bytes(),
-            reclaimed: USAGE.reclaimed.get(),
-            uncached,
-            raced,
-            planned: None,
+        let (used, reclaimed) = (USAGE.bytes(), USAGE.reclaimed.get());
+        if reuse == Reuse::Worthwhile {
+            locked.heap().shun();
         }
+        Self { marked, allocated, used, reclaimed, uncached, raced, planned: None }
     }
 
     /// Tells the pacer what the collection found, so that it plans the next.

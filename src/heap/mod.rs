@@ -23,6 +23,7 @@ mod release;
 mod rings;
 pub mod second_pass;
 pub mod sets;
+mod shunned;
 pub mod space;
 mod span;
 pub mod sparse;
@@ -39,6 +40,7 @@ pub use kind::{Bin, Kind};
 pub use large::Contents;
 pub use object::Object;
 pub use pages::{Ceiling, Shortage};
+pub use shunned::Shunned;
 pub use span::SpanId;
 pub use sweep::{Disclaimer, Reuse, SweepScope};
 
@@ -80,6 +82,8 @@ pub struct Heap {
     /// Takes the address of each object that a sweep frees. It must not use the heap.
     pub on_sweep: Option<fn(usize)>,
     sweep: sweep::Progress,
+    /// What the last look at the stacks found.
+    pub shunned: Shunned,
 }
 
 impl Heap {
@@ -96,6 +100,7 @@ impl Heap {
             disclaimers: [None; KINDS],
             on_sweep: None,
             sweep: sweep::Progress::new(),
+            shunned: Shunned::NONE,
         }
     }
 
