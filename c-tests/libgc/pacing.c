@@ -138,7 +138,47 @@ static void the_least_heap_may_be_small(void) {
     CHECK(GC_get_heap_size() <= MB, "the heap has %zu KiB", GC_get_heap_size() / 1024);
 }
 
-SCENARIOS(SCENARIO(undeclared_memory), SCENARIO(declared_memory), SCENARIO(memory_that_is_taken_back_brings_no_collection),
+/* A refill brings an even number of slots of this size, so each one falls in the same half of the loop. */
+static void disable_for_every_other_allocation(void (*disable)(void), void (*enable)(void)) {
+    GC_INIT();
+    for (int i = 0; i < 1000000; i++) {
+        disable();
+        lists[0] = GC_malloc(56);
+        enable();
+        lists[0] = GC_malloc(56);
+    }
+    CHECK(GC_get_heap_size() <= 8 * MB, "the heap has %zu MiB", GC_get_heap_size() / MB);
+}
+
+static void a_loop_that_disables_collection(void) { disable_for_every_other_allocation(GC_disable, GC_enable); }
+static void a_loop_that_disables_it_natively(void) { disable_for_every_other_allocation(gc_disable, gc_enable); }
+
+/* Like Guile's weak tables, it drops an entry only after a collection has cleared the link to its key. */
+static void a_weak_table_that_is_cleaned_after_collections(void) {
+    enum { KEYS = 20000 };
+    struct entry { struct entry *next; void **key; void *value[10]; };
+    static struct entry *volatile table;
+    void **keys = lists[0] = GC_MALLOC(KEYS * sizeof *keys);
+    GC_word cleaned_after = 0;
+    for (int i = 0; i < 600000; i++) {
+        struct entry *entry = GC_MALLOC(sizeof *entry);
+        entry->key = GC_MALLOC_ATOMIC(sizeof(void *));
+        *entry->key = keys[i % KEYS] = GC_MALLOC(40);
+        MUST(GC_general_register_disappearing_link(entry->key, keys[i % KEYS]) == GC_SUCCESS);
+        entry->next = table, table = entry;
+        if (cleaned_after == GC_get_gc_no()) continue;
+        cleaned_after = GC_get_gc_no();
+        while (entry->next) {
+            if (*entry->next->key) entry = entry->next;
+            else entry->next = entry->next->next;
+        }
+    }
+    CHECK(GC_get_heap_size() <= 12 * MB, "the heap has %zu MiB", GC_get_heap_size() / MB);
+}
+
+SCENARIOS(SCENARIO(a_loop_that_disables_collection), SCENARIO(a_loop_that_disables_it_natively),
+          SCENARIO(a_weak_table_that_is_cleaned_after_collections),
+          SCENARIO(undeclared_memory), SCENARIO(declared_memory), SCENARIO(memory_that_is_taken_back_brings_no_collection),
           SCENARIO(descriptors), SCENARIO(finalizers_that_allocate), SCENARIO(a_quiet_program_shrinks),
           SCENARIO(a_trickle_is_enough_to_shrink), SCENARIO(chains_of_ordered_finalizers), SCENARIO(long_chains_of_ordered_finalizers),
           SCENARIO(a_call_releases_everything), SCENARIO(the_least_heap_may_be_small))

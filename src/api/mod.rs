@@ -134,7 +134,7 @@ pub fn disable_collections() -> CollectionsDisabled {
 
 impl Drop for CollectionsDisabled {
     fn drop(&mut self) {
-        crate::lock::lock().config().enable();
+        crate::lock::lock().enable_collections();
     }
 }
 

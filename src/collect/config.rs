@@ -103,13 +103,13 @@ impl Config {
         }
     }
 
-    /// Holds all collections off until the matching [`Config::enable`].
+    /// Holds all collections off until the matching [`Locked::enable_collections`](crate::lock::Locked::enable_collections).
     pub fn disable(&mut self) {
         self.disabled += 1;
     }
 
     /// Undoes one [`Config::disable`], if there is one to undo.
-    pub fn enable(&mut self) {
+    pub(super) fn enable(&mut self) {
         self.disabled = self.disabled.saturating_sub(1);
     }
 

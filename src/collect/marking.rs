@@ -48,6 +48,8 @@ pub(super) struct Marked {
     pub kind: CollectionKind,
     pub fixed_work: usize,
     pub doomed: Doomed,
+    /// How many weak links it has cleared or forgotten.
+    pub lost_links: usize,
 }
 
 impl Marking {
@@ -169,6 +171,7 @@ impl Marking {
         // An embedder may have marked keys.
         mark_ephemerons(world);
         let work_before = locked.markers().work();
+        let links_before = locked.weak_links().short.len();
         let nothing_can_revive = locked.finalizers().table.len() == 0;
         locked.weak_links().short.clear_dead(epoch, nothing_can_revive);
         locked.weak_links().ephemerons.clear_dead(epoch, nothing_can_revive);
@@ -185,6 +188,7 @@ impl Marking {
             links.targets.release(&mut locked.heap(), &mut links.short, &mut links.ephemerons);
         }
         let fixed_work = self.fixed_work + LINK_WORK * links.len();
+        let lost_links = links_before.saturating_sub(links.short.len());
         drop(links);
 
         for embedder in locked.embedders().iter() {
@@ -194,7 +198,7 @@ impl Marking {
         let work = locked.markers().work();
         let doomed =
             locked.finalizers().assess(self.kind, ratio((work - work_before).as_bytes(), work.as_bytes()));
-        Marked { kind: self.kind, fixed_work, doomed }
+        Marked { kind: self.kind, fixed_work, doomed, lost_links }
     }
 }
 

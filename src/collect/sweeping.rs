@@ -2,8 +2,8 @@
 
 use super::Cause;
 use super::marking::Marked;
-use super::pacing::constants::{FAULT_WORK, PROTECTION_WORK};
-use super::pacing::{CollectionKind, Outcome};
+use super::pacing::constants::{FAULT_WORK, MOST_STALE, PROTECTION_WORK, WEAK_ENTRY_BYTES};
+use super::pacing::{CollectionKind, Outcome, ratio};
 use super::stats::Pauses;
 use super::trigger::heap_size;
 use super::writes::{Errand, Unwatch};
@@ -74,12 +74,15 @@ impl Sweeping {
         let freed = USAGE.reclaimed.get() - self.reclaimed;
         let live = self.used.saturating_sub(freed);
         let heap = locked.heap();
+        // A weak table drops an entry some time after its link is cleared, so the entry has survived for now.
+        let new_survivors = self.allocated.saturating_sub(heap.died_young());
+        let stale = (self.marked.lost_links * WEAK_ENTRY_BYTES).min(new_survivors).min(MOST_STALE.of(live));
         let outcome = Outcome {
             kind: self.marked.kind,
             sliced: pauses.count > 0,
             live,
             scanned: USAGE.scanned.get().min(live),
-            doomed_share: self.marked.doomed.share_of(live),
+            doomed_share: self.marked.doomed.share_of(live).max(ratio(stale, live)),
             uncached: self.uncached,
             allocated: self.allocated,
             raced: self.raced,

@@ -7,7 +7,7 @@ use super::pacing::{self, CollectionKind, HeapSize, Limits, Outcome, Plan};
 use super::{Cause, Rules, Schedule};
 use crate::heap::pages::REGION;
 use crate::heap::usage::USAGE;
-use crate::heap::{Ceiling, PAGE};
+use crate::heap::{Ceiling, HUGE_PAGE, PAGE};
 use crate::lock::Locked;
 use crate::sys::{self, SavedErrno, limits};
 use crate::threads::Thread;
@@ -23,6 +23,9 @@ pub(super) struct Pacer {
     urgent: Option<Cause>,
     /// After a collection was postponed: the bytes in use at which to try again.
     retry_at: usize,
+    /// How often [`Locked::catch_up`] has emptied a cache, and the bytes in use at which it may again.
+    catch_ups: usize,
+    next_catch_up: usize,
     /// Allocations since the last collection that stress caused.
     pub stressed: usize,
     /// The size that the control groups leave for the heap, and the resident size at which to ask again.
@@ -60,6 +63,8 @@ impl Pacer {
             speed: Speed::UNSEEN,
             urgent: None,
             retry_at: 0,
+            catch_ups: 0,
+            next_catch_up: 0,
             stressed: 0,
             quota: None,
             next_quota_look: FIRST_QUOTA_LOOK,
@@ -265,12 +270,45 @@ impl Locked {
         pacer.outside_memory.is_due(pacer.finalizers, headroom)
     }
 
-    /// Empties the calling thread's cache, so that its next allocation asks the pacer.
     #[cold]
     fn collect_at_next_allocation(&self) {
         let was_urgent = self.pacer().urgent.replace(Cause::Outside).is_some();
-        if !was_urgent
-            && !self.is_nested()
+        if !was_urgent {
+            self.pace_next_allocation();
+        }
+    }
+
+    /// Undoes one call that disabled collection.
+    pub fn enable_collections(&self) {
+        self.config().enable();
+        self.catch_up();
+    }
+
+    /// Follows a call that may have enabled collection. A loop that disables it for some of its allocations can
+    /// have every refill fall among those, so an overdue collection must not wait for a refill.
+    pub fn catch_up(&self) {
+        let heap = heap_size();
+        let has_idle_pages = heap.resident > heap.in_spans + HUGE_PAGE;
+        if has_idle_pages || heap.in_use < self.pacer().next_catch_up {
+            return;
+        }
+        let allocated = self.pacer().plan.allocated(heap);
+        if allocated >= self.headroom() && self.collects_unasked() {
+            self.pace_next_allocation();
+            let mut pacer = self.pacer();
+            if !self.is_collecting() {
+                pacer.urgent.get_or_insert(Cause::Paced);
+            }
+            pacer.catch_ups += 1;
+            if pacer.catch_ups.is_multiple_of(CATCH_UPS_IN_A_ROW) {
+                pacer.next_catch_up = heap.in_use + CATCH_UP_SHARE.of(heap.in_use);
+            }
+        }
+    }
+
+    /// Empties the calling thread's cache, so that its next allocation asks the pacer.
+    fn pace_next_allocation(&self) {
+        if !self.is_nested()
             && let Some(thread) = Thread::current()
         {
             thread.mutator().flush(&mut self.heap());
@@ -283,6 +321,7 @@ impl Locked {
         let mut pacer = self.pacer();
         pacer.plan = pacer.plan.after(outcome, heap_size().resident, &limits);
         pacer.retry_at = 0;
+        pacer.next_catch_up = 0;
         pacer.entries_kept = entries;
         if outcome.kind == CollectionKind::Full {
             pacer.urgent = None;

@@ -98,8 +98,9 @@ extern "C-unwind" fn GC_finish_and_disable() {
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_enable() {
-    let _locked = lock::lock();
+    let locked = lock::lock();
     GC_dont_gc.set((GC_dont_gc.get() - 1).max(0));
+    locked.catch_up();
 }
 
 #[unsafe(no_mangle)]

@@ -29,7 +29,7 @@ pub extern "C" fn gc_disable() {
 /// Undoes one gc_disable. May wait for the lock.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_enable() {
-    crate::lock::lock().config().enable();
+    crate::lock::lock().enable_collections();
 }
 
 /// Asks for short pauses: automatic collections are then done in slices, where the system can track writes.

@@ -42,6 +42,10 @@ pub const QUOTA_FILL: Share = Share(7, 8);
 pub const FIRST_QUOTA_LOOK: usize = 8 * MIB;
 /// The growth, for each byte in use, between attempts at a collection that was postponed.
 pub const POSTPONED_SHARE: Share = Share(1, 4);
+/// How many times in a row enabling collection empties the thread's cache for the sake of an overdue one, and the
+/// growth, for each byte in use, before it does again. The next allocation may be with collection disabled too.
+pub const CATCH_UPS_IN_A_ROW: usize = 16;
+pub const CATCH_UP_SHARE: Share = Share(1, 8);
 
 // What a collection costs besides marking, as work.
 
@@ -78,6 +82,10 @@ pub const LONGEST_QUIET_BACKOFF: u32 = 4;
 
 /// The bytes that a finalizer or a weak link takes in its table.
 pub const TABLE_ENTRY_BYTES: usize = 40;
+/// The bytes that a program's weak table is taken to hold for a link that has just been cleared: an entry and a small
+/// value. They earn no headroom, which would let more of them pile up. They count for at most this part of the live bytes.
+pub const WEAK_ENTRY_BYTES: usize = 128;
+pub const MOST_STALE: Share = Share(1, 2);
 /// Ordered finalizers run one link of a chain in each collection, so headroom for the links that wait would compound.
 /// Chains up to a depth between these earn none. It bounds how many waiting objects are marked for each finalizer
 /// that runs, and doubles when the backlog grows by this much for each of those.

@@ -42,7 +42,7 @@ pub struct Outcome {
     /// What survived, and the part of that which may hold pointers.
     pub live: usize,
     pub scanned: usize,
-    /// The share of that which is kept only for finalizers that are due, and so is as good as freed.
+    /// The share of that which is kept only for finalizers that are due or for cleared weak links, and so is as good as freed.
     pub doomed_share: f32,
     /// What was allocated since the collection before, and the part of that while this one was marking.
     pub allocated: usize,
