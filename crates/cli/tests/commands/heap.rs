@@ -141,7 +141,7 @@ fn two_snapshots_of_a_running_process_tell_what_grew() {
     for collected in [false, true] {
         place.build_for("holders.c", collected);
         let mut server = Command::new(TIDEMARK)
-            .args(["heap", "-o", "/dev/null", "--", "./holders"])
+            .args(["heap", "--sample", "256", "-o", "/dev/null", "--", "./holders"])
             .current_dir(&place.dir)
             .env("TIDEMARK_LIB_DIR", &place.libraries)
             // Cargo's path may lead to a library from an earlier build.
