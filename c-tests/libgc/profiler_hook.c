@@ -7,8 +7,11 @@
 /* Hidden addresses, which keep nothing. */
 static GC_hidden_pointer watched[MANY];
 static int reports[MANY];
+/* A stopped thread may hold the profiler's lock. */
+static int is_stopped;
 
 void GC_free_profiler_hook(void *object) {
+    MUST(!is_stopped);
     for (int i = 0; i < MANY; i++) reports[i] += watched[i] == GC_HIDE_POINTER(object);
 }
 
@@ -51,5 +54,20 @@ static void a_resize_reports_the_object_that_it_leaves(void) {
     MUST(GC_realloc(held[1], 4000) != held[1] && reported() == 1);
 }
 
+static void note_stops(GC_EventType event) {
+    if (event == GC_EVENT_POST_STOP_WORLD || event == GC_EVENT_PRE_START_WORLD) is_stopped = event == GC_EVENT_POST_STOP_WORLD;
+}
+
+static void drop(int i) { watch(i); }
+
+/* The collector attends early to a span in which a stack points to a free slot. */
+static void nothing_is_reported_while_threads_are_stopped(void) {
+    GC_set_on_collection_event(note_stops);
+    char *volatile neighbour = GC_malloc(48);
+    char *volatile free_slot = neighbour + 8192;
+    repeat(drop), collect_once();
+    CHECK(free_slot && reported() >= MOST, "only %d dead objects were reported", reported());
+}
+
 SCENARIOS(SCENARIO(only_dead_objects_are_reported), SCENARIO(explicit_frees_are_reported),
-          SCENARIO(a_resize_reports_the_object_that_it_leaves))
+          SCENARIO(a_resize_reports_the_object_that_it_leaves), SCENARIO(nothing_is_reported_while_threads_are_stopped))

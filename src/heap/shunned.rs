@@ -51,9 +51,11 @@ impl Heap {
     pub fn shun(&mut self) {
         let shunned = self.shunned;
         for &page in &shunned.pages[..shunned.count] {
+            // The world is stopped, so a sweep that calls the program must wait.
             if let Some(span) = SpanId::containing(page)
                 && self.pages.sets.contains(Set::Unswept, span.first_page())
                 && !self.has_disclaimer(span.bin().kind())
+                && self.on_sweep.is_none()
             {
                 self.sweep_span(span);
             }
