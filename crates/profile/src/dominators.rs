@@ -5,6 +5,8 @@
 //!
 //! Within this module, a node is known by its *place* in depth-first preorder.
 
+use fixedbitset::FixedBitSet;
+
 use crate::arrays::{self, prefetch};
 use crate::graph::{Graph, NONE, Node};
 
@@ -18,13 +20,23 @@ struct Preorder {
     parents: Vec<Place>,
 }
 
-/// What the search needs of a node. Each step waits for the one before, so it should miss the cache only once.
+/// A node's first successors, padded with [`NONE`]. If there is no padding, the graph may have more.
+///
+/// Each step of the search waits for the one before, so it should miss the cache only once, here.
 #[derive(Clone, Copy)]
 #[repr(align(16))]
-struct Summary {
-    place: Place,
-    /// Its successors, padded with [`NONE`]. If there is no padding, the graph may have more.
-    successors: [Node; 3],
+struct Summary([Node; Summary::LEN]);
+
+impl Summary {
+    const LEN: usize = 4;
+}
+
+/// An edge that the search has yet to follow, or all those that a summary had no room for.
+#[derive(Clone, Copy)]
+struct Pending {
+    from: Place,
+    /// [`NONE`] stands for the successors beyond the summary.
+    to: Node,
 }
 
 impl Preorder {
@@ -32,30 +44,42 @@ impl Preorder {
         let mut summaries = arrays::with_capacity(graph.len());
         for node in 0..graph.len() as Node {
             let all = graph.successors(node);
-            let successors = std::array::from_fn(|index| all.get(index).copied().unwrap_or(NONE));
-            summaries.push(Summary { place: NONE, successors });
+            summaries.push(Summary(std::array::from_fn(|index| all.get(index).copied().unwrap_or(NONE))));
         }
+        // These two sets are small enough to stay in the cache.
+        let mut visited = FixedBitSet::with_capacity(graph.len());
+        let mut has_more = FixedBitSet::with_capacity(graph.len());
+        has_more.extend((0..graph.len()).filter(|&node| graph.successors(node as Node).len() > Summary::LEN));
+
+        let mut nodes: Vec<Node> = arrays::with_capacity(graph.len());
         let mut parents = arrays::with_capacity(graph.len());
-        let mut pending = vec![(root, 0)];
-        while let Some((node, parent)) = pending.pop() {
-            let Summary { place: NONE, successors: first } = summaries[node as usize] else { continue };
-            let place = parents.len() as Place;
-            summaries[node as usize].place = place;
-            parents.push(parent);
-            let rest = if first[2] == NONE { &[] } else { &graph.successors(node)[first.len()..] };
-            for &next in first.iter().filter(|&&next| next != NONE) {
-                prefetch(&summaries, next as usize);
-            }
-            // The last to be pushed is the next to be visited, and so is one that was at hand.
-            for &next in rest.iter().chain(&first).filter(|&&next| next != NONE) {
-                if summaries[next as usize].place == NONE {
-                    pending.push((next, place));
+        let mut pending = vec![Pending { from: 0, to: root }];
+        while let Some(Pending { mut from, to }) = pending.pop() {
+            let successors = if to == NONE {
+                &graph.successors(nodes[from as usize])[Summary::LEN..]
+            } else if visited.put(to as usize) {
+                continue;
+            } else {
+                parents.push(from);
+                from = nodes.len() as Place;
+                nodes.push(to);
+                if has_more[to as usize] {
+                    pending.push(Pending { from, to: NONE });
+                }
+                &summaries[to as usize].0
+            };
+            for &to in successors {
+                if to != NONE && !visited[to as usize] {
+                    prefetch(&summaries, to as usize);
+                    pending.push(Pending { from, to });
                 }
             }
         }
-        drop(pending);
-        let mut places = arrays::with_capacity(graph.len());
-        places.extend(summaries.iter().map(|summary| summary.place));
+        drop((pending, summaries));
+        let mut places = arrays::filled(NONE, graph.len());
+        for (place, &node) in (0..).zip(&nodes) {
+            places[node as usize] = place;
+        }
         Self { places, parents }
     }
 }
@@ -69,42 +93,90 @@ struct Link {
     least: Place,
 }
 
-/// The least semidominator on the way up from `place`, among the places after `current`.
-fn evaluate(links: &mut [Link], path: &mut Vec<Place>, mut place: Place, current: Place) -> Place {
-    while links[place as usize].ancestor > current {
-        path.push(place);
-        place = links[place as usize].ancestor;
+/// The places that have been processed, which are those after `current`.
+struct Forest {
+    links: Vec<Link>,
+    current: Place,
+    /// Room for the path that is being compressed.
+    path: Vec<Place>,
+}
+
+/// A tree of the [`Forest`].
+struct Tree {
+    root: Place,
+    parent: Place,
+    /// The least semidominator of any of its places.
+    floor: Place,
+}
+
+impl Forest {
+    /// Whether no link above this one can lower its `least`, given that none is below `floor`.
+    fn is_settled(&self, link: Link, floor: Place) -> bool {
+        link.ancestor <= self.current || link.least == floor
     }
-    let mut above = links[place as usize];
-    while let Some(lower) = path.pop() {
-        above.least = above.least.min(links[lower as usize].least);
-        links[lower as usize] = above;
+
+    /// The least semidominator on the way up from `place`, which is known not to be below `floor`.
+    fn evaluate(&mut self, mut place: Place, floor: Place) -> Place {
+        while !self.is_settled(self.links[place as usize], floor) {
+            self.path.push(place);
+            place = self.links[place as usize].ancestor;
+        }
+        let mut above = self.links[place as usize];
+        while let Some(lower) = self.path.pop() {
+            above.least = above.least.min(self.links[lower as usize].least);
+            self.links[lower as usize] = above;
+        }
+        above.least
     }
-    above.least
+
+    /// Fetches the link that is `height` above `place`, unless `evaluate` would stop below it.
+    fn prefetch(&self, mut place: Place, floor: Place, height: Place) {
+        for _ in 0..height {
+            let link = self.links[place as usize];
+            place = if self.is_settled(link, floor) { place } else { link.ancestor };
+        }
+        prefetch(&self.links, place as usize);
+    }
 }
 
 /// For each place, the first place from which a path leads to it through only later ones.
+///
+/// In a tangled heap, most ways up from a descendant soon meet the least semidominator of all the descendants.
+/// Stopping there saves most of the cache misses.
 fn semidominators(predecessors: Graph, parents: &[Place]) -> Vec<Place> {
     const LOOKAHEAD: Place = 8;
-    const PREFETCHED_LINKS: Place = 4;
+    const PREFETCHED_LINKS: Place = 3;
     let mut links = arrays::with_capacity(parents.len());
     links.extend(parents.iter().map(|&parent| Link { ancestor: parent, least: parent }));
+    let mut forest = Forest { links, current: 0, path: Vec::new() };
+    // The last has the earliest places.
+    let mut trees: Vec<Tree> = Vec::new();
     let mut semidominators = arrays::filled(0, parents.len());
-    let mut path = Vec::new();
     for place in (1..parents.len() as Place).rev() {
+        forest.current = place;
+        let mut floor = NONE;
+        while let Some(child) = trees.pop_if(|tree| tree.parent == place) {
+            floor = floor.min(child.floor);
+        }
+        let descendants = place..trees.last().map_or(NONE, |tree| tree.root);
         // The first links of the paths that will soon be evaluated are fetched one after the other.
-        for fetched in 0..PREFETCHED_LINKS {
-            let soon = place.saturating_sub((PREFETCHED_LINKS - fetched) * LOOKAHEAD);
-            for &from in predecessors.successors(soon).iter().filter(|&&from| from > soon) {
-                prefetch(&links, (0..fetched).fold(from, |it, _| links[it as usize].ancestor) as usize);
+        for height in 0..PREFETCHED_LINKS {
+            let soon = place.saturating_sub((PREFETCHED_LINKS - height) * LOOKAHEAD);
+            for &from in predecessors.successors(soon) {
+                forest.prefetch(from.max(soon), floor, height);
             }
         }
-        let mut least = parents[place as usize];
+        let parent = parents[place as usize];
+        let mut least = parent;
         for &from in predecessors.successors(place) {
-            least =
-                least.min(if from <= place { from } else { evaluate(&mut links, &mut path, from, place) });
+            least = least.min(from);
+            let floor = if descendants.contains(&from) { floor } else { 0 };
+            if from > place && least > floor {
+                least = least.min(forest.evaluate(from, floor));
+            }
         }
-        links[place as usize].least = least;
+        forest.links[place as usize].least = least;
+        trees.push(Tree { root: place, parent, floor: floor.min(least) });
         semidominators[place as usize] = least;
     }
     semidominators
@@ -145,7 +217,8 @@ fn refine(semidominators: &mut [Place], parents: &[Place]) {
 /// Each node's immediate dominator. That is [`NONE`] for `root`, and for the nodes that it does not reach.
 pub(crate) fn immediate_dominators(graph: Graph, root: Node) -> Vec<Node> {
     let Preorder { mut places, parents } = Preorder::of(&graph, root);
-    let mut dominators = semidominators(graph.reversed(&places, parents.len()), &parents);
+    let predecessors = graph.reversed(&places, parents.len());
+    let mut dominators = semidominators(predecessors, &parents);
     refine(&mut dominators, &parents);
 
     let mut nodes = parents;
@@ -186,8 +259,9 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
             let len = random.u32(1..24);
+            let most = random.u32(2..9);
             let edges: Vec<Vec<_>> =
-                (0..len).map(|_| (0..random.u32(0..4)).map(|_| random.u32(0..len)).collect()).collect();
+                (0..len).map(|_| (0..random.u32(0..most)).map(|_| random.u32(0..len)).collect()).collect();
             let dominators = immediate_dominators(graph_of(&edges), 0);
             let reached = reached_without(&edges, NONE);
             for removed in 0..len {

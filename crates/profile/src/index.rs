@@ -48,6 +48,10 @@ impl Index {
         Self { chunks, words, nodes: arrays::filled(NONE, total as usize) }
     }
 
+    fn prefetch(&self, position: u64) {
+        arrays::prefetch(&self.words, (position / BITS) as usize);
+    }
+
     #[inline]
     fn rank(&self, position: u64) -> Option<usize> {
         let (word, bit) = (self.words[(position / BITS) as usize], 1 << (position % BITS));
@@ -60,7 +64,7 @@ impl Index {
         for (node, address) in (first..).zip(addresses) {
             if let Some(chunk) = self.chunks.get(&(address / CHUNK)) {
                 let position = chunk + address % CHUNK;
-                arrays::prefetch(&self.words, (position / BITS) as usize);
+                self.prefetch(position);
                 positions.push((node, position));
             }
         }
@@ -73,8 +77,12 @@ impl Index {
 
     /// The node for each key, or [`NONE`] if no object has that address.
     pub fn nodes(&self, keys: Vec<u64>) -> Vec<Node> {
+        const LOOKAHEAD: usize = 64;
         let mut nodes = arrays::with_capacity(keys.len());
-        nodes.extend(keys.into_iter().map(|key| self.rank(key).expect("every key is in the set") as u32));
+        for (index, &key) in keys.iter().enumerate() {
+            self.prefetch(keys.get(index + LOOKAHEAD).copied().unwrap_or(key));
+            nodes.push(self.rank(key).expect("every key is in the set") as u32);
+        }
         for rank in &mut nodes {
             *rank = self.nodes[*rank as usize];
         }
