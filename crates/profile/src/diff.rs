@@ -105,6 +105,9 @@ impl Profile {
         } else {
             self.seconds = 0.0;
         }
+        if self.seconds < 0.0 {
+            self.notes.push("the second profile is the earlier one; swap them to see what grew".into());
+        }
         if self.program != old.program {
             self.notes.push(format!("the older profile is of another program, {}", old.program));
         }

@@ -13,8 +13,6 @@ use object::{Object, ObjectSection, ObjectSymbol, ReadCache};
 pub(crate) const LIBRARY: &str = "libguile-";
 /// How the paths of the sources of Guile's own modules begin.
 pub(crate) const OWN_SOURCES: [&str; 6] = ["ice-9/", "srfi/", "system/", "language/", "rnrs/", "oop/"];
-/// The name of a procedure that has none, and of a module's top level.
-pub(crate) const ANONYMOUS: &str = "lambda";
 
 pub(crate) fn is_compiled(path: &str) -> bool {
     path.ends_with(".go")

@@ -36,6 +36,7 @@ pub fn read(bytes: Vec<u8>, options: &mut Options) -> Result<Profile> {
         [] => bail!("it is empty"),
         [b'{', ..] => {}
         [0x1f, 0x8b, ..] => bail!("it is compressed, as a pprof file is; give the file from --json"),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => bail!("it is text in UTF-16; convert it to UTF-8"),
         [b'<', ..] => bail!("it is a page or a picture; give the file from --json"),
         _ if protocol::MAGIC.starts_with(&bytes) => bail!("the snapshot is cut short"),
         _ => bail!("it is neither a heap snapshot nor JSON"),

@@ -7,7 +7,7 @@ use tidemark_report::counted;
 
 use crate::guile;
 use crate::profile::{Amount, Frame, Group, Holder, Profile, Stack, Step};
-use crate::symbols::file_name;
+use crate::symbols::{ANONYMOUS, file_name};
 
 /// `43.2 MB`, in powers of ten.
 pub(crate) fn size(bytes: i64) -> String {
@@ -124,13 +124,21 @@ impl Profile {
             subject += &format!(", {} {:.1} s", if self.difference { "over" } else { "after" }, self.seconds);
         }
         let mut totals = format!("{} alive in {}", self.change(self.live.bytes), objects(self.live));
+        // The other two totals are estimates, and cannot truly be less than what is alive.
+        let estimate = |bytes: i64| size(bytes.max(self.live.bytes));
         if self.peak_bytes > 0 {
-            totals += &format!("; peak {} at {:.1} s", size(self.peak_bytes), self.peak_seconds);
+            totals += &format!("; peak {} at {:.1} s", estimate(self.peak_bytes), self.peak_seconds);
         }
         if self.allocated.bytes > 0 {
-            totals += &format!("; {} allocated", size(self.allocated.bytes));
+            totals += &format!("; {} allocated", estimate(self.allocated.bytes));
         }
         [subject, totals]
+    }
+
+    /// Whether the program had emptied its heap before it ended, as interpreters do, so that the holders say little.
+    pub(crate) fn was_emptied(&self) -> bool {
+        const LEAST_PEAK: i64 = 8 << 20;
+        self.taken_at == "exit" && self.peak_bytes > LEAST_PEAK && self.live.bytes < self.peak_bytes / 20
     }
 
     /// The largest sizes of the timeline, and its pauses.
@@ -157,7 +165,7 @@ impl Profile {
 
 /// Whether a name says nothing about what is allocated: `main`, `app::main`, `__crystal_main` or `lambda`.
 fn is_vague(name: &str) -> bool {
-    name == guile::ANONYMOUS || name.rsplit([':', '_', '.']).next() == Some("main")
+    name == ANONYMOUS || name.rsplit([':', '_', '.']).next() == Some("main")
 }
 
 pub(crate) fn objects(amount: Amount) -> String {

@@ -126,8 +126,7 @@ impl Symbols {
         if module_name.starts_with("libtidemark") {
             return Vec::new();
         }
-        let procedure =
-            self.procedures.get(&module).map(|it| it.name(site.address).unwrap_or(guile::ANONYMOUS));
+        let procedure = self.procedures.get(&module).map(|it| it.name(site.address).unwrap_or(ANONYMOUS));
         let calls = self.names.calls(module, site.address).into_iter();
         calls
             .map(|call| Frame {
@@ -190,13 +189,19 @@ impl Symbols {
     }
 }
 
+/// What a function without a name is called.
+pub(crate) const ANONYMOUS: &str = "lambda";
+
 pub(crate) fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-/// Crystal puts a star before the symbols of its methods.
+/// Crystal puts a star before the symbols of its methods. It calls a proc `->`, which reads as a step of a path.
 fn readable(function: &str) -> String {
-    function.strip_prefix('*').unwrap_or(function).to_owned()
+    match function.strip_prefix('*').unwrap_or(function) {
+        "->" => ANONYMOUS.to_owned(),
+        name => name.to_owned(),
+    }
 }
 
 /// Whether a frame is in a copy of the collector that was linked into the program.
@@ -273,7 +278,12 @@ fn parse_perf_map(text: &str) -> NamedRanges {
 
 #[cfg(test)]
 mod tests {
-    use super::parse_perf_map;
+    use super::{parse_perf_map, readable};
+
+    #[test]
+    fn the_names_of_crystal_read_as_words() {
+        assert_eq!(["*Shop::page", "->", "operator->"].map(readable), ["Shop::page", "lambda", "operator->"]);
+    }
 
     #[test]
     fn a_perf_map_names_the_latest_code_at_an_address() {

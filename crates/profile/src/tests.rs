@@ -57,6 +57,42 @@ fn without_a_graph_the_samples_count_as_alive() {
     assert_eq!((profile.live.bytes, profile.holders.len(), profile.notes.len()), (32, 0, 1));
 }
 
+fn text_of(profile: &Profile) -> String {
+    let mut text = Vec::new();
+    text::write(&mut text, profile, 4).unwrap();
+    String::from_utf8(text).unwrap()
+}
+
+#[test]
+fn no_estimate_is_shown_as_less_than_what_is_alive() {
+    let mut profile = open(&snapshot()).unwrap();
+    profile.peak_bytes = 100;
+    profile.allocated.bytes = 90;
+    assert!(text_of(&profile).contains("112 B alive in 3 objects; peak 112 B at 0.0 s; 112 B allocated"));
+}
+
+#[test]
+fn a_heap_that_was_emptied_before_the_end_gets_advice() {
+    for (taken_at, peak_bytes, is_advised) in
+        [("exit", 1 << 30, true), ("exit", 4 << 20, false), ("a request", 1 << 30, false)]
+    {
+        let profile = Profile { taken_at: taken_at.into(), peak_bytes, ..open(&snapshot()).unwrap() };
+        assert_eq!(text_of(&profile).contains("--pid"), is_advised);
+    }
+}
+
+#[test]
+fn profiles_in_the_wrong_order_are_pointed_out() {
+    let at = |seconds| Profile { seconds, ..open(&snapshot()).unwrap() };
+    assert!(text_of(&at(1.0).growth_since(at(2.0)).unwrap()).contains("swap them"));
+    assert!(at(2.0).growth_since(at(1.0)).unwrap().notes.is_empty());
+}
+
+#[test]
+fn json_in_utf_16_is_refused_by_name() {
+    assert!(open(b"\xff\xfe{\0}\0").is_err_and(|error| error.to_string().contains("UTF-16")));
+}
+
 #[test]
 fn damage_gives_an_error_or_a_profile_that_can_be_written() {
     let (snapshot, mut json) = (snapshot(), Vec::new());

@@ -35,6 +35,12 @@ pub fn write(out: &mut dyn Write, profile: &Profile, top: usize) -> io::Result<(
         let interval = size(profile.sample_interval as i64);
         writeln!(text.out, "\nHolders are exact. Stacks are estimated from one sample in {interval}.")?;
     }
+    if profile.was_emptied() {
+        writeln!(
+            text.out,
+            "note: little was left at the end; `--pid` shows the holders while the program runs"
+        )?;
+    }
     for note in &profile.notes {
         writeln!(text.out, "note: {}", Visible(note))?;
     }
