@@ -281,6 +281,20 @@ fn enums_generics_and_trait_objects_form_cycles() {
 }
 
 #[test]
+fn a_field_may_be_a_function_pointer() {
+    #[derive(Trace)]
+    enum Value {
+        Number(i64),
+        Primitive(fn(Shared<Value>) -> Shared<Value>),
+    }
+    let _alone = alone();
+    let constant = Shared::new(Value::Primitive(|_| Shared::new(Value::Number(7))));
+    collect();
+    let Value::Primitive(call) = *constant else { panic!("the value has changed") };
+    assert!(matches!(*call(constant), Value::Number(7)));
+}
+
+#[test]
 fn misuse_at_run_time_panics_and_leaves_things_usable() {
     let _turn = alone();
     let panics = |action: &dyn Fn()| catch_unwind(AssertUnwindSafe(action)).is_err();

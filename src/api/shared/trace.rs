@@ -160,6 +160,11 @@ leaves! {
     type core::time::Duration; type std::time::Instant; type std::time::SystemTime; type std::hash::RandomState;
     for[T: ?Sized + Sync + 'static] type &'static T;
     for[T: ?Sized + Send + 'static] type PhantomData<T>;
+    for[R: 'static] type fn() -> R;
+    for[R: 'static, A: 'static] type fn(A) -> R;
+    for[R: 'static, A: 'static, B: 'static] type fn(A, B) -> R;
+    for[R: 'static, A: 'static, B: 'static, C: 'static] type fn(A, B, C) -> R;
+    for[R: 'static, A: 'static, B: 'static, C: 'static, D: 'static] type fn(A, B, C, D) -> R;
     for[T: Leaf] type core::ops::Range<T>;
     for[T: Leaf] type Cell<T>;
     for[T: Leaf] type RefCell<T>;
