@@ -414,6 +414,23 @@ fn an_ephemeron_may_hold_unsized_values_and_lets_go_of_them_when_dropped() {
     drop(key);
 }
 
+#[test]
+fn a_reader_may_read_again_while_a_writer_waits() {
+    let _turn = alone();
+    let numbers = SharedVec::from_iter([1]);
+    let (sender, receiver) = std::sync::mpsc::channel();
+    thread::spawn(move || {
+        let (guard, writer) = (numbers.read(), numbers.clone());
+        let writer = thread::spawn(move || writer.push(2));
+        thread::sleep(Duration::from_millis(50));
+        let before = numbers.len();
+        drop(guard);
+        writer.join().unwrap();
+        sender.send((before, numbers.len())).unwrap();
+    });
+    assert_eq!(receiver.recv_timeout(Duration::from_secs(30)), Ok((1, 2)));
+}
+
 /// Some guards are held for long enough that the other threads go to sleep.
 #[test]
 fn a_lock_keeps_writers_apart_from_all_others() {

@@ -8,7 +8,8 @@ use core::{fmt, mem};
 
 /// A reader-writer lock for a value that holds [`Shared`](crate::Shared) pointers. It is never poisoned.
 ///
-/// As with `RwLock`, a thread that locks it again while it holds a guard may panic or deadlock.
+/// A thread that holds a read guard may read again. Any other locking by a thread that holds one of the cell's guards
+/// panics or deadlocks.
 ///
 /// ```
 /// # use tidemark::{Lock, Shared};

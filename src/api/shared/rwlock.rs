@@ -4,7 +4,7 @@
 //! unlocks with a plain store.
 
 use crate::sys::{futex, threads};
-use core::cell::UnsafeCell;
+use core::cell::{Cell, UnsafeCell};
 use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut};
 use core::panic::{RefUnwindSafe, UnwindSafe};
@@ -18,6 +18,12 @@ const WRITER: u32 = u32::MAX;
 
 /// A writer's look for sleepers can overtake the store that unlocks, and so miss one, who then wakes after this long.
 const LONGEST_SLEEP: Duration = Duration::from_millis(10);
+
+std::thread_local! {
+    /// How many read guards this thread holds, of any lock. A waiting writer may be waiting for one of them, so a
+    /// thread that holds some never lets a writer go first.
+    static READ_GUARDS: Cell<usize> = const { Cell::new(0) };
+}
 
 struct State {
     /// The weight of the guards that exist.
@@ -44,8 +50,8 @@ impl State {
         if weight == WRITER {
             return self.guards.compare_exchange(0, WRITER, Acquire, Relaxed).is_ok();
         }
-        !self.has_waiting_writer.load(Relaxed)
-            && self.guards.fetch_update(Acquire, Relaxed, |guards| guards.checked_add(READER)).is_ok()
+        let gives_way = self.has_waiting_writer.load(Relaxed) && READ_GUARDS.get() == 0;
+        !gives_way && self.guards.fetch_update(Acquire, Relaxed, |guards| guards.checked_add(READER)).is_ok()
     }
 
     #[cold]
@@ -124,6 +130,7 @@ impl<T> RwLock<T> {
     #[inline]
     pub fn read(&self) -> ReadGuard<'_, T> {
         self.state.lock(READER);
+        READ_GUARDS.set(READ_GUARDS.get() + 1);
         Guard(self, PhantomData)
     }
 
@@ -146,6 +153,9 @@ impl<T> RwLock<T> {
 impl<T, const WEIGHT: u32> Drop for Guard<'_, T, WEIGHT> {
     #[inline]
     fn drop(&mut self) {
+        if WEIGHT == READER {
+            READ_GUARDS.set(READ_GUARDS.get() - 1);
+        }
         self.0.state.unlock(WEIGHT);
     }
 }
