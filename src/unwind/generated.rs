@@ -43,9 +43,12 @@ impl<'a> Frames<'a> {
         if !guile::is_loaded() || !self.outer.iter().chain(self.inner).any(enters) {
             return self;
         }
-        let machine = self.inner.iter().rposition(|frame| enters(frame) || is_generated(&frame));
         // SAFETY: a frame of this thread enters the machine.
         let interpreted = unsafe { scheme.read() };
+        if interpreted.is_empty() {
+            return self;
+        }
+        let machine = self.inner.iter().rposition(|frame| enters(frame) || is_generated(&frame));
         Self { inner: &self.inner[machine.map_or(0, |index| index + 1)..], outer: &[], interpreted }
     }
 

@@ -1,7 +1,7 @@
 //! The Scheme frames of Guile 3.0, which lie on a stack of its virtual machine's own.
 //!
 //! Guile's perf map would name only the innermost procedure, and not even that under a primitive. The layouts here
-//! are those of its public headers `threads.h`, `vm.h` and `frames.h`, which its soname keeps fixed.
+//! are those of its public headers `threads.h`, `vm.h` and `frames.h`. A release that differs gets stacks of C.
 
 use super::modules::{Modules, Site};
 use super::rule;
@@ -59,6 +59,7 @@ pub(super) struct SchemeStack([Site; DEPTH]);
 
 impl SchemeStack {
     /// The calling thread's places in bytecode, innermost first. Each is given once, so recursion makes few stacks.
+    /// There are none if the thread's record does not have the expected layout.
     ///
     /// # Safety
     /// A return address on the thread's stack must pass [`enters_machine`].
@@ -73,10 +74,9 @@ impl SchemeStack {
         if thread.stack_top.wrapping_sub(thread.stack_bottom) / WORD != thread.stack_words {
             return &[];
         }
-        let frames = thread.stack_bottom..=thread.stack_top.saturating_sub(FRAME_WORDS * WORD);
         let (mut ip, mut fp, mut len) = (thread.ip, thread.fp, 0);
         for _ in 0..DEPTH {
-            if !frames.contains(&fp) {
+            if fp < thread.stack_bottom || thread.stack_top.saturating_sub(fp) < FRAME_WORDS * WORD {
                 break;
             }
             let site = Site::outside_modules(ip);

@@ -344,3 +344,17 @@ fn stacks_name_the_procedures_of_guile() {
         assert_near("render", total(&place.json("profile.json"), "render", "/live/objects"), 20_000.0);
     }
 }
+
+#[test]
+fn a_guile_with_another_layout_has_stacks_of_c() {
+    let Some(place) = Place::new("heap-other-guile") else { return };
+    let library = place.dir.join("libguile-3.0.so");
+    for fill in ["-DFILL=0", "-DFILL=4096"] {
+        let build = || program("other_guile.c").flags(FLAGS);
+        fs::rename(build().flags([fill]).shared_library(&place.dir), &library).unwrap();
+        build().flags([&library]).program(&place.dir);
+        place.heap("--exact -- ./other_guile").succeed();
+        let profile = place.json("profile.json");
+        assert_eq!(functions(&profile, &profile["stacks"][0]), ["make_table", "scm_call_n", "main"]);
+    }
+}
