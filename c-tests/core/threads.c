@@ -3,6 +3,7 @@
 #include "check.h"
 
 #include <sched.h>
+#include <sys/mount.h>
 #include <sys/syscall.h>
 
 static probe held;
@@ -328,15 +329,18 @@ static pid_t ended_id;
 static void *call_in_and_end(void *) { return gc_init(), ended_id = gettid(), sem_post(&ready), NULL; }
 static void *collect_if_namesake(void *) { return gettid() == ended_id ? (collect_and_reuse(), &done) : NULL; }
 
-static void reuse_an_id(void) {
+APART void set_last_id(pid_t id) {
     int last_id = open("/proc/sys/kernel/ns_last_pid", O_WRONLY);
+    if (dprintf(last_id, "%d", id) < 0) SKIP("the next thread id cannot be chosen");
+    close(last_id);
+}
+
+static void reuse_an_id(void) {
     void *collected = 0;
     /* It is never joined, or its namesake would get its stack and take its record over. */
     start_thread(call_in_and_end, 0), await(&ready);
     while (!collected) {
-        /* The kernel ignores a number that is not written at the start of the file. */
-        lseek(last_id, 0, SEEK_SET);
-        if (dprintf(last_id, "%d", ended_id - 1) < 0) SKIP("the next thread id cannot be chosen");
+        set_last_id(ended_id - 1);
         CHECK(pthread_join(start_thread(collect_if_namesake, 0), &collected) == 0);
     }
 }
@@ -348,6 +352,33 @@ static void a_thread_may_get_the_id_of_one_that_ended(void) {
     _exit(status_of(spawn(reuse_an_id)));
 }
 
+static char id_limit[] = "/tmp/threads-XXXXXX";
+
+static void end_a_thread_as_ids_come_round(void) {
+    probe result;
+    /* Each PID namespace may have its own file, so only a member can cover it. */
+    if (mount(id_limit, "/proc/sys/kernel/pid_max", "none", MS_BIND, 0) != 0) SKIP("no namespaces");
+    COLLECT();
+    set_last_id(300);
+    COLLECT();
+    pthread_t thread = pass_through_unseen(0, &result);
+    usleep(5000);
+    set_last_id(300);
+    KEPT(&result);
+    CHECK(pthread_join(thread, 0) == 0);
+}
+
+/* With the lowest limit, every thread gets the id 300. The limit is feigned, since old kernels have one for all. */
+static void a_result_is_kept_where_ids_are_few(void) {
+    NATIVE_ONLY("QEMU has threads of its own");
+    NOT_IN("systemd", "the filter kills for mount");
+    CHECK(dprintf(mkstemp(id_limit), "301\n") > 0);
+    if (unshare(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS) != 0) unlink(id_limit), SKIP("no namespaces");
+    int status = status_of(spawn(end_a_thread_as_ids_come_round));
+    unlink(id_limit);
+    _exit(status);
+}
+
 static void __attribute__((constructor)) prepare(void) { sem_init(&ready, 0, 0), sem_init(&go, 0, 0); }
 
 TESTS(TEST(a_thread_that_was_only_handed_a_pointer), TEST(another_threads_locals),
@@ -357,4 +388,4 @@ TESTS(TEST(a_thread_that_was_only_handed_a_pointer), TEST(another_threads_locals
       TEST(fork_while_other_threads_allocate), TEST(setuid_reaches_every_thread), TEST(the_main_thread_may_exit_first),
       TEST(the_only_thread_is_known_in_its_child), TEST(a_thread_may_get_the_id_of_one_that_ended),
       TEST(a_reserve_is_not_taken_from_under_its_thread), TEST(the_results_of_threads_that_no_collection_saw),
-      TEST(a_result_is_kept_without_proc))
+      TEST(a_result_is_kept_without_proc), TEST(a_result_is_kept_where_ids_are_few))

@@ -11,6 +11,7 @@ use crate::sys::linux::file::File;
 use crate::sys::linux::procfs::{self, Backing, Mapping};
 use crate::sys::residence::{Residence, TouchedBy};
 use crate::sys::{self, memory};
+use core::ffi::CStr;
 use core::ops::Range;
 use core::time::Duration;
 
@@ -58,21 +59,36 @@ pub struct LastId {
 }
 
 impl LastId {
-    /// Ids come round again after 32,768 or more. No system hands out so many in this time.
-    const SHORTEST_CYCLE: Duration = Duration::from_millis(100);
-
     pub fn read() -> Option<Self> {
         let read_at = sys::now();
-        let mut buffer = [0; 16];
-        let text = File::open(c"/proc/sys/kernel/ns_last_pid")?.read(&mut buffer)?;
-        Some(Self { id: procfs::number(text.trim_ascii(), 10)?, process: sys::process_id(), read_at })
+        Some(Self { id: number_in(c"/proc/sys/kernel/ns_last_pid")?, process: sys::process_id(), read_at })
     }
 
-    /// Whether it is certain that no thread started between `earlier` and this reading.
-    pub fn is_unchanged_since(self, earlier: Self) -> bool {
+    /// Whether no thread started between `earlier` and this reading, if ids take a `cycle` to come round again.
+    pub fn is_unchanged_since(self, earlier: Self, cycle: Duration) -> bool {
         (self.id, self.process) == (earlier.id, earlier.process)
-            && Duration::from_nanos(sys::now() - earlier.read_at) < Self::SHORTEST_CYCLE
+            && Duration::from_nanos(sys::now() - earlier.read_at) < cycle
     }
+}
+
+/// A lower bound on the time in which the kernel can give out every free id, and so come back to the last one.
+pub fn shortest_id_cycle() -> Option<Duration> {
+    /// The kernel gives out the ids below this only once.
+    const RESERVED: usize = 300;
+    /// Starting a thread takes longer, and part of that is under locks of the whole system.
+    const TIME_FOR_AN_ID: Duration = Duration::from_micros(3);
+    /// The limit on ids may be lowered at any time, so a high one earns no more trust.
+    const MOST_COUNTED: usize = 32_768;
+    // The fourth field has the numbers of running and of all threads, in all namespaces, with a slash between.
+    let mut buffer = [0; 96];
+    let threads = procfs::fields(File::open(c"/proc/loadavg")?.read(&mut buffer)?).nth(3)?;
+    let taken = procfs::number(threads.rsplit(|&byte| byte == b'/').next()?, 10)?;
+    let free = number_in(c"/proc/sys/kernel/pid_max")?.saturating_sub(RESERVED).saturating_sub(taken);
+    Some(TIME_FOR_AN_ID * free.min(MOST_COUNTED) as u32)
+}
+
+fn number_in(path: &CStr) -> Option<usize> {
+    procfs::number(File::open(path)?.read(&mut [0; 16])?.trim_ascii(), 10)
 }
 
 /// Whether the program is known never to have started a thread, for when `/proc` is out of reach.

@@ -13,6 +13,7 @@ use crate::sys::{self, WORD};
 use core::ops::Range;
 use core::sync::atomic::AtomicI32;
 use core::sync::atomic::Ordering::Relaxed;
+use core::time::Duration;
 
 /// Whether it is known that there has never been a second thread. musl does not tell.
 pub fn is_alone() -> bool {
@@ -65,11 +66,13 @@ pub struct Records {
     seen: Array<Handle>,
     /// The latest moment at which `seen` was known to have every thread.
     whole_at: Option<LastId>,
+    /// How long it takes at least for an id to be given out again, as of the last search.
+    id_cycle: Duration,
 }
 
 impl Records {
     pub const fn new() -> Self {
-        Self { copy: [0; _], seen: Array::new(), whole_at: None }
+        Self { copy: [0; _], seen: Array::new(), whole_at: None, id_cycle: Duration::ZERO }
     }
 
     /// Takes note of a thread, so that its result can be found once it has ended, even if no search can be made.
@@ -85,7 +88,8 @@ impl Records {
     /// has its descriptor in `heap`.
     pub fn find_unlisted(&mut self, heap: Range<usize>) -> Result<Listing, OutOfMemory> {
         let (earlier, last_id) = (self.whole_at.take(), LastId::read());
-        if !last_id.zip(earlier).is_some_and(|(last_id, earlier)| last_id.is_unchanged_since(earlier)) {
+        if !last_id.zip(earlier).is_some_and(|(now, then)| now.is_unchanged_since(then, self.id_cycle)) {
+            self.id_cycle = search::shortest_id_cycle().unwrap_or(Duration::ZERO);
             // The loader may keep this descriptor in memory that is not anonymous.
             let mut outcome = handle::main_thread().map_or(Ok(()), |main| self.note(main));
             let search =
