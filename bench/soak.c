@@ -5,7 +5,7 @@
 
 #include <time.h>
 
-enum { MOST_THREADS = 16, SHARDS = 64, SLOTS = 8192 };
+enum { MOST_THREADS = 16, SHARDS = 64, SLOTS = 8192, PHASES_PER_SECOND = 8 };
 #define SHARD_BYTES MIB
 
 /* The live blocks. In each phase one thread has a shard, so most blocks are dropped by another than made them. */
@@ -46,6 +46,13 @@ static void run_phase(uint64_t *random) {
     for (size_t i = 0; i < threads; i++) CHECK(pthread_join(workers[i], 0) == 0);
 }
 
+/* Phases keep to a schedule, so that every interval has as many whatever else the machine does. */
+static void await_next_phase(struct timespec began) {
+    long nanoseconds = began.tv_nsec + phase % PHASES_PER_SECOND * (1000000000 / PHASES_PER_SECOND);
+    struct timespec due = {began.tv_sec + phase / PHASES_PER_SECOND + nanoseconds / 1000000000, nanoseconds % 1000000000};
+    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, 0) != 0) continue;
+}
+
 int main(int argc, char **argv) {
     long seconds = argc > 1 ? atol(argv[1]) : 0, interval = argc > 2 ? atol(argv[2]) : 60;
     if (seconds < 1 || interval < 1) {
@@ -54,17 +61,19 @@ int main(int argc, char **argv) {
     }
     START();
     uint64_t random = 1;
-    time_t began = time(0);
+    struct timespec began;
+    clock_gettime(CLOCK_MONOTONIC, &began);
     for (long due = 0; due < seconds;) {
         due = due + interval < seconds ? due + interval : seconds;
         long sum = 0, most = 0, samples = 0;
         do {
+            await_next_phase(began);
             run_phase(&random);
             long resident = status_kb("VmRSS:");
             sum += resident;
             samples++;
             if (resident > most) most = resident;
-        } while (time(0) - began < due);
+        } while (phase < (size_t)due * PHASES_PER_SECOND);
         printf("%5ld s: resident %ld MB on average and %ld at most, in %ld phases\n", due, sum / samples / 1024, most / 1024, samples);
         fflush(stdout);
     }
