@@ -77,6 +77,7 @@ pub(super) struct Slices {
     began_at: usize,
     /// The work of cleaning and settling, which the markers do not count.
     chores: Work,
+    /// Whether allocation has got ahead of the background thread.
     is_assisted: bool,
     /// Whether the background thread has done all that it can after marking.
     awaits_mutator: bool,
@@ -88,6 +89,10 @@ pub(super) struct Slices {
     work_before: Work,
     /// When this round began to trace.
     trace_began: Duration,
+    /// The work of the last round, and whether one has failed to shrink. The program then writes about as fast as
+    /// marking follows, so that work is no sign of progress.
+    last_round: Option<Work>,
+    is_stalled: bool,
     /// The work done when the first round ended, which is about what one pause would have taken.
     first_trace: Option<Work>,
     /// How far the finalizers, each table of links and the ephemerons are settled in this round.
@@ -111,6 +116,8 @@ impl Slices {
             rounds: 0,
             work_before: Work::ZERO,
             trace_began: Duration::ZERO,
+            last_round: None,
+            is_stalled: false,
             first_trace: None,
             cursors: [0; 4],
         }
@@ -124,7 +131,22 @@ impl Slices {
     /// Whether marking is behind allocation by `bytes` more, or `None` if those pass the bound.
     fn is_behind(&self, locked: &Locked, bytes: usize) -> Option<bool> {
         let required = self.race.required(self.allocated(locked).saturating_add(bytes))?;
-        Some((locked.markers().work() + self.chores).as_bytes() < required)
+        Some(self.is_stalled || (locked.markers().work() + self.chores).as_bytes() < required)
+    }
+
+    /// Does slices on a mutator's thread while marking is behind, for up to half the pause goal.
+    fn catch_up(&mut self, locked: &Locked, marking: &mut Marking, size: Size) {
+        self.is_assisted |= !self.is_stalled;
+        let deadline = now() + locked.pause_goal() / 2;
+        loop {
+            let began = now();
+            self.clean_or_trace(locked, marking, size);
+            Errand::perform_now(locked);
+            let has_time = now() + (now() - began) < deadline;
+            if !has_time || self.stage == Stage::Attempt || self.is_behind(locked, 0) == Some(false) {
+                return;
+            }
+        }
     }
 
     /// Does a slice of the stage that needs no pause. It may post an errand.
@@ -177,8 +199,14 @@ impl Slices {
         }
         self.rounds += 1;
         self.cursors = [0; 4];
-        let has_left_little = locked.markers().work() - self.work_before < locked.pause_budget()
-            || now() - self.trace_began < locked.pause_goal() / 2;
+        let round = locked.markers().work() - self.work_before;
+        let has_left_little =
+            round < locked.pause_budget() || now() - self.trace_began < locked.pause_goal() / 2;
+        let has_shrunk = self
+            .last_round
+            .replace(round)
+            .is_none_or(|last| round.as_bytes() <= SHRINKING.of(last.as_bytes()));
+        self.is_stalled |= !has_left_little && !has_shrunk;
         if has_left_little || self.rounds >= MOST_ROUNDS {
             Stage::Attempt
         } else {
@@ -279,10 +307,7 @@ impl Collection {
                 Phase::Marking(_) if collection.slices.stage == Stage::Attempt => {
                     collection.attempt(locked, context);
                 }
-                Phase::Marking(marking) => {
-                    collection.slices.is_assisted = true;
-                    collection.slices.clean_or_trace(locked, marking, size);
-                }
+                Phase::Marking(marking) => collection.slices.catch_up(locked, marking, size),
                 _ => collection.sweep_and_release(locked, Effort::Spans(size.pages)),
             }
             Errand::perform_now(locked);
@@ -312,7 +337,9 @@ impl Collection {
             locked.pacer().race_bytes = self.slices.race.needed(allocated, self.slices.is_assisted);
             self.slices.sweep_by = allocated + SWEEP_SHARE.of(locked.headroom());
             let work = locked.markers().work();
-            locked.pacer().speed.retraced = (work - self.slices.first_trace.unwrap_or(work)).as_bytes();
+            // A first round can miss most of a structure that the program is rearranging.
+            let retraced = (work - self.slices.first_trace.unwrap_or(work)).min(work / 2);
+            locked.pacer().speed.retraced = retraced.as_bytes();
         }
     }
 

@@ -143,6 +143,8 @@ pub const FLOATING_SHARE: Share = Share(1, 2);
 pub const MOST_FLOATING: Share = Share(1, 4);
 /// How far idle resident pages may stretch the headroom.
 pub const LARGEST_IDLE_ROOM: Share = Share(3, 2);
+/// The most of the last round's work that a round may take. Beyond it mutators assist at every refill, so that the rounds end.
+pub const SHRINKING: Share = Share(2, 3);
 /// The rounds of cleaning after which a pause is attempted regardless, and the failed pauses that double its budget.
 pub const MOST_ROUNDS: usize = 3;
 pub const ATTEMPTS_PER_DOUBLING: usize = 6;
