@@ -18,7 +18,7 @@ const RESCAN_COST: usize = 4;
 /// The most system calls in one errand, and the most pages. Either takes about 0.2 ms.
 const MOST_CALLS: usize = 32;
 const MOST_PAGES: usize = 4 * REGION;
-/// A slice watches up to this many pages between two scanned ones, to save a call.
+/// A change of protection takes in up to this many pages that do not need it, to save a call.
 const LONGEST_GAP: usize = 32;
 
 /// Which pages to stop watching after a collection.
@@ -151,12 +151,11 @@ impl Writes {
             return false;
         };
         let (mut kernel, mut rest) = (kernel(), first_part(first..self.registered));
+        let longest_gap = if which == Unwatch::All { LONGEST_GAP } else { 0 };
         kernel.post(Request::Unwatch);
         while kernel.len() < MOST_CALLS
-            && let Some(run) = take_run(&mut rest, 0, |page| match which {
-                // Pages that are not watched come cheaper than another call does.
-                Unwatch::All => true,
-                Unwatch::WithRoom => heap.pages.sets.contains(Set::Watched, page) && !is_dense(page),
+            && let Some(run) = take_run(&mut rest, longest_gap, |page| {
+                heap.pages.sets.contains(Set::Watched, page) && (which == Unwatch::All || !is_dense(page))
             })
         {
             let run = run.start / unit() * unit()..run.end.next_multiple_of(unit());
