@@ -2,10 +2,11 @@
 //! `libtidemark_malloc.so` sees more of them, and calls [`triggers::at_end`] itself.
 
 use super::triggers;
+use crate::heap::Object;
 use crate::inspect::{Boundary, CallerFrame};
 use crate::sys::arch::weak_symbol;
 use crate::sys::threads::Interrupted;
-use crate::sys::{self, SavedErrno};
+use crate::sys::{self, SavedErrno, WORD, memory};
 use core::ffi::{c_int, c_void};
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::Relaxed;
@@ -19,9 +20,24 @@ unsafe extern "C" {
     ) -> c_int;
 }
 
+static IS_WATCHING: AtomicBool = AtomicBool::new(false);
+
+/// The data that is registered with the exit handler. No block of the program's holds this address.
+fn marker() -> *mut c_void {
+    (&raw const IS_WATCHING).cast_mut().cast()
+}
+
+/// Whether a block is glibc's record of the exit handler. While the handler runs, only the frames of `exit` point to
+/// the record, so it would pass for lost. The world must be stopped.
+pub(super) fn is_record_of_handler(object: Object) -> bool {
+    const LARGEST_RECORD: usize = 64;
+    // SAFETY: each word is in the block, which nobody can free while the world is stopped.
+    let is_marker = |at| usize::from_ne_bytes(unsafe { memory::peek(at) }) == marker().addr();
+    object.size() <= LARGEST_RECORD && object.range().step_by(WORD).any(is_marker)
+}
+
 /// Promises a last snapshot. It must not be called from within `malloc`.
 pub fn watch() {
-    static IS_WATCHING: AtomicBool = AtomicBool::new(false);
     extern "C" fn on_exit() {
         triggers::at_end("exit", || CallerFrame::at(Boundary::CallerOf(libc::exit as *const () as usize)));
     }
@@ -33,13 +49,13 @@ pub fn watch() {
     }
     let _errno = SavedErrno::save();
     triggers::promise_last_snapshot();
-    // SAFETY: the handlers stay loaded and take no data. The last argument only has to lie in this library.
+    // SAFETY: the handlers stay loaded and ignore their data. The last argument only has to lie in this library.
     unsafe {
         libc::pthread_atfork(None, None, Some(triggers::after_fork_in_child));
         libc::atexit(on_exit);
         // `exit` runs the calling thread's destructors first. After those of static objects, little would be left.
         if sys::thread_id() == sys::process_id() {
-            __cxa_thread_atexit_impl(before_destructors, null_mut(), (&raw const IS_WATCHING).cast());
+            __cxa_thread_atexit_impl(before_destructors, marker(), marker());
         }
     }
     if weak_symbol!("gc_set_mode") == 0 {

@@ -5,6 +5,7 @@
 //! their own, strongest first. Nothing is kept but a bit for each granule, and the queues.
 
 use super::encoder::Encoder;
+use super::endings;
 use super::protocol::{self, Strength};
 use super::queue::Queue;
 use crate::heap::Object;
@@ -67,7 +68,9 @@ pub fn write(out: &mut Encoder, graph: &mut Graph) -> Result<(), Failure> {
         if matches!(strength, Strength::Implicit | Strength::Lost) {
             graph.for_each_uncollected(|object| match (strength, is_from_malloc(object)) {
                 (Strength::Implicit, false) => traversal.adopt(Origin::Uncollectable, strength, object),
-                (Strength::Lost, true) => {
+                (Strength::Lost, true)
+                    if !traversal.seen.contains(object) && !endings::is_record_of_handler(object) =>
+                {
                     // What a lost block points to should hang from it, and not be a root too.
                     traversal.adopt(Origin::Lost, strength, object);
                     traversal.write_wave(strength);

@@ -358,3 +358,11 @@ fn a_guile_with_another_layout_has_stacks_of_c() {
         assert_eq!(functions(&profile, &profile["stacks"][0]), ["make_table", "scm_call_n", "main"]);
     }
 }
+
+#[test]
+fn the_profiler_adds_no_lost_block_of_its_own() {
+    let Some(place) = Place::new("heap-nothing-lost") else { return };
+    let outcome = place.heap("--exact -- true").finish();
+    expect(&outcome, 0, "at exit");
+    assert!(!outcome.stderr.contains("lost"), "{outcome}");
+}
