@@ -135,7 +135,7 @@ impl Slices {
     }
 
     /// Does slices on a mutator's thread while marking is behind, for up to half the pause goal.
-    fn catch_up(&mut self, locked: &Locked, marking: &mut Marking, size: Size) {
+    fn help_marking(&mut self, locked: &Locked, marking: &mut Marking, size: Size) {
         self.is_assisted |= !self.is_stalled;
         let deadline = now() + locked.pause_goal() / 2;
         loop {
@@ -307,7 +307,7 @@ impl Collection {
                 Phase::Marking(_) if collection.slices.stage == Stage::Attempt => {
                     collection.attempt(locked, context);
                 }
-                Phase::Marking(marking) => collection.slices.catch_up(locked, marking, size),
+                Phase::Marking(marking) => collection.slices.help_marking(locked, marking, size),
                 _ => collection.sweep_and_release(locked, Effort::Spans(size.pages)),
             }
             Errand::perform_now(locked);
