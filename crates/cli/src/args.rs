@@ -31,10 +31,10 @@ pub enum Command {
         #[command(flatten)]
         program: Program,
     },
-    /// Run a program with a malloc whose lost blocks are collected
+    /// Run a program with a malloc whose lost blocks leave memory
     ///
-    /// free works as ever. No collector can see a pointer that is XORed, or kept only in a file or a pipe:
-    /// run `tidemark leaks` first, and see that what it reports is really lost.
+    /// free works as ever. Blocks that nothing seems to point to move to disk, and still work if the program
+    /// comes back to them, up to --keep-lost.
     Collect {
         /// Make free do nothing, which ends double frees and use after free
         #[arg(long)]

@@ -84,12 +84,9 @@ impl Writes {
                 if run.is_empty() {
                     continue;
                 }
-                if kernel()
-                    .tracker
-                    .as_ref()
-                    .and_then(|tracker| tracker.watch(SPACE.addresses(run.clone())))
-                    .is_none()
-                {
+                let addresses = SPACE.addresses(run.clone());
+                let watched = kernel().tracker.as_ref().and_then(|tracker| tracker.watch(addresses));
+                if watched.is_none() {
                     return self.turn_off(heap);
                 }
                 self.protections += run.len() + CALL_COST;
