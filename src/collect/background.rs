@@ -102,6 +102,7 @@ impl Locked {
 
     /// Forgets the thread, in a forked child.
     pub(super) fn forget_background_thread(&self) {
+        self.forget_own_thread();
         *PRESENCE.borrow_mut(self) = Presence::Absent;
     }
 }
@@ -153,6 +154,7 @@ fn await_end() {
 fn run() {
     let _floats = QuietFloats::begin();
     let _keys = AllKeys::grant();
+    lock::lock().declare_own_thread();
     let mut crowding = Crowding::new();
     let mut chore = Chore::Wait;
     let mut last_work = now();
@@ -193,6 +195,7 @@ fn run() {
 
 /// Notes that the thread is about to end. Mutators take over what it has left.
 fn leave(locked: &Locked, presence: Presence) {
+    locked.forget_own_thread();
     ENDED.store(sys::thread_id(), Relaxed);
     *PRESENCE.borrow_mut(locked) = presence;
 }

@@ -182,6 +182,10 @@ fn owes_check(reason: Reason) -> bool {
     if standing == Standing::RawCopy && surroundings::listener().is_some() && crate::lock::is_open() {
         at_end(reason, Err("it was made by clone or _Fork, which run no fork handlers"));
     }
+    // A child of `vfork` that ends here has run no other program, whatever faults it took.
+    if standing == Standing::Exempt {
+        lineage::note_known_child();
+    }
     standing == Standing::Promised
 }
 

@@ -228,7 +228,7 @@ impl Roots {
             let start = if fiber.contains(&saved) { fiber.start.max(saved - RED_ZONE) } else { fiber.start };
             memory::for_each_readable(start..fiber.end, |part| visit(Source::Fiber, part));
         }
-        for (member, context) in world.members() {
+        for (member, context) in world.mutators() {
             self.visit_stacks(member, context, policy, visit).ok_or(Postponed::UnknownStack(member.id))?;
             self.visit_locals(context.handle, &mut |range| visit(Source::ThreadLocals(member.id), range));
         }

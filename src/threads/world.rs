@@ -11,7 +11,7 @@ use super::rendezvous::{Member, PATIENCE, Roster, Status};
 use super::{Context, Postponed, Registry, Thread};
 use crate::array::Array;
 use crate::heap::space::SPACE;
-use crate::lock::Locked;
+use crate::lock::{LockCell, Locked};
 use crate::mutex::{Guard, Mutex};
 use crate::sys;
 use crate::sys::memory::OutOfMemory;
@@ -45,6 +45,21 @@ static WORKSPACE: Mutex<Workspace> = Mutex::new(Workspace {
     handles: Array::new(),
     records: RefCell::new(Records::new()),
 });
+
+/// The id and the handle of the thread that runs only the collector's code, while there is one.
+static OWN_THREAD: LockCell<Option<(i32, Handle)>> = LockCell::new(None);
+
+impl Locked {
+    /// Says that the caller runs only the collector's code. The addresses that it handles are then no roots.
+    pub fn declare_own_thread(&self) {
+        *OWN_THREAD.borrow_mut(self) = Some((sys::thread_id(), Handle::current()));
+    }
+
+    /// Undoes [`Locked::declare_own_thread`]. That must come before the thread ends, since its names are used again.
+    pub fn forget_own_thread(&self) {
+        *OWN_THREAD.borrow_mut(self) = None;
+    }
+}
 
 /// Takes note of a thread that joins, whose result must be found even if no stop sees it running.
 pub(super) fn introduce(handle: Handle) -> Result<(), OutOfMemory> {
@@ -131,6 +146,12 @@ impl<'a> World<'a> {
     /// The threads that stand still, the caller among them.
     pub fn members(&self) -> impl Iterator<Item = (&Member, &Context)> {
         self.workspace.roster.still()
+    }
+
+    /// Those of the members that run the program's code.
+    pub fn mutators(&self) -> impl Iterator<Item = (&Member, &Context)> {
+        let own = *OWN_THREAD.borrow_mut(self.locked);
+        self.members().filter(move |(member, context)| Some((member.id, context.handle)) != own)
     }
 
     /// Whether the thread with this handle stands still.
