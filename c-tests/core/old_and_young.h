@@ -31,6 +31,9 @@ APART void start_tracking(void) {
     CHECK(stats().mode == tracked_mode() && stats().minor_collections > 0);
 }
 
+/* A child that is made without fork handlers may allocate only if its parent had no other thread. Call this first. */
+APART void do_without_the_background_thread(void) { setenv("TIDEMARK_MARKERS", "1", 1); }
+
 APART void store_young(void) { plant(&young[0], old_place(0)), plant(&young[1], old_place(1)); }
 
 /* Returns how many of the collections that they survived were minor. */

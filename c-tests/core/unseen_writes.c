@@ -19,13 +19,13 @@ APART void become_process_one(void) {
 }
 
 static void a_child_with_its_parents_process_id(void) {
-    skip_unless_writes_can_be_tracked();
+    do_without_the_background_thread(), skip_unless_writes_can_be_tracked();
     become_process_one(), start_tracking(), store_young();
     become_process_one(), go_on_tracking();
 }
 
 static void a_child_of_a_raw_clone(void) {
-    start_tracking(), store_young();
+    do_without_the_background_thread(), start_tracking(), store_young();
     pid_t child = syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
     if (child == 0) go_on_tracking(), _exit(0);
     CHECK(status_of(child) == 0);
