@@ -199,8 +199,8 @@ TESTS(TEST(old_objects_keep_young_ones), TEST(system_calls_write_into_the_heap),
       TEST(old_garbage_its_finalizers_and_its_links_go_in_bounded_time), TEST(start_under_a_filter),
       TEST(a_filter_that_comes_later_is_noticed), TEST(the_log_names_the_mode), TEST(the_program_can_ask_for_short_pauses),
       TEST(objects_allocated_while_a_sweep_is_under_way_survive_it),
-      TEST(generations_can_be_turned_off), TEST(a_fork_loses_no_write_on_either_side), TEST(a_fork_without_handlers_loses_no_write),
-     
+      TEST(generations_can_be_turned_off), TEST(a_fork_loses_no_write_on_either_side),
+      TEST(a_fork_without_handlers_loses_no_write),
       TEST(closing_every_descriptor_loses_no_write), TEST(descriptors_that_the_program_takes_over_are_left_alone),
       TEST(an_unprivileged_user_gets_tracking), TEST(dropping_privileges_loses_no_write),
       TEST(tracking_outlives_the_thread_that_began_it))
