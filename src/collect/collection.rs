@@ -17,7 +17,7 @@ use super::stats::Pauses;
 use super::sweeping::{self, Effort, Sweeping};
 use super::trigger::heap_size;
 use super::{Survey, verify};
-use crate::heap::PAGE;
+use crate::heap::{PAGE, cards};
 use crate::lock::Locked;
 use crate::sys::print;
 use crate::threads::cache::Reclaim;
@@ -205,7 +205,10 @@ impl Collection {
         let locked = world.locked();
         let survey = Survey::begin(world)?;
 
-        marking.rescan_remembered_set(world);
+        // The pages that the kernel tracks stay dirty, and the slices that follow such a pause see to them.
+        if length != PauseLength::RootsOnly || cards::is_on() {
+            marking.rescan_remembered_set(world);
+        }
         marking.mark_cached_slots(world);
         if length == PauseLength::RootsOnly {
             return marking.open(&survey);
