@@ -11,6 +11,7 @@ bug young-uncollectables-missed src/collect/marking.rs '⟦locked.heap().pages.s
 
 # Allocation and sweeping
 bug size-class-off-by-one src/heap/class.rs '(size + ⟦rounding.0⟧)' 'GRANULE - 1'
+bug reserved-object-not-cleared src/alloc/refill.rs 'zeroed && ⟦!is_zero⟧' 'false'
 bug freed-slot-not-cleared src/threads/cache/list.rs 'if ⟦shape & Page::CLEARED != 0⟧' 'false'
 bug claim-from-unswept-span src/heap/claim.rs 'if ⟦!self.pages.sets.contains(Set::Unswept, span.first_page())⟧' 'true'
 bug stale-links-in-new-spans src/threads/cache/supply.rs '⟦claim.for_each(|slot| (slot as *mut usize).write(0))⟧' '()'
@@ -70,7 +71,11 @@ bug old-ephemerons-not-traced src/collect/marking.rs '⟦locked.weak_links().eph
 bug pointer-mask-ignored src/collect/tags.rs '⟦SPACE.narrow_mask(mask)⟧;' '()'
 
 # Finalizers and weak references
-bug due-objects-not-kept src/collect/finalizers/queue.rs 'tracer.visit(⟦object⟧);' '0'
+bug due-objects-not-kept src/collect/finalizers/queue.rs '                tracer.visit(⟦object⟧);' '0'
+bug tray-not-traced src/collect/finalizers/queue.rs '.filter(|record| ⟦record.object() != 0⟧)' 'record.object() == 1'
+bug freed-object-stays-in-tray src/collect/finalizers/queue.rs '⟦record.withdraw()⟧;' '_ = record'
+bug posted-finalizer-overlooked src/collect/finalizers/registration.rs 'self.with_closed(⟦self.open.map(|buffers| buffers.inbox_of(object))⟧, change)' 'None'
+bug second-finalizer-posted src/collect/finalizers/sharing.rs '⟦!granule_bits::contains(object.start)⟧ &&' 'true'
 bug referents-not-traced src/collect/finalizers/ordering.rs '⟦markers.trace_only(found)⟧' 'true'
-bug finalizer-data-not-kept src/collect/finalizers/mod.rs 'self.has_data |= ⟦finalizer.data != 0⟧ &&' 'false'
+bug finalizer-data-not-kept src/collect/finalizers/registration.rs 'self.has_data |= ⟦finalizer.data != 0⟧ &&' 'false'
 bug old-links-never-cleared src/collect/marking.rs '⟦locked.weak_links().short.unsettle()⟧;' '()'

@@ -135,6 +135,10 @@ typedef struct gc_stats {
    * How the heap is being collected.
    */
   enum gc_mode mode;
+  /**
+   * How often the collector's lock has been taken.
+   */
+  uint64_t lock_acquisitions;
 } gc_stats;
 
 /**

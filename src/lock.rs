@@ -21,6 +21,8 @@ static BIAS: Bias = Bias::new();
 static HOLDER: AtomicUsize = AtomicUsize::new(0);
 /// How many tokens the holder has. Only the holder reads or writes it.
 static DEPTH: AtomicUsize = AtomicUsize::new(0);
+/// How often the lock has been taken. Only the holder reads or writes it.
+static ACQUISITIONS: AtomicUsize = AtomicUsize::new(0);
 
 /// The [`Reminder`] that the holder has set, or null.
 static REMINDER: AtomicPtr<()> = AtomicPtr::new(core::ptr::null_mut());
@@ -59,6 +61,7 @@ pub fn lock() -> Locked {
             core::mem::forget(LOCK.lock_with(before_sleep));
         }
         HOLDER.store(me, Relaxed);
+        ACQUISITIONS.store(ACQUISITIONS.load(Relaxed).wrapping_add(1), Relaxed);
     }
     DEPTH.store(DEPTH.load(Relaxed) + 1, Relaxed);
     // A signal handler on this thread may lend the lock while the depth is 1.
@@ -107,6 +110,11 @@ impl Locked {
     #[inline]
     pub fn is_nested(&self) -> bool {
         DEPTH.load(Relaxed) > 1
+    }
+
+    /// How often a thread has taken the lock while it did not hold it.
+    pub fn acquisitions(&self) -> usize {
+        ACQUISITIONS.load(Relaxed)
     }
 
     /// Counts a short use of the lock that programs make in their inner loops. Now and then that biases the lock

@@ -7,10 +7,11 @@ use super::obtain::{obtain, with_finalizers};
 use super::sampling::{self, Cut};
 use crate::collect;
 use crate::heap::cards;
-use crate::heap::{Bin, Ceiling, Class, Contents, GRANULE, Kind, Object, PAGE, RefillRequest};
-use crate::lock::Locked;
-use crate::threads::Mutator;
+use crate::heap::{Bin, Ceiling, Class, Contents, GRANULE, Kind, Object, PAGE, RefillRequest, Shortage};
+use crate::heap::{LargeRequest, NeedsZeroing};
+use crate::lock::{self, Locked};
 use crate::threads::cache::{Claimed, Supply};
+use crate::threads::{Mutator, Thread};
 use core::ptr::NonNull;
 
 /// Claims slots of `bin` for the calling thread and has `prepare` use them, unless its cache `is_served` already.
@@ -58,49 +59,73 @@ fn refill(
 #[inline]
 fn refill_request(locked: &Locked, bin: Bin, ceiling: Ceiling) -> RefillRequest {
     const MOST_RESERVED: usize = 15;
+    let slots = if is_unbatched(locked, bin.kind()) { 1 } else { bin.class().slots_per_page() };
+    RefillRequest { slots, cut: None, reserve: reserve_pages(locked, bin.kind()).min(MOST_RESERVED), ceiling }
+}
+
+#[inline]
+fn is_unbatched(locked: &Locked, kind: Kind) -> bool {
+    let config = locked.config();
+    config.settings().stress > 0 || config.is_unbatched(kind)
+}
+
+/// The most pages that one of a thread's reserves may take.
+#[inline]
+fn reserve_pages(locked: &Locked, kind: Kind) -> usize {
     /// The threads' reserves for one bin take at most this part of the headroom.
     const SHARE: usize = 2;
-    let settings = *locked.config().settings();
-    if settings.stress > 0 || locked.config().is_unbatched(bin.kind()) {
-        return RefillRequest { slots: 1, cut: None, reserve: 0, ceiling };
-    }
     // Refills pace a collection's slices, and a tracing function must not see a slot that is not cleared.
-    let reserve = if locked.is_collecting() || bin.kind().traits().has_tracing_function() {
-        0
-    } else {
-        locked.headroom() / (SHARE * PAGE) / locked.threads().threads().len().max(1)
-    };
-    RefillRequest {
-        slots: bin.class().slots_per_page(),
-        cut: None,
-        reserve: reserve.min(MOST_RESERVED),
-        ceiling,
+    if is_unbatched(locked, kind) || locked.is_collecting() || kind.traits().has_tracing_function() {
+        return 0;
     }
+    locked.headroom() / (SHARE * PAGE) / locked.threads().threads().len().max(1)
 }
 
 fn allocate_large(kind: Kind, bytes: usize, alignment: usize, zeroed: bool) -> Option<NonNull<u8>> {
     let contents = if zeroed { Contents::Zeros } else { Contents::Any };
-    let (start, unzeroed) = obtain(bytes, |locked, thread, ceiling| {
-        let (start, unzeroed) = locked.heap().allocate_large(kind, bytes, alignment, contents, ceiling)?;
-        thread.mutator().count_bypass();
-        if locked.is_nested() {
-            locked.keep_callback_allocation(thread, Object::at(start));
+    let mutator = Mutator::current().filter(|_| alignment == PAGE && !lock::is_held());
+    let (start, unzeroed) = match mutator.and_then(|mutator| mutator.take_large(kind, bytes)) {
+        Some((object, is_zero)) => {
+            (object.start, Some(NeedsZeroing(object.range())).filter(|_| zeroed && !is_zero))
         }
-        if kind.traits().has_tracing_function() {
-            // SAFETY: nobody else has seen the new object.
-            unsafe { unzeroed.clear() };
-            return Ok((start, None));
-        }
-        Ok((start, Some(unzeroed)))
-    })?;
+        None => obtain(bytes, |locked, thread, ceiling| {
+            take_large(locked, thread, LargeRequest { kind, bytes, alignment, contents, more: 0, ceiling })
+        })?,
+    };
     if let Some(unzeroed) = unzeroed {
         // SAFETY: nobody else has seen the new object.
         unsafe { unzeroed.clear() };
     }
+    Mutator::current()?.count_bypass();
     if sampling::interval() != 0 {
         sampling::report(start);
     }
     NonNull::new(start as *mut u8)
+}
+
+/// Takes a large object from the heap, and a reserve of them if other threads may want the lock.
+fn take_large(
+    locked: &Locked,
+    thread: &Thread,
+    mut request: LargeRequest,
+) -> Result<(usize, Option<NeedsZeroing>), Shortage> {
+    let (kind, mutator) = (request.kind, thread.mutator());
+    if locked.threads().threads().len() > 1 && request.alignment == PAGE && !locked.is_nested() {
+        let most_pages = reserve_pages(locked, kind);
+        (request.bytes, request.more) =
+            mutator.plan_large(&mut locked.heap(), kind, request.bytes, most_pages);
+    }
+    let (start, unzeroed, row) = locked.heap().allocate_large(request)?;
+    mutator.reserve_large(kind, request.bytes, row);
+    if locked.is_nested() {
+        locked.keep_callback_allocation(thread, Object::at(start));
+    }
+    if kind.traits().has_tracing_function() {
+        // SAFETY: nobody else has seen the new object.
+        unsafe { unzeroed.clear() };
+        return Ok((start, None));
+    }
+    Ok((start, Some(unzeroed)))
 }
 
 /// Allocates `size + pad` bytes after [`super::allocate_cached`] could not. It may collect, and runs no finalizer.

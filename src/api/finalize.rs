@@ -5,7 +5,7 @@
 //! program asks, makes a `Shared` that has a destructor, or calls an `unsafe` function that makes a `Gc`.
 
 use super::{OutOfMemory, place, place_padded};
-use crate::alloc::{PAD, native};
+use crate::alloc::PAD;
 use crate::collect::finalizers::{Finalizer, Order};
 use crate::heap::{Kind, Object};
 use core::alloc::Layout;
@@ -153,13 +153,10 @@ pub(super) enum DropUses {
 /// written, and sound to drop on any thread with no more than it `uses`.
 pub(super) unsafe fn drop_when_unreachable(value: NonNull<u8>, uses: DropUses) -> Result<(), OutOfMemory> {
     let object = Object::containing(value.addr().get()).ok_or(OutOfMemory)?;
-    let locked = native::enter()?;
-    // The verifier would take a waiting object's dangling pointers for a fault in marking.
-    let is_detached = uses == DropUses::OwnBytes && !locked.config().settings().verify;
-    let order = if is_detached { Order::Detached } else { Order::Any };
+    let order = if uses == DropUses::OwnBytes { Order::Detached } else { Order::Any };
     let finalizer = Finalizer { function: become_due, data: 0, order, offset: 0 };
     // SAFETY: the object starts with a header, which is all that `become_due` needs.
-    unsafe { locked.set_finalizer(object, Some(finalizer)) }?;
+    unsafe { crate::collect::set_finalizer(object, Some(finalizer)) }?;
     Ok(())
 }
 

@@ -314,6 +314,7 @@ impl Locked {
     /// Stops at least the threads in `scope`. The background thread may be stopped too, so it must hold nothing.
     pub fn stop_threads<'a>(&'a self, scope: Scope, context: &'a Context) -> Result<World<'a>, Postponed> {
         self.halt_background();
+        self.finalizers().close_inboxes();
         self.threads().stop(self, scope, context)
     }
 }

@@ -1,10 +1,13 @@
-//! Where finalizers run: when the program asks, and after the slow paths of the interfaces that allow it.
+//! Setting finalizers, and where they run: when the program asks, and after the slow paths of the interfaces that allow it.
 //!
 //! `malloc` and Rust's global allocator allow it nowhere, because their callers may hold any lock.
 
+use super::finalizers::Finalizer;
 use super::{background, enter, entry, finalizers};
+use crate::heap::Object;
 use crate::lock;
 use crate::sys::SavedErrno;
+use crate::sys::memory::OutOfMemory;
 use crate::threads::Thread;
 use core::num::NonZeroUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -13,6 +16,33 @@ use core::sync::atomic::{AtomicBool, AtomicPtr};
 static DEFERRED: AtomicBool = AtomicBool::new(false);
 static BY_DEFAULT: fn() = || run_finalizers_unless_deferred(None);
 static AFTER_SLOW_PATH: AtomicPtr<fn()> = AtomicPtr::new((&raw const BY_DEFAULT).cast_mut());
+
+/// Sets or removes an object's finalizer. Returns the one that it had.
+///
+/// # Safety
+/// It must be sound to call the function, on any thread, with the object and the data.
+#[inline(always)]
+pub unsafe fn set_finalizer(
+    object: Object,
+    finalizer: Option<Finalizer>,
+) -> Result<Option<Finalizer>, OutOfMemory> {
+    // SAFETY: the caller vouches for the finalizer.
+    if finalizer.is_some_and(|finalizer| unsafe { finalizers::post(object, finalizer) }) {
+        return Ok(None);
+    }
+    let (locked, _) = enter()?;
+    locked.count_towards_bias();
+    let mut finalizers = locked.finalizers();
+    // SAFETY: the caller vouches for the finalizer.
+    let old = unsafe { finalizers.set(object, finalizer) }?;
+    if !locked.is_nested() {
+        finalizers.share_if_contended();
+    }
+    let count = finalizers.take_count();
+    drop(finalizers);
+    locked.note_finalizers(count);
+    Ok(old)
+}
 
 /// While `deferred`, finalizers run only in [`run_finalizers`].
 pub fn defer_finalizers(deferred: bool) {
@@ -56,8 +86,7 @@ fn take_due() -> Option<finalizers::Due> {
     if !finalizers::any_due() {
         return None;
     }
-    let (locked, _) = enter().ok()?;
-    locked.finalizers().queue.take()
+    finalizers::take_from_tray().or_else(|| enter().ok()?.0.finalizers().queue.take())
 }
 
 /// Runs up to `limit` due finalizers, unless they are deferred or the thread is in a finalizer or a callback.

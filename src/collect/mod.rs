@@ -45,7 +45,7 @@ pub use entry::{enter, with_context};
 pub use ephemerons::Ephemeron;
 pub use finalizing::{
     after_slow_path, defer_finalizers, replace_after_slow_path, run_finalizers,
-    run_finalizers_unless_deferred, run_some_finalizers,
+    run_finalizers_unless_deferred, run_some_finalizers, set_finalizer,
 };
 pub use survey::Survey;
 pub use tags::BadMask;
@@ -53,7 +53,7 @@ pub use weak::{LinkKind, WeakLinks};
 
 use crate::heap::granules::Granules;
 use crate::heap::space::SPACE;
-use crate::heap::{Heap, Object, PAGE, SpanId};
+use crate::heap::{Heap, PAGE, SpanId};
 use crate::lock::{LockCell, Locked};
 use crate::mark::{Markers, interior};
 use crate::roots::Roots;
@@ -63,7 +63,7 @@ use crate::sys::{sanitizer, valgrind};
 use crate::threads::{Registry, Thread};
 use collection::Collection;
 use core::cell::RefMut;
-use finalizers::{Finalizer, Finalizers};
+use finalizers::Finalizers;
 use trigger::Pacer;
 use writes::Writes;
 
@@ -135,6 +135,7 @@ impl Locked {
         }
         self.markers().set_limit(settings.markers);
         self.heap().dangling = settings.verify.then(Granules::new);
+        self.finalizers().keeps_all_referents = settings.verify;
         self.set_heap_limit(settings.heap_limit);
         self.start_quiet_clock();
         Ok(())
@@ -183,24 +184,6 @@ impl Locked {
     /// Whether short pauses are wanted, and the system has not refused what they need.
     pub fn is_incremental(&self) -> bool {
         self.config().wants_short_pauses() && !self.writes().is_refused()
-    }
-
-    /// Sets or removes an object's finalizer. Returns the one that it had.
-    ///
-    /// # Safety
-    /// It must be sound to call the function, on any thread, with the object and the data.
-    #[inline(always)]
-    pub unsafe fn set_finalizer(
-        &self,
-        object: Object,
-        finalizer: Option<Finalizer>,
-    ) -> Result<Option<Finalizer>, OutOfMemory> {
-        // SAFETY: the caller vouches for the finalizer.
-        let old = unsafe { self.finalizers().set(object, finalizer) }?;
-        if finalizer.is_some() && old.is_none() {
-            self.note_finalizer();
-        }
-        Ok(old)
     }
 
     /// Every span. The heap is borrowed only within each step, so the caller may run the program's code.

@@ -53,6 +53,8 @@ pub struct Stats {
     pub longest_pause_ns: u64,
     /// How the heap is being collected.
     pub mode: Mode,
+    /// How often the collector's lock has been taken.
+    pub lock_acquisitions: u64,
 }
 
 /// What collections have recorded. It can be read without the lock.
@@ -145,6 +147,7 @@ impl Locked {
             total_pause_ns: read(&HISTORY.total_pause),
             longest_pause_ns: read(&HISTORY.longest_pause),
             mode: self.mode(),
+            lock_acquisitions: self.acquisitions() as u64,
         }
     }
 

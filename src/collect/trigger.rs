@@ -11,7 +11,12 @@ use crate::heap::{Ceiling, HUGE_PAGE, PAGE};
 use crate::lock::Locked;
 use crate::sys::{self, SavedErrno, limits};
 use crate::threads::Thread;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
+
+/// When to look at the process's descriptors next, in nanoseconds.
+static NEXT_LOOK: AtomicU64 = AtomicU64::new(0);
 
 /// The plan in force, and what has been seen since it was made.
 pub(super) struct Pacer {
@@ -38,9 +43,8 @@ pub(super) struct Pacer {
     finalizers: usize,
     outside_memory: OutsideMemory,
     descriptors: Descriptors,
-    /// When the process's memory and its descriptors were last looked at.
+    /// When the process's memory was last looked at.
     memory_look: Duration,
-    descriptor_look: Duration,
     quiet: QuietClock,
     /// The bytes that the last trim meant to keep, if the system would not take the rest, as when they are locked.
     refused_trim: usize,
@@ -74,7 +78,6 @@ impl Pacer {
             outside_memory: OutsideMemory::UNSEEN,
             descriptors: Descriptors::UNSEEN,
             memory_look: Duration::ZERO,
-            descriptor_look: Duration::ZERO,
             quiet: QuietClock { since: Duration::ZERO, last_full_took: Duration::ZERO, futile: 0 },
             refused_trim: 0,
         }
@@ -91,6 +94,11 @@ pub(super) fn heap_size() -> HeapSize {
 
 pub(super) fn now() -> Duration {
     Duration::from_nanos(sys::now())
+}
+
+/// Whether a new finalizer should be registered under the lock, so that the pacer looks at the process.
+pub(super) fn is_look_due() -> bool {
+    sys::now() >= NEXT_LOOK.load(Relaxed)
 }
 
 impl Locked {
@@ -237,12 +245,13 @@ impl Locked {
         pacer.declared = pacer.declared.saturating_sub(bytes);
     }
 
-    /// Counts a new finalizer, and now and then looks at what the process holds outside the heap.
+    /// Counts new finalizers, and now and then looks at what the process holds outside the heap.
     #[inline]
-    pub(super) fn note_finalizer(&self) {
+    pub(super) fn note_finalizers(&self, count: usize) {
         let mut pacer = self.pacer();
-        pacer.finalizers += 1;
-        let is_tick = pacer.finalizers.is_multiple_of(FINALIZERS_PER_TICK);
+        pacer.finalizers += count;
+        // A thread that posts finalizers comes here at its own ticks.
+        let is_tick = pacer.finalizers % FINALIZERS_PER_TICK < count || self.finalizers().is_shared();
         drop(pacer);
         if is_tick && self.has_outside_grown() {
             self.collect_at_next_allocation();
@@ -253,9 +262,11 @@ impl Locked {
     fn has_outside_grown(&self) -> bool {
         let (time, headroom) = (now(), self.headroom());
         let pacer = &mut *self.pacer();
-        if time - pacer.descriptor_look >= DESCRIPTOR_LOOK {
+        if time >= Duration::from_nanos(NEXT_LOOK.load(Relaxed)) {
             let _errno = SavedErrno::save();
-            pacer.descriptor_look = time;
+            NEXT_LOOK.store((time + DESCRIPTOR_LOOK).as_nanos() as u64, Relaxed);
+            self.finalizers().empty_inboxes();
+            pacer.finalizers += self.finalizers().take_count();
             if limits::descriptors().is_some_and(|found| pacer.descriptors.observe(found.open, found.limit)) {
                 return true;
             }
@@ -328,6 +339,7 @@ impl Locked {
             pacer.declared = 0;
         }
         pacer.finalizers = 0;
+        self.finalizers().take_count();
         pacer.outside_memory.after_collection();
     }
 

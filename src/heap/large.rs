@@ -23,7 +23,7 @@ pub enum Contents {
 
 /// The part of a new object that has yet to be zeroed, which can be done without the lock.
 #[must_use]
-pub struct NeedsZeroing(Range<usize>);
+pub struct NeedsZeroing(pub Range<usize>);
 
 impl NeedsZeroing {
     /// # Safety
@@ -40,39 +40,57 @@ impl NeedsZeroing {
     }
 }
 
+/// A request for a large object.
+#[derive(Clone, Copy)]
+pub struct LargeRequest {
+    pub kind: Kind,
+    pub bytes: usize,
+    pub alignment: usize,
+    pub contents: Contents,
+    /// How many more such objects to allocate after it, if their pages are at hand.
+    pub more: usize,
+    pub ceiling: Ceiling,
+}
+
+/// Equal large objects that follow each other.
+pub struct Row {
+    pub start: usize,
+    pub count: usize,
+    pub is_zero: bool,
+}
+
 impl Heap {
-    /// Returns the object's address, and what is left to clear for it to have these contents.
-    pub fn allocate_large(
-        &mut self,
-        kind: Kind,
-        bytes: usize,
-        alignment: usize,
-        contents: Contents,
-        ceiling: Ceiling,
-    ) -> Result<(usize, NeedsZeroing), Shortage> {
+    /// Returns the object's address, what is left to clear for it to have its contents, and the further objects.
+    pub fn allocate_large(&mut self, request: LargeRequest) -> Result<(usize, NeedsZeroing, Row), Shortage> {
+        let LargeRequest { kind, bytes, alignment, contents, more, ceiling } = request;
         let bytes = bytes.max(1).checked_next_multiple_of(GRANULE).ok_or(Shortage::Exhausted)?;
+        let length = bytes.div_ceil(PAGE);
         if kind.traits().has_tracing_function() {
             self.exclude_markers();
         }
         let mut taken = self.pages.take(&Request {
-            count: bytes.div_ceil(PAGE),
-            more: 0,
+            count: length,
+            more,
             alignment,
             scanned: kind.traits().holds_pointers(),
             lane: None,
             fill: Fill::Unknown,
             ceiling,
         })?;
-        let first = taken.pages.start;
-        match contents {
-            Contents::Any => taken.unzeroed = first..first,
-            Contents::Zeros => self.pages.replace_with_zeros(&mut taken),
+        if contents == Contents::Zeros && taken.pages.len() == length {
+            self.pages.replace_with_zeros(&mut taken);
         }
-        SpanId::open(taken.pages.clone(), Bin::new(kind, Class::LARGE), SPACE.chunk_address(first), bytes, 1);
-        self.file_spans(first..first + 1, taken.pages, kind);
-        USAGE.take(kind, 1, bytes);
-        let (start, unzeroed) = (SPACE.address(first), SPACE.addresses(taken.unzeroed));
-        Ok((start, NeedsZeroing(unzeroed.start..unzeroed.end.min(start + bytes))))
+        for first in taken.pages.clone().step_by(length) {
+            let pages = first..first + length;
+            SpanId::open(pages.clone(), Bin::new(kind, Class::LARGE), SPACE.chunk_address(first), bytes, 1);
+            self.file_spans(first..first + 1, pages, kind);
+            USAGE.take(kind, 1, bytes);
+        }
+        let (start, unzeroed) = (SPACE.address(taken.pages.start), SPACE.addresses(taken.unzeroed));
+        let next = start + length * PAGE;
+        let row = Row { start: next, count: taken.pages.len() / length - 1, is_zero: unzeroed.end <= next };
+        let end = if contents == Contents::Zeros { unzeroed.end.min(start + bytes) } else { start };
+        Ok((start, NeedsZeroing(unzeroed.start.min(end)..end), row))
     }
 
     /// Changes the size of a large object where it lies, if the pages after it allow.

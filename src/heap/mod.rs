@@ -11,6 +11,7 @@ pub mod class;
 pub mod entry;
 #[cfg(feature = "libgc")]
 pub mod extents;
+pub mod granule_bits;
 pub mod granules;
 pub mod kind;
 mod large;
@@ -37,7 +38,7 @@ mod withdraw;
 pub use claim::{Claim, RefillRequest};
 pub use class::Class;
 pub use kind::{Bin, Kind};
-pub use large::Contents;
+pub use large::{Contents, LargeRequest, NeedsZeroing, Row};
 pub use object::Object;
 pub use pages::{Ceiling, Shortage};
 pub use shunned::Shunned;

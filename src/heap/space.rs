@@ -11,7 +11,7 @@ use super::kind::{Bin, Tracing};
 use super::mark_bytes::{self, CHUNK};
 use super::span::Span;
 use super::window::Window;
-use super::{HUGE_PAGE, PAGE, PAGE_SHIFT};
+use super::{GRANULE, HUGE_PAGE, PAGE, PAGE_SHIFT};
 use crate::sys::memory::{self, OutOfMemory};
 use crate::sys::{paging, print};
 use core::ops::Range;
@@ -22,6 +22,9 @@ use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicUsize
 const MOST_BYTES: usize = 512 << 30;
 /// The unit in which tables are mapped, a multiple of any system's page.
 const TABLE_STEP: usize = 64 << 10;
+
+/// The bytes of a page's [`super::granule_bits`].
+const GRANULE_BITS: usize = PAGE / GRANULE / 8;
 
 /// A table that marking reads at random has huge pages from this size on, or it would miss the TLB.
 const HUGE_TABLE: usize = HUGE_PAGE / 2;
@@ -171,6 +174,8 @@ pub struct Space {
     marks: AtomicUsize,
     spans: AtomicUsize,
     capacity: AtomicUsize,
+    /// The address of that table, once it is mapped.
+    granule_bits: AtomicUsize,
     executable: AtomicBool,
 }
 
@@ -182,6 +187,7 @@ pub static SPACE: Space = Space {
     marks: AtomicUsize::new(0),
     spans: AtomicUsize::new(0),
     capacity: AtomicUsize::new(0),
+    granule_bits: AtomicUsize::new(0),
     executable: AtomicBool::new(false),
 };
 
@@ -329,6 +335,7 @@ impl Space {
             table(&self.marks, CHUNK),
             cards,
             span_cards,
+            self.granule_bits().map_or(0..0, |start| table_part(start, GRANULE_BITS, old..count)),
         ];
         map_all(&parts)?;
         if self.is_executable() {
@@ -361,6 +368,19 @@ impl Space {
     /// Where the cards that stand for whole spans are.
     pub(super) fn span_cards(&self) -> usize {
         self.pages.load(Relaxed) - self.capacity.load(Relaxed) / 64
+    }
+
+    /// Maps the table of [`super::granule_bits`], all clear. The caller holds the lock.
+    pub fn add_granule_bits(&self) -> Result<(), OutOfMemory> {
+        let start = self.cards() - self.capacity.load(Relaxed) / 64;
+        map_all(&[table_part(start, GRANULE_BITS, 0..self.page_count())])?;
+        self.granule_bits.store(start, Relaxed);
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn granule_bits(&self) -> Option<usize> {
+        Some(self.granule_bits.load(Relaxed)).filter(|&start| start != 0)
     }
 
     /// Maps pages of the heap that have lost their mapping.

@@ -99,8 +99,7 @@ pub unsafe fn register(
     data: usize,
     order: Order,
 ) -> Result<Option<Finalizer>, OutOfMemory> {
-    let (locked, _) = start::enter();
-    locked.count_towards_bias();
+    start::start();
     let object = Object::containing(address).filter(|_| !GC_find_leak.is_on());
     let Some((object, Ok(offset))) = object.map(|object| (object, u32::try_from(address - object.start)))
     else {
@@ -108,8 +107,7 @@ pub unsafe fn register(
     };
     let finalizer = function.map(|function| Finalizer { function, data, order, offset });
     // SAFETY: the function suits the address and the data, and the offset brings it that address.
-    let old = unsafe { locked.set_finalizer(object, finalizer) };
-    drop(locked);
+    let old = unsafe { collect::set_finalizer(object, finalizer) };
     if old.is_err() {
         messages::warn(c"GC Warning: No memory for the finalizer of %#lx\n", address);
     }

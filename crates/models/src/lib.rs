@@ -1,6 +1,6 @@
-//! Runs the collector's own lock and bias, parking list, shared worklist, marker pool, background marker, errands and
-//! cards under loom, which tries their threads in every order, and lets each load see every value that weak memory
-//! ordering allows.
+//! Runs the collector's own lock and bias, parking list, shared worklist, marker pool, background marker, errands,
+//! cards and buffers of finalizers under loom, which tries their threads in every order, and lets each load see every
+//! value that weak memory ordering allows.
 //!
 //! The modules here mirror the collector's, and stand in for what those files use. A failure is a data
 //! race, a deadlock or a broken assertion. `LOOM_MAX_PREEMPTIONS=3` searches deeper than CI does.
@@ -11,6 +11,7 @@ mod array;
 mod bias;
 mod cards;
 mod errand;
+mod finalizers;
 mod mark;
 mod mutex;
 mod sys;

@@ -19,8 +19,9 @@ pub type Finalize = Option<unsafe extern "C-unwind" fn(object: *mut c_void, data
 unsafe fn set_finalizer(object: *mut c_void, function: Finalize, data: *mut c_void, order: Order) -> c_int {
     let Some(object) = Object::at(object as usize) else { return fail(libc::EINVAL) };
     let finalizer = function.map(|function| Finalizer { function, data: data as usize, order, offset: 0 });
+    native::start();
     // SAFETY: the function suits this object and this data, which the collector keeps until it has run.
-    status(native::enter().and_then(|locked| unsafe { locked.set_finalizer(object, finalizer) }.map(drop)))
+    status(unsafe { collect::set_finalizer(object, finalizer) }.map(drop))
 }
 
 /// Sets or replaces an object's finalizer; NULL for `finalize` removes it. `data` is kept alive.

@@ -2,12 +2,16 @@
 //!
 //! Neighbours mostly have the same one, so an entry is a *group*: a finalizer, and a bit for each object within a
 //! kilobyte that has it. An object whose finalizer differs from that of its kilobyte's group is a group by itself.
+//!
+//! The map can mirror its objects in the heap's [`granule_bits`], for threads that do not hold the lock.
 
-use super::Finalizer;
+use super::{Finalizer, Order};
 use crate::collect::table::{Table, Verdict};
 use crate::heap::sets::set_bits;
-use crate::heap::{GRANULE, Object};
+use crate::heap::space::SPACE;
+use crate::heap::{GRANULE, Object, granule_bits};
 use crate::sys::memory::OutOfMemory;
+use core::ffi::c_void;
 
 /// Joined with an object's address, this is the key of its own group.
 const ALONE: usize = 1;
@@ -38,16 +42,20 @@ pub fn bytes(base: usize, members: u64) -> usize {
     first.map_or(0, |object| object.size() * members.count_ones() as usize)
 }
 
+/// The function in a vacant entry.
+unsafe extern "C-unwind" fn nothing(_: *mut c_void, _: *mut c_void) {}
+
 pub struct FinalizerMap {
     groups: Table<Group>,
     /// How many objects have a finalizer, and how many of those are alone.
     len: usize,
     alone: usize,
+    is_mirrored: bool,
 }
 
 impl FinalizerMap {
     pub const fn new() -> Self {
-        Self { groups: Table::new(), len: 0, alone: 0 }
+        Self { groups: Table::new(), len: 0, alone: 0, is_mirrored: false }
     }
 
     pub fn len(&self) -> usize {
@@ -68,7 +76,9 @@ impl FinalizerMap {
             Some(group) if group.finalizer == finalizer && self.alone == 0 => {
                 let had = group.members & bit != 0;
                 group.members |= bit;
-                self.len += usize::from(!had);
+                if !had {
+                    self.count_in(object);
+                }
                 Ok(had.then_some(finalizer))
             }
             _ => self.insert_with_care(object, finalizer),
@@ -98,14 +108,41 @@ impl FinalizerMap {
                 self.remove_alone(object)
             }
         };
-        self.len += usize::from(old.is_none());
+        if old.is_none() {
+            self.count_in(object);
+        }
         Ok(old)
+    }
+
+    #[inline(always)]
+    fn count_in(&mut self, object: usize) {
+        self.len += 1;
+        if self.is_mirrored {
+            granule_bits::flip(object, 1);
+        }
+    }
+
+    /// Mirrors the objects from now on, and makes room for `more` of them.
+    #[inline]
+    pub fn prepare_for_posts(&mut self, more: usize) -> Result<(), OutOfMemory> {
+        if !self.is_mirrored {
+            SPACE.add_granule_bits()?;
+            self.is_mirrored = true;
+            for (key, group) in self.groups.iter() {
+                granule_bits::flip(key & !ALONE, group.members);
+            }
+        }
+        let finalizer = Finalizer { function: nothing, data: 0, order: Order::Any, offset: 0 };
+        self.groups.reserve(more, Group { finalizer, members: 0, dying: 0 })
     }
 
     #[inline]
     pub fn remove(&mut self, object: usize) -> Option<Finalizer> {
         let finalizer = self.remove_shared(object).or_else(|| self.remove_alone(object))?;
         self.len -= 1;
+        if self.is_mirrored {
+            granule_bits::flip(object, 1);
+        }
         Some(finalizer)
     }
 
@@ -158,6 +195,9 @@ impl FinalizerMap {
             if group.members != before {
                 self.len -= (before ^ group.members).count_ones() as usize;
                 self.alone -= key & ALONE;
+                if self.is_mirrored {
+                    granule_bits::flip(key & !ALONE, before ^ group.members);
+                }
             }
             match (group.members, settled) {
                 (0, _) => Verdict::Remove,
@@ -177,12 +217,8 @@ impl FinalizerMap {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Order;
     use super::*;
-    use core::ffi::c_void;
     use std::collections::BTreeMap;
-
-    unsafe extern "C-unwind" fn nothing(_: *mut c_void, _: *mut c_void) {}
 
     #[test]
     fn groups_agree_with_a_plain_map() {

@@ -5,22 +5,26 @@
 
 mod backlog;
 mod cycles;
+mod inbox;
 mod map;
 mod ordering;
 mod queue;
+mod record;
+mod registration;
+mod sharing;
+mod tray;
 
 pub use ordering::{Doomed, Findings, Scrutiny};
 pub use queue::{Due, Queue, any_due};
+pub use sharing::{post, take_from_tray};
 
-use crate::heap::Object;
 use crate::heap::mark_bytes::MarkEpoch;
-use crate::heap::space::{Page, SPACE};
 use crate::heap::tracer::Tracer;
 use crate::mark::{Lookup, Markers};
-use crate::sys::memory::OutOfMemory;
 use backlog::Backlog;
 use core::ffi::c_void;
 use map::{FinalizerMap, addresses};
+use sharing::{Buffers, Turns};
 
 /// When a finalizer runs, relative to those of the objects that its object refers to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,6 +82,13 @@ pub struct Finalizers {
     /// Whether any has ever had data in the heap, or the last order; each costs a pass.
     has_data: bool,
     has_last: bool,
+    /// Whether [`Order::Detached`] counts as [`Order::Any`]. The verifier would take dangling pointers for a fault.
+    pub keeps_all_referents: bool,
+    /// How many objects have got a finalizer since the pacer last asked.
+    unreported: usize,
+    turns: Turns,
+    /// The buffers, while their inboxes may be open. The table then has room for all that those can hold.
+    open: Option<&'static Buffers>,
 }
 
 impl Finalizers {
@@ -89,40 +100,17 @@ impl Finalizers {
             backlog: Backlog::NONE,
             has_data: false,
             has_last: false,
+            keeps_all_referents: false,
+            unreported: 0,
+            turns: Turns::NONE,
+            open: None,
         }
     }
 
-    /// Sets or removes an object's finalizer. Returns the one that it had.
-    ///
-    /// # Safety
-    /// It must be sound to call the function, on any thread, with the object and the data.
-    #[inline(always)]
-    pub unsafe fn set(
-        &mut self,
-        object: Object,
-        finalizer: Option<Finalizer>,
-    ) -> Result<Option<Finalizer>, OutOfMemory> {
-        let Some(finalizer) = finalizer else { return Ok(self.table.remove(object.start)) };
-        object.set_flag(Page::FINALIZABLE);
-        self.has_data |= finalizer.data != 0 && Object::page_at(SPACE.untag(finalizer.data)).is_some();
-        self.has_last |= finalizer.order == Order::Last;
-        self.table.insert(object.start, finalizer)
-    }
-
     /// The objects whose finalizers are not yet due.
-    pub fn objects(&self) -> impl Iterator<Item = usize> {
+    pub fn objects(&mut self) -> impl Iterator<Item = usize> {
+        self.close_inboxes();
         self.table.iter().map(|(object, _)| object)
-    }
-
-    /// An object's finalizer, even if that is due already.
-    pub fn find(&mut self, object: usize) -> Option<Finalizer> {
-        self.table.get(object).or_else(|| self.queue.find(object))
-    }
-
-    /// Cancels an object's finalizer, even if that is due already.
-    pub fn withdraw(&mut self, object: usize) {
-        self.table.remove(object);
-        self.queue.withdraw(object);
     }
 
     /// What the last collection found.
@@ -132,6 +120,7 @@ impl Finalizers {
 
     /// Makes every finalizer due, whether or not its object is reachable.
     pub fn make_all_due(&mut self) {
+        self.close_inboxes();
         self.table.unsettle();
         self.table.review(|base, group| {
             group.members &= !self.queue.push(base, group.members, group.finalizer);
@@ -141,6 +130,7 @@ impl Finalizers {
 
     /// Reports what finalizers keep alive, for `all` of them or for the unsettled ones.
     pub fn trace(&mut self, tracer: &mut Tracer, all: bool) {
+        assert!(self.open.is_none(), "a stop has closed the inboxes");
         self.queue.trace(tracer);
         if self.has_data && all {
             for (_, finalizer) in self.table.iter() {
@@ -171,6 +161,7 @@ impl Finalizers {
 
     /// Gives back the memory that more finalizers than there are now have needed. See [`FinalizerMap::shrink`].
     pub(super) fn shrink(&mut self, most: usize) -> bool {
+        self.close_inboxes();
         self.queue.shrink();
         self.table.shrink(most)
     }

@@ -203,11 +203,15 @@ impl Finalizers {
             if group.finalizer.order == Order::Last && !last {
                 return false;
             }
+            let keeps_referents = match group.finalizer.order {
+                Order::Detached => self.keeps_all_referents,
+                order => order == Order::Any,
+            };
             let mut due = 0;
             for (bit, object) in addresses(base, group.dying) {
                 if let Some(found) = lookup.dying(object) {
                     due |= bit;
-                    markers.keep_found(found, group.finalizer.order == Order::Any);
+                    markers.keep_found(found, keeps_referents);
                 }
             }
             group.members &= !self.queue.push(base, due, group.finalizer);

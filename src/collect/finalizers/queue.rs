@@ -4,6 +4,8 @@
 
 use super::Finalizer;
 use super::map::{addresses, bytes};
+use super::record::Record;
+use super::sharing::{Buffers, Turns, take_from_tray};
 use crate::array::Array;
 use crate::collect::pacing::constants::QUEUE_LOOKAHEAD;
 use crate::collect::table::Table;
@@ -14,11 +16,12 @@ use core::ffi::c_void;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-/// A finalizer that is due.
+/// An object with its finalizer, mostly one that is due.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub struct Due {
-    object: usize,
-    finalizer: Finalizer,
+    pub(super) object: usize,
+    pub(super) finalizer: Finalizer,
 }
 
 impl Due {
@@ -67,6 +70,15 @@ pub fn any_due() -> bool {
     ANY_DUE.load(Relaxed)
 }
 
+fn records_in_tray() -> impl Iterator<Item = &'static Record> {
+    Buffers::get().into_iter().flat_map(|buffers| buffers.tray.waiting())
+}
+
+fn in_tray(object: usize) -> Option<&'static Record> {
+    records_in_tray().find(|record| record.object() == object)
+}
+
+/// The finalizers that threads have yet to take. The first of them may be in the tray.
 pub struct Queue {
     batches: Array<Batch>,
     /// How many batches have been emptied.
@@ -81,6 +93,7 @@ pub struct Queue {
     places: Table<usize>,
     /// How many batches that covers.
     placed: usize,
+    turns: Turns,
 }
 
 impl Queue {
@@ -93,6 +106,7 @@ impl Queue {
             announcing: None,
             places: Table::new(),
             placed: 0,
+            turns: Turns::NONE,
         }
     }
 
@@ -109,8 +123,32 @@ impl Queue {
     /// Takes the next finalizer. The caller's stack then keeps its object.
     #[inline]
     pub fn take(&mut self) -> Option<Due> {
+        if let Some(due) = take_from_tray() {
+            return Some(due);
+        }
+        let due = self.pop(0);
+        if self.turns.take() {
+            self.fill_tray();
+        }
+        due
+    }
+
+    /// The last batch stays behind, so that [`any_due`] holds until the tray has been found empty under the lock.
+    #[inline(never)]
+    fn fill_tray(&mut self) {
+        if let Some(buffers) = Buffers::get_or_map() {
+            buffers.tray.fill(|| self.pop(1).map(Due::to_words));
+        }
+    }
+
+    /// Takes the next finalizer that is not in one of the `spared` last batches.
+    #[inline(always)]
+    fn pop(&mut self, spared: usize) -> Option<Due> {
         loop {
-            let batch = self.batches.get_mut(self.taken)?;
+            if self.taken + spared >= self.batches.len() {
+                return None;
+            }
+            let batch = &mut self.batches[self.taken];
             let due = batch.pop();
             if batch.members == 0 {
                 self.pass_batch();
@@ -152,6 +190,7 @@ impl Queue {
             self.drop_taken();
         }
         self.announced = self.batches.len();
+        self.turns = Turns::NONE;
         let soon = self.batches[self.taken..].iter().take(QUEUE_LOOKAHEAD * core::mem::take(&mut self.pace));
         soon.map(|batch| bytes(batch.base, batch.members)).sum()
     }
@@ -169,12 +208,18 @@ impl Queue {
 
     /// The finalizer of an object that is in the queue.
     pub(super) fn find(&mut self, object: usize) -> Option<Finalizer> {
+        if let Some(record) = in_tray(object) {
+            // SAFETY: records change only under the lock, and this one has not been withdrawn.
+            return Some(unsafe { Due::from_words(record.load()) }.finalizer);
+        }
         self.locate(object).map(|(batch, _)| batch.finalizer)
     }
 
     /// Takes an object out, if it is in the queue.
     pub(super) fn withdraw(&mut self, object: usize) {
-        if let Some((batch, bit)) = self.locate(object) {
+        if let Some(record) = in_tray(object) {
+            record.withdraw();
+        } else if let Some((batch, bit)) = self.locate(object) {
             batch.members ^= bit;
         }
     }
@@ -199,6 +244,12 @@ impl Queue {
 
     /// Reports the objects and their finalizers' data.
     pub(super) fn trace(&self, tracer: &mut Tracer) {
+        for record in records_in_tray().filter(|record| record.object() != 0) {
+            // SAFETY: records change only under the lock, and this one has not been withdrawn.
+            let Due { object, finalizer } = unsafe { Due::from_words(record.load()) };
+            tracer.visit(object);
+            tracer.visit(finalizer.data);
+        }
         for batch in self.batches[self.taken..].iter().filter(|batch| batch.members != 0) {
             tracer.visit(batch.finalizer.data);
             for (_, object) in addresses(batch.base, batch.members) {

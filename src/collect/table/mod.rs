@@ -126,6 +126,15 @@ impl<V: Copy> Table<V> {
         Ok(None)
     }
 
+    /// Makes sure that `more` entries can be added without memory, until the table shrinks. Any value is a `filler`.
+    #[inline]
+    pub fn reserve(&mut self, more: usize, filler: V) -> Result<(), OutOfMemory> {
+        while 64 * self.places.words() < self.len + more {
+            self.add_nodes(0, filler)?;
+        }
+        Ok(())
+    }
+
     /// Adds a word of vacant nodes, which are copies of any entry, and two buckets for each.
     #[inline(never)]
     fn add_nodes(&mut self, key: usize, value: V) -> Result<(), OutOfMemory> {

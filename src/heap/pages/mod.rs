@@ -63,7 +63,7 @@ impl Ceiling {
 /// A request for consecutive pages.
 pub struct Request {
     pub count: usize,
-    /// How many of the following pages to take as well, if they are at hand.
+    /// How many more times `count` pages to take after those, if they are at hand.
     pub more: usize,
     /// A power of two, in bytes.
     pub alignment: usize,
@@ -177,7 +177,8 @@ impl Pages {
             None => self.grow_and_find(request).ok_or(Shortage::Exhausted)?,
         };
         let end = first + request.count;
-        let pages = first..self.end_of_extras(end, request.more.min(allowed - request.count), request);
+        let pages = first
+            ..self.end_of_extras(end, (request.more * request.count).min(allowed - request.count), request);
         let taken = self.take_these(pages, request.fill, request.ceiling)?;
         if let Some(lane) = request.lane {
             self.rovers[lane] = taken.pages.end;

@@ -75,11 +75,12 @@ impl Pages {
         }
     }
 
-    /// Where the up to `most` pages end that a request can take from page `from` on, beyond its count.
+    /// Where the up to `most` pages end that a request can take from page `from` on, in multiples of its count.
     #[inline]
     pub(super) fn end_of_extras(&self, from: usize, most: usize, request: &Request) -> usize {
         let end = rest_of_stretch(from).end.min(from + most);
-        self.sets.first(from..end, |group| !request.available(group)).unwrap_or(end)
+        let end = self.sets.first(from..end, |group| !request.available(group)).unwrap_or(end);
+        if end <= from || request.count == 1 { end } else { end - (end - from) % request.count }
     }
 
     /// A resident page that a false pointer names. Small pointer-free objects can use it, since they keep

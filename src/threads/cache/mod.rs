@@ -1,4 +1,4 @@
-//! A thread's free slots: for each bin a free list, and a reserve of new spans.
+//! A thread's free slots: for each bin a free list and a reserve of new spans, and reserves of large objects.
 //!
 //! The owner changes its lists without a lock, and it can be stopped at any instruction. So a slot is always in
 //! a list, a reserve, the pending claim, or one of the owner's registers, and a collection marks all but the
@@ -12,6 +12,7 @@
 
 mod cuts;
 mod inline;
+mod large;
 mod list;
 mod mutator;
 mod reclaim;
@@ -65,6 +66,7 @@ pub struct Cache {
     classes: [AtomicU64; KINDS],
     claim: UnsafeCell<Claim>,
     cuts: cuts::Cuts,
+    large: large::LargeReserves,
 }
 
 // SAFETY: only the claim is not atomic. Its owner writes it while it is not pending, and other threads read it
@@ -99,6 +101,9 @@ impl Cache {
                 span.objects().for_each(&mut visit);
             }
         }
+        for object in self.large.objects() {
+            visit(object);
+        }
         if let Some(claim) = self.pending_claim() {
             claim.for_each(|address| {
                 if let Some(slot) = Object::at(address) {
@@ -132,6 +137,7 @@ impl Cache {
     /// Gives the reserves back, unless the owner is in the middle of using one.
     /// The owner must be the caller, stopped, behind a closed gate, or gone.
     fn return_reserves(&self, heap: &mut Heap) {
+        self.return_large_reserves(heap);
         if self.at_reserve.load(Acquire) {
             return;
         }

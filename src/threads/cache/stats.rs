@@ -41,10 +41,10 @@ impl Cache {
 
     /// The bytes that wait in the `wanted` bins.
     pub(super) fn cached_bytes(&self, wanted: impl Fn(Bin) -> bool) -> usize {
-        self.open_lists()
-            .filter(|&(bin, _)| wanted(bin))
-            .map(|(bin, list)| held(bin, list) * bin.class().size())
-            .sum()
+        let lists = self.open_lists().filter(|&(bin, _)| wanted(bin));
+        let large = self.large.objects().filter(|object| wanted(object.bin()));
+        let small = lists.map(|(bin, list)| held(bin, list) * bin.class().size());
+        small.chain(large.map(|object| object.size())).sum()
     }
 }
 

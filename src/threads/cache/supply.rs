@@ -24,7 +24,7 @@ impl Mutator {
     /// Claims slots of a bin: no more than the request allows, and few until the thread has used many.
     #[inline]
     pub fn claim(self, heap: &mut Heap, bin: Bin, mut request: RefillRequest) -> Result<Claimed, Shortage> {
-        self.cache.claimed_at.set(sys::coarse_now() as usize);
+        self.note_claim();
         if let Some(claimed) = self.claim_reserved(bin) {
             return Ok(claimed);
         }
@@ -47,6 +47,12 @@ impl Mutator {
         list.set_reserve(reserve);
         cache.claiming.store(true, Release);
         Ok(Claimed(self))
+    }
+
+    /// Notes that the thread claims memory under the lock.
+    #[inline]
+    pub(super) fn note_claim(self) {
+        self.cache.claimed_at.set(sys::coarse_now() as usize);
     }
 
     /// Whether the thread has claimed slots under the lock of late. If not, the program may have fallen quiet.

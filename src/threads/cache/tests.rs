@@ -3,7 +3,7 @@
 use super::list::FREED;
 use super::*;
 use crate::heap::kind::{Tracing, Traits};
-use crate::heap::{Ceiling, Class, Contents, Kind, PAGE, RefillRequest, Reuse, SweepScope};
+use crate::heap::{Ceiling, Class, Contents, Kind, LargeRequest, PAGE, RefillRequest, Reuse, SweepScope};
 use crate::lock::Locked;
 use std::collections::BTreeSet;
 use std::vec::Vec;
@@ -166,9 +166,9 @@ fn large_objects_are_aligned_apart_and_zero_and_their_pages_are_used_again() {
     let mut highest = [0; 2];
     for step in 0..2000usize {
         let (bytes, alignment) = (1 + step % 50 * 7919 % 50 * PAGE, PAGE << (step % 5));
-        let (start, unzeroed) = heap
-            .allocate_large(fixture.bin.kind(), bytes, alignment, Contents::Zeros, Ceiling::Unlimited)
-            .unwrap();
+        let (kind, contents, ceiling) = (fixture.bin.kind(), Contents::Zeros, Ceiling::Unlimited);
+        let (start, unzeroed, _) =
+            heap.allocate_large(LargeRequest { kind, bytes, alignment, contents, more: 0, ceiling }).unwrap();
         // SAFETY: the object is new, and has that many bytes.
         unsafe {
             unzeroed.clear();

@@ -174,6 +174,11 @@ impl<T: Bits> Atomic<T> {
         self.decode(self.access(order, |word| word.fetch_sub(amount.bits(), order)))
     }
 
+    pub fn fetch_and(&self, mask: T, order: Ordering) -> T {
+        assert_eq!(self.first.bits(), 0, "a mask does not apply to a difference");
+        self.decode(self.access(order, |word| word.fetch_and(mask.bits(), order)))
+    }
+
     pub fn compare_exchange(&self, old: T, new: T, order: Ordering, failure: Ordering) -> Result<T, T> {
         let result = self
             .access(order, |word| word.compare_exchange(self.encode(old), self.encode(new), order, failure));

@@ -1,0 +1,118 @@
+//! Keeping threads that all register or run finalizers off the collector's lock.
+//!
+//! One thread is fastest under the lock, which is biased towards it. Once threads are seen to take turns there, new
+//! finalizers go to [`Inbox`]es and due ones come from a [`Tray`], until the next stop.
+//!
+//! An object's address chooses its inbox, so changes to one object's finalizer keep their order whichever threads
+//! make them. Only an object that has no finalizer can be posted, so the caller knows that it replaced none.
+
+use super::inbox::Inbox;
+use super::record::Words;
+use super::tray::Tray;
+use super::{Due, Finalizer};
+use crate::collect::pacing::constants::FINALIZERS_PER_TICK;
+use crate::collect::trigger::is_look_due;
+use crate::heap::space::Page;
+use crate::heap::{Object, PAGE, granule_bits};
+use crate::sys::{arch, memory};
+use crate::threads::Thread;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::{Acquire, Release};
+
+const INBOXES: usize = 128;
+const INBOX_CAPACITY: usize = 64;
+const TRAY_CAPACITY: usize = 256;
+/// The most finalizers that can wait in the inboxes.
+pub const MOST_POSTED: usize = INBOXES * INBOX_CAPACITY;
+
+pub type SharedInbox = Inbox<INBOX_CAPACITY>;
+
+/// All zeros is valid. It has a mapping of its own, since its stale records must not be roots.
+pub struct Buffers {
+    pub inboxes: [SharedInbox; INBOXES],
+    pub tray: Tray<TRAY_CAPACITY>,
+}
+
+static BUFFERS: AtomicPtr<Buffers> = AtomicPtr::new(core::ptr::null_mut());
+
+impl Buffers {
+    /// The buffers, if threads have ever needed them.
+    #[inline(always)]
+    pub fn get() -> Option<&'static Self> {
+        // SAFETY: the pointer is null or leads to a mapping that is never removed.
+        unsafe { BUFFERS.load(Acquire).as_ref() }
+    }
+
+    /// The buffers, unless there is no memory for them. The caller holds the lock.
+    pub fn get_or_map() -> Option<&'static Self> {
+        if Self::get().is_none() {
+            BUFFERS.store(memory::map(size_of::<Self>()).ok()?.as_ptr().cast(), Release);
+        }
+        Self::get()
+    }
+
+    /// Threads allocate from pages of their own, so they seldom meet at an inbox.
+    #[inline]
+    pub fn inbox_of(&self, object: usize) -> &SharedInbox {
+        &self.inboxes[(object / PAGE).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - INBOXES.ilog2())]
+    }
+}
+
+/// Notices that threads take turns at something.
+pub struct Turns {
+    last_thread: usize,
+    changes: usize,
+}
+
+impl Turns {
+    pub const NONE: Self = Self { last_thread: 0, changes: 0 };
+
+    /// Counts the caller's turn, and returns whether there is contention. A runtime's finalizer thread takes a turn
+    /// or two after each collection, which is none.
+    #[inline(always)]
+    pub fn take(&mut self) -> bool {
+        const CONTENDED: usize = 16;
+        let thread = arch::thread_pointer();
+        self.changes += usize::from(thread != self.last_thread);
+        self.last_thread = thread;
+        self.changes >= CONTENDED
+    }
+}
+
+impl Due {
+    pub(super) fn to_words(self) -> Words {
+        // SAFETY: the sizes agree, so there is no padding.
+        unsafe { core::mem::transmute(self) }
+    }
+
+    /// # Safety
+    /// The words must have come from one call of [`Due::to_words`].
+    pub(super) unsafe fn from_words(words: Words) -> Self {
+        // SAFETY: the caller vouches that they are the bytes of such a value.
+        unsafe { core::mem::transmute(words) }
+    }
+}
+
+/// Gives a finalizer to an object that has none, without the lock. False means that nothing was done.
+///
+/// # Safety
+/// It must be sound to call the function, on any thread, with the object and the data.
+#[inline(always)]
+pub unsafe fn post(object: Object, finalizer: Finalizer) -> bool {
+    let Some(buffers) = Buffers::get() else { return false };
+    // The page spreads the ticks, or threads that begin together would all be far from their first.
+    let is_tick = |count: usize| (count + object.start / PAGE).is_multiple_of(FINALIZERS_PER_TICK);
+    let is_allowed = |count| !granule_bits::contains(object.start) && !(is_tick(count) && is_look_due());
+    Thread::current().is_some()
+        && object.has_flag(Page::FINALIZABLE)
+        && buffers.inbox_of(object.start).post(Due { object: object.start, finalizer }.to_words(), is_allowed)
+}
+
+/// Takes a due finalizer from the tray, without the lock. The caller's stack then keeps its object.
+#[inline(always)]
+pub fn take_from_tray() -> Option<Due> {
+    let tray = &Buffers::get()?.tray;
+    Thread::current()?;
+    // SAFETY: the tray gives out the words of one finalizer.
+    tray.take().map(|words| unsafe { Due::from_words(words) })
+}
