@@ -8,6 +8,7 @@ mod clients;
 mod http;
 mod lab;
 mod leak_report;
+mod locks;
 mod memory;
 mod micro;
 mod pauses;
@@ -74,6 +75,8 @@ enum Suite {
         #[arg(default_value = "256")]
         live_mb: Vec<u32>,
     },
+    /// How often 64 threads take the collector's lock
+    Locks { names: Vec<String> },
     /// One feature at a time, through each interface
     Micro {
         /// Families such as `alloc`, or cases with any number such as `alloc-200`
@@ -103,6 +106,7 @@ fn main() -> Result<()> {
         Some(Suite::Memory { names, seconds }) => memory::run(&lab()?, &names, seconds),
         Some(Suite::Soak { seconds, interval }) => memory::soak(&lab()?, seconds, interval),
         Some(Suite::Pauses { live_mb }) => pauses::run(&lab()?, &live_mb),
+        Some(Suite::Locks { names }) => locks::run(&lab()?, &names),
         Some(Suite::Micro { names, milliseconds }) => micro::run(&lab()?, &names, milliseconds),
         Some(Suite::Report { stacks }) => leak_report::run(&lab()?, &stacks),
         Some(Suite::Scale { names }) => scale::run(&lab()?, &names),

@@ -5,7 +5,8 @@
 use super::Finalizer;
 use super::map::{addresses, bytes};
 use super::record::Record;
-use super::sharing::{Buffers, Turns, take_from_tray};
+use super::sharing::{Buffers, Turns};
+use super::tray::Tray;
 use crate::array::Array;
 use crate::collect::pacing::constants::QUEUE_LOOKAHEAD;
 use crate::collect::table::Table;
@@ -70,15 +71,7 @@ pub fn any_due() -> bool {
     ANY_DUE.load(Relaxed)
 }
 
-fn records_in_tray() -> impl Iterator<Item = &'static Record> {
-    Buffers::get().into_iter().flat_map(|buffers| buffers.tray.waiting())
-}
-
-fn in_tray(object: usize) -> Option<&'static Record> {
-    records_in_tray().find(|record| record.object() == object)
-}
-
-/// The finalizers that threads have yet to take. The first of them may be in the tray.
+/// The finalizers that threads have yet to take. The first of them may be in trays.
 pub struct Queue {
     batches: Array<Batch>,
     /// How many batches have been emptied.
@@ -94,6 +87,8 @@ pub struct Queue {
     /// How many batches that covers.
     placed: usize,
     turns: Turns,
+    /// Whether a tray may hold a finalizer.
+    has_filled_trays: bool,
 }
 
 impl Queue {
@@ -107,6 +102,7 @@ impl Queue {
             places: Table::new(),
             placed: 0,
             turns: Turns::NONE,
+            has_filled_trays: false,
         }
     }
 
@@ -123,22 +119,32 @@ impl Queue {
     /// Takes the next finalizer. The caller's stack then keeps its object.
     #[inline]
     pub fn take(&mut self) -> Option<Due> {
-        if let Some(due) = take_from_tray() {
+        self.turns.take();
+        if (self.turns.is_contended() || self.has_filled_trays)
+            && let Some(due) = self.take_through_trays()
+        {
             return Some(due);
         }
-        let due = self.pop(0);
-        if self.turns.take() {
-            self.fill_tray();
+        self.pop(0)
+    }
+
+    /// Refills the caller's tray if threads contend, and takes a finalizer from that tray or else any other.
+    /// The last batch stays behind, so that [`any_due`] holds until all trays have been found empty.
+    #[inline(never)]
+    fn take_through_trays(&mut self) -> Option<Due> {
+        let buffers = Buffers::get_or_map()?;
+        if self.turns.is_contended() {
+            buffers.own_tray().fill(|| self.pop(1).map(Due::to_words));
         }
+        let due = Due::take(buffers.own_tray()).or_else(|| buffers.trays.iter().find_map(Due::take));
+        self.has_filled_trays = due.is_some();
         due
     }
 
-    /// The last batch stays behind, so that [`any_due`] holds until the tray has been found empty under the lock.
-    #[inline(never)]
-    fn fill_tray(&mut self) {
-        if let Some(buffers) = Buffers::get_or_map() {
-            buffers.tray.fill(|| self.pop(1).map(Due::to_words));
-        }
+    /// The records that wait in the trays.
+    fn in_trays(&self) -> impl Iterator<Item = &'static Record> + use<> {
+        let trays = Buffers::get().filter(|_| self.has_filled_trays).into_iter().flat_map(|it| &it.trays);
+        trays.flat_map(Tray::waiting)
     }
 
     /// Takes the next finalizer that is not in one of the `spared` last batches.
@@ -190,7 +196,7 @@ impl Queue {
             self.drop_taken();
         }
         self.announced = self.batches.len();
-        self.turns = Turns::NONE;
+        self.turns.fade();
         let soon = self.batches[self.taken..].iter().take(QUEUE_LOOKAHEAD * core::mem::take(&mut self.pace));
         soon.map(|batch| bytes(batch.base, batch.members)).sum()
     }
@@ -208,7 +214,7 @@ impl Queue {
 
     /// The finalizer of an object that is in the queue.
     pub(super) fn find(&mut self, object: usize) -> Option<Finalizer> {
-        if let Some(record) = in_tray(object) {
+        if let Some(record) = self.in_trays().find(|record| record.object() == object) {
             // SAFETY: records change only under the lock, and this one has not been withdrawn.
             return Some(unsafe { Due::from_words(record.load()) }.finalizer);
         }
@@ -217,7 +223,7 @@ impl Queue {
 
     /// Takes an object out, if it is in the queue.
     pub(super) fn withdraw(&mut self, object: usize) {
-        if let Some(record) = in_tray(object) {
+        if let Some(record) = self.in_trays().find(|record| record.object() == object) {
             record.withdraw();
         } else if let Some((batch, bit)) = self.locate(object) {
             batch.members ^= bit;
@@ -244,7 +250,7 @@ impl Queue {
 
     /// Reports the objects and their finalizers' data.
     pub(super) fn trace(&self, tracer: &mut Tracer) {
-        for record in records_in_tray().filter(|record| record.object() != 0) {
+        for record in self.in_trays().filter(|record| record.object() != 0) {
             // SAFETY: records change only under the lock, and this one has not been withdrawn.
             let Due { object, finalizer } = unsafe { Due::from_words(record.load()) };
             tracer.visit(object);

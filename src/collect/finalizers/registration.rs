@@ -94,7 +94,8 @@ impl Finalizers {
     /// No stop may be under way.
     #[inline(always)]
     pub fn share_if_contended(&mut self) {
-        if self.turns.take() && self.open.is_none() {
+        self.turns.take();
+        if self.turns.is_contended() && self.open.is_none() {
             self.open_inboxes();
         }
     }
@@ -114,7 +115,7 @@ impl Finalizers {
 
     /// Moves all posted finalizers to the table, and has threads take the lock for the next.
     pub fn close_inboxes(&mut self) {
-        self.turns = Turns::NONE;
+        self.turns.fade();
         if let Some(buffers) = self.open.take() {
             for inbox in &buffers.inboxes {
                 inbox.close(|words| self.file(words));

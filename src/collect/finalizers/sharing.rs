@@ -1,7 +1,7 @@
 //! Keeping threads that all register or run finalizers off the collector's lock.
 //!
 //! One thread is fastest under the lock, which is biased towards it. Once threads are seen to take turns there, new
-//! finalizers go to [`Inbox`]es and due ones come from a [`Tray`], until the next stop.
+//! finalizers go to [`Inbox`]es and due ones come from [`Tray`]s.
 //!
 //! An object's address chooses its inbox, so changes to one object's finalizer keep their order whichever threads
 //! make them. Only an object that has no finalizer can be posted, so the caller knows that it replaced none.
@@ -21,7 +21,8 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 
 const INBOXES: usize = 128;
 const INBOX_CAPACITY: usize = 64;
-const TRAY_CAPACITY: usize = 256;
+const TRAYS: usize = 16;
+const TRAY_CAPACITY: usize = 64;
 /// The most finalizers that can wait in the inboxes.
 pub const MOST_POSTED: usize = INBOXES * INBOX_CAPACITY;
 
@@ -30,7 +31,7 @@ pub type SharedInbox = Inbox<INBOX_CAPACITY>;
 /// All zeros is valid. It has a mapping of its own, since its stale records must not be roots.
 pub struct Buffers {
     pub inboxes: [SharedInbox; INBOXES],
-    pub tray: Tray<TRAY_CAPACITY>,
+    pub trays: [Tray<TRAY_CAPACITY>; TRAYS],
 }
 
 static BUFFERS: AtomicPtr<Buffers> = AtomicPtr::new(core::ptr::null_mut());
@@ -54,8 +55,20 @@ impl Buffers {
     /// Threads allocate from pages of their own, so they seldom meet at an inbox.
     #[inline]
     pub fn inbox_of(&self, object: usize) -> &SharedInbox {
-        &self.inboxes[(object / PAGE).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - INBOXES.ilog2())]
+        &self.inboxes[spread(object / PAGE, INBOXES)]
     }
+
+    /// The tray that the calling thread takes from without the lock.
+    #[inline]
+    pub fn own_tray(&self) -> &Tray<TRAY_CAPACITY> {
+        &self.trays[spread(arch::thread_pointer() / PAGE, TRAYS)]
+    }
+}
+
+/// Hashes a key to an index below `count`, a power of two.
+#[inline(always)]
+fn spread(key: usize, count: usize) -> usize {
+    key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - count.ilog2())
 }
 
 /// Notices that threads take turns at something.
@@ -66,20 +79,35 @@ pub struct Turns {
 
 impl Turns {
     pub const NONE: Self = Self { last_thread: 0, changes: 0 };
+    const CONTENDED: usize = 16;
 
-    /// Counts the caller's turn, and returns whether there is contention. A runtime's finalizer thread takes a turn
-    /// or two after each collection, which is none.
+    /// Counts the caller's turn.
     #[inline(always)]
-    pub fn take(&mut self) -> bool {
-        const CONTENDED: usize = 16;
+    pub fn take(&mut self) {
         let thread = arch::thread_pointer();
         self.changes += usize::from(thread != self.last_thread);
         self.last_thread = thread;
-        self.changes >= CONTENDED
+    }
+
+    /// A runtime's finalizer thread takes a turn or two after each collection, which is no contention.
+    #[inline(always)]
+    pub fn is_contended(&self) -> bool {
+        self.changes >= Self::CONTENDED
+    }
+
+    /// Lets earlier turns count for less. Contention that has ended is forgotten in three calls.
+    pub fn fade(&mut self) {
+        self.changes = self.changes.min(4 * Self::CONTENDED) / 2;
     }
 }
 
 impl Due {
+    #[inline]
+    pub(super) fn take(tray: &Tray<TRAY_CAPACITY>) -> Option<Self> {
+        // SAFETY: a tray gives out the words of one finalizer.
+        tray.take().map(|words| unsafe { Self::from_words(words) })
+    }
+
     pub(super) fn to_words(self) -> Words {
         // SAFETY: the sizes agree, so there is no padding.
         unsafe { core::mem::transmute(self) }
@@ -108,11 +136,8 @@ pub unsafe fn post(object: Object, finalizer: Finalizer) -> bool {
         && buffers.inbox_of(object.start).post(Due { object: object.start, finalizer }.to_words(), is_allowed)
 }
 
-/// Takes a due finalizer from the tray, without the lock. The caller's stack then keeps its object.
+/// Takes a due finalizer from the thread's tray, without the lock. The caller's stack then keeps its object.
 #[inline(always)]
 pub fn take_from_tray() -> Option<Due> {
-    let tray = &Buffers::get()?.tray;
-    Thread::current()?;
-    // SAFETY: the tray gives out the words of one finalizer.
-    tray.take().map(|words| unsafe { Due::from_words(words) })
+    Due::take(Buffers::get().filter(|_| Thread::current().is_some())?.own_tray())
 }

@@ -8,7 +8,7 @@ use crate::sys::futex::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// All zeros is an empty tray. The positions only grow.
-#[repr(C)]
+#[repr(C, align(64))]
 pub struct Tray<const CAPACITY: usize> {
     pub(super) first: AtomicUsize,
     pub(super) end: AtomicUsize,
