@@ -5,7 +5,7 @@
 
 use super::errand::{Request, kernel};
 use super::{Audited, Writes, unit, unwatched, watched};
-use crate::heap::pages::REGION;
+use crate::heap::pages::{REGION, whole_system_pages};
 use crate::heap::sets::Set;
 use crate::heap::space::SPACE;
 use crate::heap::{Heap, SpanId, cards};
@@ -53,11 +53,6 @@ fn take_run(
     Some(start..pages.start)
 }
 
-/// The part of some pages that makes up whole system pages.
-fn whole_units(pages: Range<usize>) -> Range<usize> {
-    pages.start.next_multiple_of(unit())..pages.end / unit() * unit()
-}
-
 impl Writes {
     /// Whether enough dense pages are unwatched to pay for the audit that watching them takes. Ask once in each
     /// collection. The answer is no until scanning them again has cost as much as the last audit.
@@ -80,7 +75,7 @@ impl Writes {
         while let Some(mut candidates) = heap.pages.sets.run(rest.clone(), usize::MAX, unwatched) {
             rest.start = candidates.end;
             while let Some(run) = take_run(&mut candidates, 0, is_dense) {
-                let run = whole_units(run);
+                let run = whole_system_pages(run);
                 if run.is_empty() {
                     continue;
                 }
@@ -109,7 +104,7 @@ impl Writes {
         while kernel.len() < MOST_CALLS
             && let Some(run) = take_run(&mut rest, LONGEST_GAP, |page| sets.contains(Set::Scanned, page))
         {
-            let run = whole_units(run);
+            let run = whole_system_pages(run);
             if !run.is_empty() {
                 self.protections += sets.count(run.clone(), |group| !watched(group)) + CALL_COST;
                 kernel.add(SPACE.addresses(run));

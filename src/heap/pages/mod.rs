@@ -12,6 +12,7 @@ mod search;
 
 pub use fill::Fill;
 pub(super) use fill::looks_written;
+pub use residence::whole_system_pages;
 pub use search::LANES;
 
 use super::sets::{Group, Set, Sets};

@@ -14,7 +14,7 @@ const LEAST_REPLACED: usize = 1 << 20;
 const ALWAYS_REPLACED: usize = 32 << 20;
 
 /// The part of some pages that makes up whole system pages, which may be larger than the heap's.
-pub(super) fn whole_system_pages(pages: Range<usize>) -> Range<usize> {
+pub fn whole_system_pages(pages: Range<usize>) -> Range<usize> {
     let unit = memory::system_page().div_ceil(PAGE);
     let start = pages.start.next_multiple_of(unit);
     start..start.max(pages.end / unit * unit)
