@@ -208,7 +208,6 @@ impl Traversal<'_> {
     /// Writes the seeds, and all that they lead to. It takes several objects at a time, and fetches their memory
     /// first, so that the cache misses overlap.
     fn write_wave(&mut self, strength: Strength) {
-        const CACHE_LINE: usize = 64;
         if self.seeds == 0 {
             return;
         }
@@ -222,9 +221,7 @@ impl Traversal<'_> {
                 && let Some(start) = self.queue.pop()
             {
                 let object = Object::slot_containing(start).expect("the world is stopped");
-                for line in object.range().step_by(CACHE_LINE).take(PREFETCHED_BYTES / CACHE_LINE) {
-                    arch::prefetch(line);
-                }
+                arch::prefetch_range(object.start, object.size().min(PREFETCHED_BYTES));
                 batch[len] = Some(object);
                 len += 1;
             }
