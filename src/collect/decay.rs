@@ -45,10 +45,6 @@ static DECAY: LockCell<Decay> = LockCell::new(Decay {
     search_from: 0,
 });
 
-fn traffic() -> usize {
-    USAGE.taken.get() + USAGE.returned.get()
-}
-
 impl Locked {
     /// Gives back the memory that the program has not needed for a while. Allocations call it when they take the lock.
     #[inline]
@@ -67,7 +63,7 @@ impl Decay {
     fn end_period(&mut self, locked: &Locked, size: HeapSize, now: Duration) {
         let _errno = sys::SavedErrno::save();
         let is_quiet = now.saturating_sub(self.last_call) > QUIET_TIME
-            || traffic() - self.traffic <= QUIET_TRAFFIC.of(size.in_spans).max(LEAST_TRAFFIC);
+            || USAGE.traffic() - self.traffic <= QUIET_TRAFFIC.of(size.in_spans).max(LEAST_TRAFFIC);
         // The default least heap is there to put collections off, and none are coming.
         let least_heap = match locked.least_heap() {
             bytes if bytes == Settings::DEFAULT.least_heap => 0,
@@ -93,7 +89,7 @@ impl Decay {
             }
         }
         self.began = now;
-        self.traffic = traffic();
+        self.traffic = USAGE.traffic();
         self.most_in_spans = USAGE.span_pages.get() * PAGE;
     }
 }

@@ -66,6 +66,11 @@ impl Usage {
         self.taken.get().saturating_sub(self.returned.get() + self.reclaimed.get())
     }
 
+    /// Bytes that the program has ever taken or given back.
+    pub fn traffic(&self) -> usize {
+        self.taken.get() + self.returned.get()
+    }
+
     pub(super) fn take(&self, kind: super::Kind, slots: usize, bytes: usize) {
         self.taken.add(bytes);
         self.slots[kind.index()].add(slots);

@@ -55,7 +55,7 @@ impl IdleWatch {
 
     #[inline]
     fn is_due(&mut self) -> bool {
-        let traffic = USAGE.taken.get() + USAGE.returned.get();
+        let traffic = USAGE.traffic();
         if traffic < self.next_traffic {
             return false;
         }
