@@ -1,6 +1,7 @@
 //! How this process came to be and has made others, as far as that decides what a final report can say.
 
 use crate::sys;
+use crate::sys::limits::childrens_faults;
 use crate::sys::linux::birthmark::Birthmark;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicI64};
@@ -49,14 +50,4 @@ pub fn note_known_child() {
 /// does. Nothing told the command line to expect them.
 pub fn had_unknown_children() -> bool {
     !HAS_KNOWN_CHILDREN.load(Relaxed) && childrens_faults() > EARLIER_FAULTS.load(Relaxed)
-}
-
-/// The page faults of the children that have been waited for. Any child that ran a program has some.
-fn childrens_faults() -> i64 {
-    // SAFETY: zeros are a valid `rusage`, which the call only fills in.
-    unsafe {
-        let mut usage: libc::rusage = core::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
-        usage.ru_minflt
-    }
 }

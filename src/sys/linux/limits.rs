@@ -25,12 +25,23 @@ pub fn processors() -> usize {
 
 /// How often the process's threads have had to give their processor to another, if the sandbox allows asking.
 pub fn preemptions() -> Option<usize> {
+    if !super::sandbox::allows_optional_calls() {
+        return None;
+    }
+    Some(usage(libc::RUSAGE_SELF)?.ru_nivcsw as usize)
+}
+
+/// The page faults of the children that have been waited for. Any child that ran a program has some.
+#[cfg(feature = "malloc")]
+pub fn childrens_faults() -> i64 {
+    usage(libc::RUSAGE_CHILDREN).map_or(0, |usage| usage.ru_minflt)
+}
+
+fn usage(whose: i32) -> Option<libc::rusage> {
     // SAFETY: zeros are a valid `rusage`, and it is writable.
     unsafe {
         let mut usage: libc::rusage = core::mem::zeroed();
-        let is_known =
-            super::sandbox::allows_optional_calls() && libc::getrusage(libc::RUSAGE_SELF, &mut usage) == 0;
-        is_known.then_some(usage.ru_nivcsw as usize)
+        (libc::getrusage(whose, &mut usage) == 0).then_some(usage)
     }
 }
 
