@@ -184,7 +184,7 @@ fn run() {
         match chore {
             Chore::Wait => {
                 futex::wait(&CALLS, calls, Some(LONGEST_IDLE));
-                crowding = Crowding::new();
+                crowding.restart();
             }
             Chore::Mark => chore = mark(&mut crowding),
             _ if crowding.is_crowded() => chore = Chore::Leave,

@@ -21,11 +21,16 @@ pub(super) struct Crowding {
 
 impl Crowding {
     pub fn new() -> Self {
-        Self {
-            processors: limits::processors(),
-            last_look: now(),
-            preemptions: limits::preemptions().unwrap_or(0),
-        }
+        let mut crowding =
+            Self { processors: limits::processors(), last_look: Duration::ZERO, preemptions: 0 };
+        crowding.restart();
+        crowding
+    }
+
+    /// Leaves the time since the last look out of the next one.
+    pub fn restart(&mut self) {
+        self.last_look = now();
+        self.preemptions = limits::preemptions().unwrap_or(0);
     }
 
     /// Whether there were too many preemptions since the last look. It looks at most once in an [`INTERVAL`].
