@@ -110,7 +110,7 @@ pub fn try_for_each(mut visit: impl FnMut(&Descriptor) -> ControlFlow<()>) -> Op
     // From Linux 6.2 on, the directory's size is the number of open descriptors.
     let open = directory.size().unwrap_or(0);
     if open > FEW
-        && let Some(slots) = procfs::own_status("FDSize:")
+        && let [Some(slots)] = procfs::own_status(["FDSize:"])
         && (open..=LISTING_COST * open).contains(&slots)
     {
         let _ = (0..slots).try_for_each(visit);

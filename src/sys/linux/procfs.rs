@@ -11,8 +11,10 @@ pub fn number(text: &[u8], radix: u32) -> Option<usize> {
 
 /// Whether the process has io_uring's fixed buffers, RDMA's regions or other pins that the kernel counts.
 /// The sandbox must allow optional calls.
+#[cfg(feature = "malloc")]
 pub fn has_counted_pins() -> Option<bool> {
-    Some(own_status("VmPin:")? > 0)
+    let [pinned] = own_status(["VmPin:"]);
+    Some(pinned? > 0)
 }
 
 /// The parts of a line that spaces separate.
@@ -25,13 +27,18 @@ pub fn value_of(line: &[u8], key: &str, radix: u32) -> Option<usize> {
     number(fields(line.strip_prefix(key.as_bytes())?).next()?, radix)
 }
 
-/// The number on the line of the calling thread's `status` file that starts with `key`.
+/// The numbers on the lines of the calling thread's `status` file that start with the `keys`.
 /// The caller must have made sure that the sandbox allows optional calls.
-pub(super) fn own_status(key: &str) -> Option<usize> {
-    let mut value = None;
-    File::open_unchecked(c"/proc/thread-self/status")?
-        .for_each_line(|line| value = value.or_else(|| value_of(line, key, 10)))?;
-    value
+pub(super) fn own_status<const N: usize>(keys: [&str; N]) -> [Option<usize>; N] {
+    let mut values = [None; N];
+    let read = File::open_unchecked(c"/proc/thread-self/status").and_then(|file| {
+        file.for_each_line(|line| {
+            for (value, key) in values.iter_mut().zip(keys) {
+                *value = value.or_else(|| value_of(line, key, 10));
+            }
+        })
+    });
+    read.map_or([None; N], |()| values)
 }
 
 /// What is behind a mapping.

@@ -39,7 +39,8 @@ pub struct Audit {
 pub fn audit(heap: Range<usize>, pins: Pins, effort: Effort) -> Result<Audit, Refusal> {
     const BRIEF_ITEMS: usize = 256;
     let minds_pins = pins == Pins::MayHidePointers;
-    if minds_pins && procfs::has_counted_pins().ok_or(Refusal::Unavailable)? {
+    let [pinned, all, data, stack] = procfs::own_status(["VmPin:", "VmSize:", "VmData:", "VmStk:"]);
+    if minds_pins && pinned.ok_or(Refusal::Unavailable)? > 0 {
         return Err(Refusal::Pinned);
     }
     let mut outcome = Ok(Audit { items: 0, is_complete: true });
@@ -61,7 +62,10 @@ pub fn audit(heap: Range<usize>, pins: Pins, effort: Effort) -> Result<Audit, Re
         descriptors::try_for_each(|file| record(file.pinning().map(|_| Refusal::Pinned)))
             .ok_or(Refusal::Unavailable)?;
     }
-    if mappings::rule_out_rings_and_aliases(&heap) {
+    if let (Some(all), Some(data), Some(stack)) = (all, data, stack)
+        && let Some(size_beyond_data) = all.checked_sub(data + stack)
+        && mappings::rule_out_rings_and_aliases(&heap, size_beyond_data)
+    {
         return outcome;
     }
     procfs::try_for_each_mapping(|mapping| match mapping.backing {

@@ -2,19 +2,20 @@
 
 use crate::sys::linux::errno;
 use crate::sys::linux::file::File;
-use crate::sys::linux::procfs::{self, Backing};
+use crate::sys::linux::procfs::Backing;
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 use linux_raw_sys::general::procmap_query;
 use linux_raw_sys::general::procmap_query_flags::*;
 
-/// What [`size_beyond_data`] was when a search last found no ring. A new ring adds to that size.
+/// What the size beyond data was when a search last found no ring. A new ring adds to that size.
 static RINGLESS_SIZE: AtomicUsize = AtomicUsize::new(0);
 
 /// Returns true if no mapping is an I/O ring, and no file is mapped over the `heap`. False may mean that the
-/// kernel cannot say. The sandbox must allow optional calls.
-pub fn rule_out_rings_and_aliases(heap: &Range<usize>) -> bool {
+/// kernel cannot say. `size_beyond_data` is the kilobytes in mappings that are shared or cannot be written.
+/// The sandbox must allow optional calls.
+pub fn rule_out_rings_and_aliases(heap: &Range<usize>, size_beyond_data: usize) -> bool {
     let Some(maps) = File::open_unchecked(c"/proc/thread-self/maps") else { return false };
     let mut address = heap.start;
     while address < heap.end {
@@ -25,11 +26,10 @@ pub fn rule_out_rings_and_aliases(heap: &Range<usize>) -> bool {
     }
 
     // The search takes milliseconds in a program with thousands of fibers.
-    let Some(size) = size_beyond_data() else { return false };
-    if size != RINGLESS_SIZE.load(Relaxed) && !rule_out_rings(&maps) {
+    if size_beyond_data != RINGLESS_SIZE.load(Relaxed) && !rule_out_rings(&maps) {
         return false;
     }
-    RINGLESS_SIZE.store(size, Relaxed);
+    RINGLESS_SIZE.store(size_beyond_data, Relaxed);
     true
 }
 
@@ -44,18 +44,6 @@ fn rule_out_rings(maps: &File) -> bool {
             Err(error) => return error == libc::ENOENT,
         }
     }
-}
-
-/// The kilobytes in mappings that are shared or cannot be written.
-fn size_beyond_data() -> Option<usize> {
-    let mut sizes = [None; 3];
-    File::open_unchecked(c"/proc/thread-self/status")?.for_each_line(|line| {
-        for (size, key) in sizes.iter_mut().zip(["VmSize:", "VmData:", "VmStk:"]) {
-            *size = size.or_else(|| procfs::value_of(line, key, 10));
-        }
-    })?;
-    let [all, data, stack] = sizes;
-    all?.checked_sub(data? + stack?)
 }
 
 /// Describes the mapping at `address`, or the one that the `flags` ask for, and fills in its `name`.
