@@ -9,7 +9,7 @@ use crate::array::Array;
 use crate::heap::tracer::Reach;
 use crate::sys::address_space::Layout;
 use crate::sys::arch::RED_ZONE;
-use crate::sys::memory::{self, OutOfMemory, Prober};
+use crate::sys::memory::{self, BatchProber, OutOfMemory, Prober};
 use crate::sys::modules::{self, Module};
 use crate::sys::threads::Handle;
 use crate::threads::{Postponed, World};
@@ -192,7 +192,7 @@ impl Roots {
         order_holes(&mut self.excluded);
         self.layout.forget();
         let mut complete = true;
-        let mut prober = Prober::default();
+        let mut batch = BatchProber::default();
         let module = |module: &Module| {
             for segment in module.data().filter(|segment| policy.scans_data(module, segment.clone())) {
                 // A program may protect pages of its data, but only if it has a whole one there.
@@ -200,7 +200,7 @@ impl Roots {
                 for_each_part_outside(&[self.own], segment, &mut |part| {
                     for_each_part_outside(&self.excluded, part, &mut |part| {
                         if may_be_protected {
-                            prober.for_each_readable(part, |part| visit(Source::Data, part));
+                            batch.push(part, &mut |part| visit(Source::Data, part));
                         } else {
                             visit(Source::Data, part);
                         }
@@ -213,6 +213,7 @@ impl Roots {
         };
         // SAFETY: whoever stops fewer than all threads holds the loader's lock.
         unsafe { modules::for_each_module(module) }.ok_or(Postponed::UnreadableModule)?;
+        batch.flush(&mut |part| visit(Source::Data, part));
         if !complete {
             return Err(Postponed::OutOfMemory);
         }
@@ -220,9 +221,11 @@ impl Roots {
 
         for (range, _) in self.registered.iter() {
             for_each_part_outside(&self.excluded, range, &mut |part| {
-                prober.for_each_readable(part, |part| visit(Source::Registered, part));
+                batch.push(part, &mut |part| visit(Source::Registered, part));
             });
         }
+        batch.flush(&mut |part| visit(Source::Registered, part));
+        let mut prober = Prober::default();
         for (fiber, saved_at) in self.fibers.iter() {
             let saved = if saved_at == 0 { 0 } else { prober.word(saved_at).unwrap_or(0) };
             let start = if fiber.contains(&saved) { fiber.start.max(saved - RED_ZONE) } else { fiber.start };

@@ -61,12 +61,18 @@ impl LinkMap {
         if self.dynamic == 0 { None } else { unsafe { dynamic_entry(self.dynamic, tag) } }
     }
 
-    /// The library, if its ELF header is at `address`.
+    /// The library, if `address` can be read and its ELF header is there.
     fn module_at(&self, address: usize) -> Option<Module<'_>> {
-        if !memory::is_readable(address) {
-            return None;
-        }
-        // SAFETY: the page has just been probed, and program headers are mapped with the ELF header.
+        // SAFETY: the page is probed first.
+        if memory::is_readable(address) { unsafe { self.module_at_readable(address) } } else { None }
+    }
+
+    /// The library, if its ELF header is at `address`.
+    ///
+    /// # Safety
+    /// The page at `address` must be readable.
+    pub unsafe fn module_at_readable(&self, address: usize) -> Option<Module<'_>> {
+        // SAFETY: the caller has probed the page, and program headers are mapped with the ELF header.
         let module = unsafe {
             let header: Elf64_Ehdr = peek(address);
             if !header.e_ident.starts_with(b"\x7fELF") {

@@ -4,6 +4,7 @@
 //! found it readable. Running threads may write to it meanwhile, as they do under any conservative
 //! collector that marks concurrently, so those reads are volatile.
 
+pub use super::batch_probe::{BatchProber, are_surely_readable};
 use super::own_mappings;
 pub use super::readable::{Prober, for_each_readable, is_mapped, is_readable};
 use core::ffi::c_void;

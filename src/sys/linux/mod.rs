@@ -2,6 +2,7 @@
 
 pub mod address_space;
 pub mod barrier;
+mod batch_probe;
 pub mod birthmark;
 #[cfg_attr(target_env = "gnu", path = "glibc/mod.rs")]
 #[cfg_attr(target_env = "musl", path = "musl/mod.rs")]

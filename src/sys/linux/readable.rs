@@ -80,9 +80,15 @@ pub struct Prober {
 }
 
 impl Prober {
+    /// Whether `range` lies in the pages that were last found readable.
+    #[inline]
+    pub(super) fn has_found(&self, range: &Range<usize>) -> bool {
+        self.readable.start <= range.start && range.end <= self.readable.end
+    }
+
     /// Visits, in order, the longest parts of `range` that can be read.
     pub fn for_each_readable(&mut self, range: Range<usize>, mut visit: impl FnMut(Range<usize>)) {
-        if self.readable.start <= range.start && range.end <= self.readable.end {
+        if self.has_found(&range) {
             return visit(range);
         }
         let page = system_page();

@@ -125,7 +125,7 @@ impl Start {
 }
 
 /// Whether the calling thread has any filter. A kernel without seccomp, or an emulator, answers `EINVAL`.
-fn is_filtered() -> bool {
+pub(super) fn is_filtered() -> bool {
     // SAFETY: the call only reads a flag.
     let mode = unsafe { libc::prctl(libc::PR_GET_SECCOMP, 0usize, 0usize, 0usize, 0usize) };
     mode > 0 || (mode < 0 && super::errno() != libc::EINVAL)

@@ -13,14 +13,14 @@ use core::ffi::CStr;
 use libc::Elf64_Phdr;
 use linux_raw_sys::elf_uapi::DT_DEBUG;
 
-/// The library that a link map stands for, with the number of its thread-locals.
-fn module_of(map: &LinkMap) -> Option<Module<'_>> {
-    let (module, layout) = (map.module()?, layout::get());
+/// Adds the number of its thread-locals to the library that a link map stands for.
+fn numbered<'a>(module: Module<'a>, map: &LinkMap) -> Module<'a> {
+    let layout = layout::get();
     // SAFETY: the offsets are those of fields of a link map.
     let field = |offset| unsafe { peek::<usize>(core::ptr::from_ref(map) as usize + offset) };
     // Zero and small negative numbers mean that it has no place among the static thread-locals.
     let is_static = field(layout.module_locals_offset) as isize > 0;
-    Some(Module { id: (!is_static).then(|| field(layout.module_id)), ..module })
+    Module { id: (!is_static).then(|| field(layout.module_id)), ..module }
 }
 
 /// The namespace that the program is in. A program that names `_r_debug` has a copy that the loader does not
@@ -93,9 +93,13 @@ pub unsafe fn for_each_module(mut visit: impl FnMut(&Module)) -> Option<()> {
     let mut is_complete = true;
     let mut visit_list = |first| {
         // SAFETY: the caller keeps libraries from being unloaded.
-        for map in unsafe { LinkMap::list(first) } {
-            match module_of(map) {
-                Some(module) => visit(&module),
+        let list = || unsafe { LinkMap::list(first) };
+        let are_probed = memory::are_surely_readable(list().map(|map| map.bias));
+        for map in list() {
+            // SAFETY: the list has not changed since the page at each bias was found readable.
+            let at_bias = if are_probed { unsafe { map.module_at_readable(map.bias) } } else { None };
+            match at_bias.or_else(|| map.module()) {
+                Some(module) => visit(&numbered(module, map)),
                 // `dlclose` may have been stopped between unmapping a library and unlisting it.
                 None => is_complete &= !memory::is_readable(map.dynamic),
             }
