@@ -129,6 +129,19 @@ static void a_big_array_moves_while_writes_are_tracked(void) {
     grow_a_big_array();
 }
 
+static void sparse_tables_stay_sparse_when_they_move(void) {
+    enum { TABLES = 16, SIZE = 2 * MIB };
+    setenv("TIDEMARK_GENERATIONS", "0", 1);
+    for (int i = 0; i < TABLES; i++) {
+        char *table = gc_malloc_atomic(SIZE), *moved;
+        table[0] = 1, table[SIZE / 2] = 2, table[SIZE - 1] = 3;
+        kept[TABLES + i] = gc_malloc_atomic(4 * SIZE);
+        kept[i] = moved = gc_realloc(table, 5 * SIZE);
+        CHECK(moved && moved[0] == 1 && moved[SIZE / 2] == 2 && moved[SIZE - 1] == 3);
+    }
+    CHECK(resident() < TABLES * SIZE / 2);
+}
+
 static void a_moved_array_keeps_what_it_points_to(void) {
     probe held;
     setenv("TIDEMARK_VERIFY", "1", 1);
@@ -145,4 +158,4 @@ TESTS(TEST(small_objects_get_huge_pages), TEST(buffers_that_are_filled_get_huge_
       TEST(sampling_leaves_protected_buffers_alone), TEST(released_regions_lose_their_huge_pages),
       TEST(mark_bytes_are_released_with_their_spans), TEST(big_zeroed_objects_are_left_to_the_kernel),
       TEST(a_big_array_moves_without_being_held_twice), TEST(a_big_array_moves_while_writes_are_tracked),
-      TEST(a_moved_array_keeps_what_it_points_to))
+      TEST(sparse_tables_stay_sparse_when_they_move), TEST(a_moved_array_keeps_what_it_points_to))

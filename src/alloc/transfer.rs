@@ -1,5 +1,6 @@
 //! Moving the contents of an object that is being replaced by a larger one.
 
+use crate::heap::pages::looks_written;
 use crate::heap::space::SPACE;
 use crate::heap::{Object, PAGE, cards};
 use crate::lock::lock;
@@ -7,7 +8,9 @@ use crate::sys::SavedErrno;
 use core::ptr::NonNull;
 
 /// Less than this is simply copied.
-const LEAST_MOVED: usize = 4 << 20;
+const LEAST_MOVED: usize = 1 << 20;
+/// Less than this is copied if it has mostly been written. Copying the rest would bring in pages that were never used.
+const LEAST_MOVED_IF_WRITTEN: usize = 4 << 20;
 /// Where pages cannot be moved, this many are copied at a time, and then released.
 const PIECE: usize = (2 << 20) / PAGE;
 
@@ -44,6 +47,9 @@ unsafe fn move_tail(from: Object, to: NonNull<u8>, bytes: usize) -> usize {
     // SAFETY: the caller owns both objects. Each step touches only their first `bytes`, and the target's pages
     // below `left` hold nothing yet.
     unsafe {
+        if bytes < LEAST_MOVED_IF_WRITTEN && looks_written(SPACE.addresses(source..source + left)) {
+            return bytes;
+        }
         if !lock().heap().pages.is_worth_replacing(target..target + left) {
             return bytes;
         }

@@ -10,8 +10,7 @@ mod remap;
 mod residence;
 mod search;
 
-pub use fill::Fill;
-pub(super) use fill::looks_written;
+pub use fill::{Fill, looks_written};
 pub use residence::whole_system_pages;
 pub use search::LANES;
 
