@@ -37,11 +37,13 @@ pub fn suits_small(slot_size: usize, bytes: usize) -> bool {
     bytes <= slot_size && (2 * bytes > slot_size || slot_size == GRANULE)
 }
 
-/// Whether a large object should stay as it is when it is to hold `bytes`.
+/// Whether an object is large, and should stay as it is when it is to hold `bytes`.
 #[inline(always)]
-fn suits_large(object: Object, bytes: usize, tail: Tail) -> bool {
+pub fn suits_large(object: Object, bytes: usize, tail: Tail) -> bool {
     let size = object.size();
-    (LARGEST_SMALL..=size).contains(&bytes) && size - bytes <= tail.slack(bytes) + GRANULE
+    object.is_large()
+        && (LARGEST_SMALL..=size).contains(&bytes)
+        && size - bytes <= tail.slack(bytes) + GRANULE
 }
 
 /// The size to give an object that is to hold `bytes`. A large one that grows by small steps gets room for more.

@@ -193,9 +193,11 @@ pub unsafe fn give_small(page: &Page, address: usize) {
     let is_cleared = page.shape.load(Relaxed) & Page::CLEARED != 0;
     // SAFETY: the caller's promise. The slot's state is seldom in the cache, and the tag tells as much.
     unsafe {
-        let push = |mutator: Mutator| !is_cleared && mutator.push(page.bin(), 0, address);
-        if set_freed_tag(address, address) && !Mutator::current().is_some_and(push) {
-            release_slowly(address);
+        if set_freed_tag(address, address) {
+            match Mutator::current() {
+                Some(mutator) if !is_cleared && mutator.push(page.bin(), 0, address) => {}
+                _ => release_slowly(address),
+            }
         }
     }
 }
@@ -209,7 +211,7 @@ fn suits_large_cache(object: Object) -> bool {
         && !object.has_flag(Page::FINALIZABLE | Page::LINKED)
         && !tuning::releases_at_once(object.size())
         && alloc::sampling::interval() == 0
-        && !HAS_PROTECTED.load(Relaxed)
+        && !may_be_protected()
 }
 
 /// Makes room for a slot in a thread's [`LargeCache`]. Whenever the caches of all threads have grown by
@@ -280,6 +282,12 @@ pub fn note_protection(range: Range<usize>, key: i32) {
     }
 }
 
+/// Whether any slot may have a page that the program has protected.
+#[inline(always)]
+pub fn may_be_protected() -> bool {
+    HAS_PROTECTED.load(Relaxed)
+}
+
 /// Makes a slot writable, in case the program is freeing it with a guard page still in it.
 #[inline(always)]
 pub fn unprotect(object: Object) {
@@ -291,7 +299,7 @@ pub fn unprotect(object: Object) {
             memory::make_ordinary(pages);
         }
     }
-    if HAS_PROTECTED.load(Relaxed) {
+    if may_be_protected() {
         make_writable(object.range());
     }
 }

@@ -7,9 +7,11 @@
 use super::slots::{self, Use};
 use super::{Allocated, Mode, offload, tuning};
 use crate::alloc::{self, PAD};
-use crate::heap::{Class, GRANULE, Object};
+use crate::heap::space::Page;
+use crate::heap::{Class, GRANULE, Object, cards};
 use crate::sys;
 use core::ptr::NonNull;
+use core::sync::atomic::Ordering::Relaxed;
 
 /// Slots up to this size are cheap enough to zero every time.
 const SHORT: usize = 256;
@@ -50,12 +52,62 @@ pub fn allocate(purpose: Use, size: usize, alignment: usize, zeroed: bool) -> Al
     Some(slot)
 }
 
+/// The size of the small slots in a page.
+#[inline(always)]
+pub fn slot_size(page: &Page) -> usize {
+    (page.shape.load(Relaxed) & Page::SIZE).into()
+}
+
 /// `realloc` of a block to a size that is not zero.
 ///
 /// # Safety
 /// The program must not use the old address again, unless that is the result or the call fails.
-#[inline(never)]
+#[inline(always)]
 pub unsafe fn reallocate(address: usize, size: usize) -> Allocated {
+    let bytes = size.saturating_add(PAD);
+    // A block that stays as it is needs no stack frame.
+    if let Some(page) = Object::page_at(address).filter(|page| alloc::is_cacheable(page, address)) {
+        if !alloc::suits_small(slot_size(page), bytes) {
+            // SAFETY: the caller gives up the slot, which has just been checked.
+            return unsafe { move_small(address, size, page) };
+        }
+    } else if !Object::at(address)
+        .is_some_and(|object| alloc::suits_large(object, bytes, alloc::Tail::Arbitrary))
+    {
+        // SAFETY: the caller gives up the old address.
+        return unsafe { reallocate_slowly(address, size) };
+    }
+    NonNull::new(address as *mut u8)
+}
+
+/// `realloc` of a small block to another class, which the thread's cache can mostly serve.
+///
+/// # Safety
+/// As for [`reallocate`], and the address must pass [`alloc::is_cacheable`] in this page.
+#[inline(never)]
+unsafe fn move_small(address: usize, size: usize, page: &Page) -> Allocated {
+    let new = match Class::fitting(size, PAD).filter(|_| !slots::may_be_protected()) {
+        Some(class) if Mode::current() == Mode::Plain => allocate_cached(Use::Kept, class, false),
+        Some(class) if Mode::current() == Mode::Collect => allocate_cached(Use::Collected, class, false),
+        _ => None,
+    };
+    // SAFETY: both blocks hold the bytes that are copied, and the caller gives up the old one.
+    unsafe {
+        let Some(new) = new else { return reallocate_slowly(address, size) };
+        let bytes = size.min(slot_size(page));
+        new.as_ptr().copy_from_nonoverlapping(address as *const u8, bytes);
+        cards::wrote(new.addr().get(), bytes);
+        slots::give_small(page, address);
+        Some(new)
+    }
+}
+
+/// `realloc` of any block.
+///
+/// # Safety
+/// As for [`reallocate`].
+#[inline(never)]
+unsafe fn reallocate_slowly(address: usize, size: usize) -> Allocated {
     let Some(object) = Object::at(address) else {
         // SAFETY: the caller gives up the old address.
         return unsafe { reallocate_offloaded(address, size) };

@@ -8,7 +8,7 @@ mod checks;
 pub mod entry;
 pub mod mode;
 
-use crate::alloc::PAD;
+use crate::alloc::{PAD, is_cacheable};
 use crate::heap::usage::USAGE;
 use crate::heap::{Class, GRANULE, Object};
 use crate::leak::terms::{Function, LsanHooks};
@@ -241,10 +241,19 @@ unsafe extern "C-unwind" fn tidemark_realloc_array(
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn tidemark_usable_size(block: usize) -> usize {
-    let Some(object) = Object::containing(block) else {
-        return offload::slot_containing(block).map_or(0, |slot| slot.end - block - PAD);
-    };
-    tracked::usable_size(object).unwrap_or(object.range().end - block - PAD)
+    #[inline(never)]
+    extern "C-unwind" fn of_any_block(block: usize) -> usize {
+        let Some(object) = Object::containing(block) else {
+            return offload::slot_containing(block).map_or(0, |slot| slot.end - block - PAD);
+        };
+        tracked::usable_size(object).unwrap_or(object.range().end - block - PAD)
+    }
+    match Object::page_at(block) {
+        Some(page) if is_cacheable(page, block) && !Mode::current().reports() => {
+            untracked::slot_size(page) - PAD
+        }
+        _ => of_any_block(block),
+    }
 }
 
 #[unsafe(no_mangle)]
