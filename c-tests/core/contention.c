@@ -208,14 +208,51 @@ static void waiting_finalizers_keep_their_objects_and_can_be_cancelled(void) {
     for (int number = 0; number < BATCH; number++) CHECK(runs[number] == !is_freed[number]);
 }
 
+/* A child has the finalizers that were registered before the fork, whatever the other threads were in the middle of. */
+static atomic_bool has_forked;
+
+static void *register_and_run(void *) {
+    contend(), meet();
+    for (int i = 0; !has_forked; i++) {
+        CHECK(gc_set_finalizer(gc_malloc(i % 256 ? 16 : 32 * KIB), count, 0) == 0);
+        if (i % 1024 == 0) usleep(100);
+    }
+    return 0;
+}
+
+static void finalize_in_child(void) {
+    for (long number = BATCH; number < 2 * BATCH; number++)
+        CHECK(gc_set_finalizer(numbered(number), record_run, numbered(number)) == 0);
+    COLLECT(), churn(MIB, 32 * KIB), GC_finalize_all();
+    for (int number = 0; number < 2 * BATCH; number++) CHECK(runs[number] == 1);
+}
+
+static void *fork_or_register(void *me) {
+    if (me) return register_and_run(0);
+    contend(), meet();
+    for (int round = 0; round < 8; round++) {
+        for (long number = 0; number < BATCH; number++)
+            CHECK(gc_set_finalizer(batches[0][number] = numbered(number), record_run, numbered(number)) == 0);
+        CHECK(status_of(spawn(finalize_in_child)) == 0);
+        for (int number = 0; number < BATCH; number++) gc_free(batches[0][number]);
+    }
+    has_forked = true;
+    return 0;
+}
+
+static void a_child_inherits_the_finalizers_of_contending_threads(void) { run_threads(SHARERS, fork_or_register); }
+
 static void close_file(void *file, void *) { CHECK(close(*(long *)file) == 0); }
 
-static void *open_files(void *) {
-    contend();
-    for (int i = 0; i < 3000; i++) {
+static void drop_files(int count) {
+    for (int i = 0; i < count; i++) {
         long *file = numbered(open("/dev/null", O_RDONLY));
         CHECK(*file >= 0 && gc_set_finalizer(file, close_file, 0) == 0);
     }
+}
+
+static void *open_files(void *) {
+    contend(), drop_files(3000);
     return 0;
 }
 
@@ -224,7 +261,38 @@ static void descriptors_that_threads_drop_still_bring_collections(void) {
     run_threads(8, open_files);
 }
 
+/* Opens files for objects that exist already, so the thread does not come to the collection that they call for. */
+static void *open_files_without_allocating(void *) {
+    for (int i = 0; i < 600; i++) {
+        CHECK((*batches[0][i] = open("/dev/null", O_RDONLY)) >= 0 && gc_set_finalizer(batches[0][i], close_file, 0) == 0);
+        batches[0][i] = 0;
+        if (i % 64 == 0) usleep(200);
+    }
+    return 0;
+}
+
+static void descriptors_bring_a_collection_after_the_thread_that_noticed_them_stalls(void) {
+    CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){1024, 1024}) == 0);
+    setenv("TIDEMARK_MIN_HEAP", "64M", 1);
+    for (int i = 0; i < 600; i++) batches[0][i] = numbered(0);
+    /* A refill under the lock would collect, so this thread stops right after one. Reading the count adds one to it. */
+    for (int i = 0; i < 100 * BATCH; i++) numbered(0);
+    for (uint64_t before = stats().lock_acquisitions; stats().lock_acquisitions == ++before;) numbered(0);
+    run_threads(1, open_files_without_allocating);
+    drop_files(600);
+}
+
+static void descriptors_do_not_wait_for_a_collection_in_slices(void) {
+    CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){1024, 1024}) == 0);
+    setenv("TIDEMARK_INCREMENTAL", "1", 1), setenv("TIDEMARK_PAUSE_GOAL", "0.1", 1);
+    void *live = 0;
+    for (size_t done = 0; done < 16 * MIB; done += 64) live = memcpy(gc_malloc(63), &live, sizeof live);
+    COLLECT(), drop_files(4000), USE(live);
+}
+
 TESTS(TEST(refills_seldom_take_the_lock), TEST(large_objects_seldom_take_the_lock), TEST(finalizers_seldom_take_the_lock),
       TEST(large_objects_are_zero_and_apart_and_counted_once), TEST(changes_by_other_threads_take_effect_in_order),
       TEST(one_of_two_racing_registrations_sees_the_other), TEST(waiting_finalizers_keep_their_objects_and_can_be_cancelled),
-      TEST(descriptors_that_threads_drop_still_bring_collections))
+      TEST(a_child_inherits_the_finalizers_of_contending_threads), TEST(descriptors_that_threads_drop_still_bring_collections),
+      TEST(descriptors_bring_a_collection_after_the_thread_that_noticed_them_stalls),
+      TEST(descriptors_do_not_wait_for_a_collection_in_slices))

@@ -102,6 +102,11 @@ impl Locked {
         }
         let wants_slices = self.config().wants_short_pauses() && !self.fits_one_pause(heap_size());
         self.heap().pages.avoids_huge_pages = wants_slices && !self.writes().is_refused();
+        // Slices keep pace with allocation, and a program can run out of descriptors while it allocates little.
+        if core::mem::take(&mut self.pacer().lacks_descriptors) && wants_slices {
+            let _ = self.collect(context, Cause::Outside);
+            return;
+        }
         let unfinished = self.unfinished().take();
         let collection = unfinished.unwrap_or_else(|| {
             let (kind, cause) = self.next_collection();

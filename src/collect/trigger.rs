@@ -43,6 +43,8 @@ pub(super) struct Pacer {
     finalizers: usize,
     outside_memory: OutsideMemory,
     descriptors: Descriptors,
+    /// Whether so few descriptors are left that the next collection cannot be spread over slices.
+    pub lacks_descriptors: bool,
     /// When the process's memory was last looked at.
     memory_look: Duration,
     quiet: QuietClock,
@@ -77,6 +79,7 @@ impl Pacer {
             finalizers: 0,
             outside_memory: OutsideMemory::UNSEEN,
             descriptors: Descriptors::UNSEEN,
+            lacks_descriptors: false,
             memory_look: Duration::ZERO,
             quiet: QuietClock { since: Duration::ZERO, last_full_took: Duration::ZERO, futile: 0 },
             refused_trim: 0,
@@ -126,7 +129,9 @@ impl Locked {
         self.pacer().plan.allow_for_threads(other_threads);
         let limits = self.limits();
         if self.is_incremental() && !self.fits_one_pause(heap) {
-            return (!self.is_slice_due(bytes, heap, &limits)).then_some(Ceiling::Unlimited);
+            let lacks_descriptors = self.pacer().lacks_descriptors;
+            let is_due = lacks_descriptors || self.is_slice_due(bytes, heap, &limits);
+            return (!is_due).then_some(Ceiling::Unlimited);
         }
         if self.is_due_for_another_reason(heap, &limits) {
             return None;
@@ -267,7 +272,12 @@ impl Locked {
             NEXT_LOOK.store((time + DESCRIPTOR_LOOK).as_nanos() as u64, Relaxed);
             self.finalizers().empty_inboxes();
             pacer.finalizers += self.finalizers().take_count();
-            if limits::descriptors().is_some_and(|found| pacer.descriptors.observe(found.open, found.limit)) {
+            if let Some(found) = limits::descriptors()
+                && pacer.descriptors.observe(found.open, found.limit)
+            {
+                pacer.lacks_descriptors = found.open > SCARCE_DESCRIPTORS.of(found.limit);
+                // If a collection has been called for already, the thread that did so may have stalled.
+                self.pace_next_allocation();
                 return true;
             }
             if time - pacer.memory_look >= MEMORY_LOOK

@@ -106,6 +106,8 @@ pub const DESCRIPTOR_LOOK: Duration = Duration::from_micros(100);
 pub const MEMORY_LOOK: Duration = Duration::from_millis(1);
 /// How many descriptors finalizers may hold, however high the limit, unless as many others are open.
 pub const IDLE_DESCRIPTORS: usize = 1024;
+/// Beyond this share of their limit, descriptors matter more than short pauses. Half way there, slices had their turn.
+pub const SCARCE_DESCRIPTORS: Share = Share(3, 4);
 
 // Short pauses.
 
