@@ -174,7 +174,7 @@ pub struct Space {
     marks: AtomicUsize,
     spans: AtomicUsize,
     capacity: AtomicUsize,
-    /// The address of that table, once it is mapped.
+    /// The address of the table of [`super::granule_bits`], or zero until it is mapped.
     granule_bits: AtomicUsize,
     executable: AtomicBool,
 }

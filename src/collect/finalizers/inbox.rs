@@ -21,7 +21,7 @@ pub struct Inbox<const CAPACITY: usize> {
 
 impl<const CAPACITY: usize> Inbox<CAPACITY> {
     /// Adds a record, unless the inbox is closed, full or in use, has one for the object, or `is_allowed` refuses.
-    /// That gets the number of records. If the post succeeds, it has seen all that was done before the inbox opened.
+    /// `is_allowed` gets the number of records, and sees all that was done before the inbox last opened.
     #[inline]
     pub fn post(&self, words: Words, is_allowed: impl FnOnce(usize) -> bool) -> bool {
         const { assert!(CAPACITY <= COUNT) };

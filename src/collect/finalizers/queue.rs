@@ -17,7 +17,7 @@ use core::ffi::c_void;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-/// An object with its finalizer, mostly one that is due.
+/// An object with its finalizer: one that is due, or one on its way through an inbox to the table.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Due {

@@ -63,6 +63,7 @@ impl Finalizers {
         self.with_closed(self.open.map(|buffers| buffers.inbox_of(object)), change)
     }
 
+    /// Runs `change` between closing the inbox, if there is one, and opening it again.
     #[inline(always)]
     fn with_closed<R>(&mut self, inbox: Option<&SharedInbox>, change: impl FnOnce(&mut Self) -> R) -> R {
         if let Some(inbox) = inbox {
@@ -75,7 +76,8 @@ impl Finalizers {
         result
     }
 
-    /// Files an inbox's finalizers, and makes room for the next and one more. Without memory, all inboxes close.
+    /// Closes an inbox and files its finalizers. Then makes room in the table for all that the inboxes can hold and
+    /// one more, or closes every inbox if there is no memory for that.
     #[inline(never)]
     fn close(&mut self, inbox: &SharedInbox) {
         inbox.close(|words| self.file(words));
@@ -84,6 +86,7 @@ impl Finalizers {
         }
     }
 
+    /// Moves a posted finalizer to the table.
     fn file(&mut self, words: Words) {
         // SAFETY: an inbox hands over the words of one finalizer.
         let old = self.insert(unsafe { Due::from_words(words) });

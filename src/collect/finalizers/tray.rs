@@ -43,7 +43,7 @@ impl<const CAPACITY: usize> Tray<CAPACITY> {
         self.end.store(end, Release);
     }
 
-    /// The records that wait, for the thread that fills the tray. Those that are withdrawn are passed over.
+    /// The records that wait, for the thread that fills the tray. They include withdrawn ones, which takers pass over.
     pub fn waiting(&self) -> impl Iterator<Item = &Record> {
         (self.first.load(Acquire)..self.end.load(Relaxed)).map(|position| &self.records[position % CAPACITY])
     }

@@ -10,12 +10,12 @@ use crate::heap::{Heap, Kind, Object, PAGE, Row};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 
-/// The most pages of a reserved object. Longer ones take the lock under four times a megabyte.
+/// The most pages of a reserved object. Longer ones take the lock less than four times for each megabyte.
 const LONGEST: usize = 16;
 /// A reserve is at most this share of the objects of its length that the thread has taken of late.
 const RECENT_PER_RESERVED: usize = 2;
 
-/// The low bits of a reserve's word, beside the first object's address: their number, and whether they are zero.
+/// The low bits of a reserve's word, beside the first object's address: the number of objects, and whether they are zero.
 const COUNT: usize = 0xff;
 const IS_ZERO: usize = 1 << 8;
 
@@ -34,7 +34,8 @@ const _: () = assert!(KINDS.len() * LONGEST <= 64);
 struct Reserve {
     /// Zero if it is empty. Only the owner stores anything else.
     word: AtomicUsize,
-    /// How many objects it has taken of late, and the size of the last. The lock guards both.
+    /// How many such objects the owner has taken of late, and the size that it last asked the heap for.
+    /// The lock guards both.
     recent: AtomicU8,
     last_bytes: AtomicUsize,
 }
@@ -95,7 +96,11 @@ impl Mutator {
         let word = reserve.word.load(Acquire);
         // From the exchange on, only this copy of the address keeps the object.
         let start = core::hint::black_box(word & !(PAGE - 1));
-        Object::at(start).filter(|object| object.size() >= bytes && self.is_busy())?;
+        // The lock's holder may be freeing the object, but then the exchange fails.
+        let fits = Object::at(start).is_some_and(|object| object.size() >= bytes);
+        if !fits || !self.is_busy() {
+            return None;
+        }
         let rest = if word & COUNT > 1 { word + bytes.next_multiple_of(PAGE) - 1 } else { 0 };
         reserve.word.compare_exchange(word, rest, Relaxed, Relaxed).ok()?;
         Some((Object::at(start)?, word & IS_ZERO != 0))
