@@ -130,7 +130,8 @@ pub unsafe fn post(object: Object, finalizer: Finalizer) -> bool {
     let Some(buffers) = Buffers::get() else { return false };
     // The page spreads the ticks, or threads that begin together would all be far from their first.
     let is_tick = |count: usize| (count + object.start / PAGE).is_multiple_of(FINALIZERS_PER_TICK);
-    let is_allowed = |count| !granule_bits::contains(object.start) && !(is_tick(count) && is_look_due());
+    let needs_pacer = |count| is_tick(count) && is_look_due();
+    let is_allowed = |count| !granule_bits::contains(object.start) && !needs_pacer(count);
     Thread::current().is_some()
         && object.has_flag(Page::FINALIZABLE)
         && buffers.inbox_of(object.start).post(Due { object: object.start, finalizer }.to_words(), is_allowed)
