@@ -23,8 +23,6 @@ const EPOCHS: u8 = 2 | 4;
 pub const CHUNK: usize = 16;
 /// The slots in one word of a set of [`Slots`].
 const BLOCK: usize = u64::BITS as usize;
-/// A word with a one in each byte.
-const ONES: u64 = u64::MAX / 255;
 
 /// Which value of a mark byte means "marked".
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,23 +68,22 @@ impl Chunk {
 
     /// Stands for sixteen relaxed stores, which Rust has no way to combine.
     #[inline(always)]
-    fn store(&self, words: [u64; 2]) {
+    fn store(&self, bytes: [u8; CHUNK]) {
         // SAFETY: the chunk is aligned and mutable through `&self`, and no processor tears a byte.
         unsafe {
-            let vector = core::mem::transmute::<[u64; 2], arch::Vector>(words);
+            let vector = core::mem::transmute::<[u8; CHUNK], arch::Vector>(bytes);
             self.0.as_ptr().cast::<arch::Vector>().cast_mut().write_volatile(vector);
         }
     }
 
     #[inline(always)]
     fn fill(&self, value: u8) {
-        self.store([ONES * u64::from(value); 2]);
+        self.store([value; _]);
     }
 }
 
-/// The sum of the bytes of some words.
-fn sum_bytes(words: [u64; 2]) -> usize {
-    words.map(u64::to_ne_bytes).as_flattened().iter().map(|&byte| usize::from(byte)).sum()
+fn sum_bytes(bytes: [u8; CHUNK]) -> usize {
+    bytes.iter().map(|&byte| usize::from(byte)).sum()
 }
 
 /// What a sweep found in a span.
@@ -140,8 +137,7 @@ impl<'a> MarkBytes<'a> {
     /// Marks every slot that is not free. A marker can only store the same values.
     pub fn mark_all(self, epoch: MarkEpoch) {
         for chunk in self.0 {
-            let in_use = |word: u64| (word | word >> 1 | word >> 2) & ONES;
-            chunk.store(chunk.words().map(|word| in_use(word) * u64::from(epoch.0)));
+            chunk.store(chunk.bytes().map(|byte| if byte == FREE { FREE } else { epoch.0 }));
         }
     }
 
@@ -162,34 +158,34 @@ impl<'a> MarkBytes<'a> {
     /// Frees the slots that are not marked, of the `used` ones. No marker may be running.
     #[inline]
     pub fn sweep(self, used: usize, epoch: MarkEpoch) -> Swept {
-        // Most spans die young as a whole, or live on as a whole.
-        match self.union() {
-            NEW => {
-                for chunk in self.0 {
-                    chunk.fill(FREE);
-                }
-                return Swept { kept: 0, died_young: used };
+        // Most spans die as a whole, all young or all old, or live on as a whole.
+        let all = self.union();
+        if all == epoch.0 {
+            return Swept { kept: used, died_young: 0 };
+        }
+        if all == NEW || all == epoch.other().0 {
+            for chunk in self.0 {
+                chunk.fill(FREE);
             }
-            all if all == epoch.0 => return Swept { kept: used, died_young: 0 },
-            _ => {}
+            return Swept { kept: 0, died_young: if all == NEW { used } else { 0 } };
         }
         // Each byte of these counts one lane, which has at most 64 slots.
-        let (mut kept, mut new) = ([0; 2], [0; 2]);
+        let (mut kept, mut new) = ([0u8; CHUNK], [0u8; CHUNK]);
         for chunk in self.0 {
-            let mut words = chunk.words();
-            for half in 0..2 {
-                new[half] += words[half] & (ONES * u64::from(NEW));
-                words[half] &= ONES * u64::from(epoch.0);
-                kept[half] += words[half] >> epoch.0.ilog2();
+            let mut bytes = chunk.bytes();
+            for lane in 0..CHUNK {
+                new[lane] = new[lane].wrapping_add(bytes[lane] & NEW);
+                kept[lane] = kept[lane].wrapping_add(u8::from(bytes[lane] == epoch.0));
+                bytes[lane] &= epoch.0;
             }
-            chunk.store(words);
+            chunk.store(bytes);
         }
         Swept { kept: sum_bytes(kept), died_young: sum_bytes(new) }
     }
 
     /// Makes up to `most` of the first `count` slots new, where they are free, and stores to no others.
     /// `claimed` becomes the set of those slots. Returns their number.
-    #[inline]
+    #[inline(always)]
     pub fn claim(self, count: usize, most: usize, claimed: &mut Slots) -> usize {
         let mut total = 0;
         claimed.0 = [0; _];
