@@ -13,7 +13,7 @@ mod transfer;
 pub use free::{BadFree, free, is_cacheable};
 pub use obtain::with_finalizers;
 pub use refill::{allocate_aligned, allocate_batch, allocate_slowly};
-pub use resize::{Tail, fit_in_place, grow_cached, resize, room_to_grow, suits_large, suits_small};
+pub use resize::{Tail, fit_in_place, resize, resize_cached, room_to_grow, suits_large, suits_small};
 pub use transfer::move_contents;
 
 use crate::heap::class::Rounding;

@@ -63,30 +63,35 @@ pub fn fit_in_place(object: Object, bytes: usize, tail: Tail) -> bool {
         || (bytes >= LARGEST_SMALL && resize_large(object, room_to_grow(object, bytes, tail)))
 }
 
-/// Does what [`resize`] does, if the object is a plain small one that grows, and the thread's cache is enough.
+/// Does what [`resize`] does, if the object is a plain small one that stays small, and the thread's cache is enough.
 ///
 /// # Safety
 /// As for [`resize`].
 #[inline(always)]
-pub unsafe fn grow_cached(address: usize, size: usize, rounding: Rounding) -> Option<NonNull<u8>> {
+pub unsafe fn resize_cached(address: usize, size: usize, rounding: Rounding) -> Option<NonNull<u8>> {
     let page = Object::page_at(address).filter(|page| is_cacheable(page, address))?;
     let (bin, shape, mutator) = (page.bin(), page.shape.load(Relaxed), Mutator::current()?);
-    let class = Class::rounding(size, rounding).filter(|class| class.index() > bin.class().index())?;
+    let (class, old_size) = (Class::rounding(size, rounding)?, usize::from(shape & Page::SIZE));
     // A described object's layout would have to move to the end of the new slot.
-    if bin.kind() == Kind::DESCRIBED {
+    if bin.kind() == Kind::DESCRIBED || size == 0 {
         return None;
     }
-    let new = mutator.pop_of(bin.kind(), class)?;
-    // SAFETY: the new slot is the larger, and the caller gives up the old one.
+    // SAFETY: both slots hold the bytes that are written, and the caller gives up the old one.
     unsafe {
-        let bytes = usize::from(shape & Page::SIZE);
+        if suits_small(old_size, size + rounding.pad()) {
+            if shape & Page::CLEARED != 0 {
+                (address as *mut u8).add(size).write_bytes(0, old_size - size);
+            }
+            return NonNull::new(address as *mut u8);
+        }
+        let (new, bytes) = (mutator.pop_of(bin.kind(), class)?, size.min(old_size));
         new.as_ptr().copy_from_nonoverlapping(address as *const u8, bytes);
         cards::wrote(new.addr().get(), bytes);
         if !mutator.push(bin, shape, address) {
             let _ = free_slowly(address);
         }
+        Some(new)
     }
-    Some(new)
 }
 
 /// Gives an object room for `size + pad` bytes, moving it if need be. It keeps its kind and its finalizer,

@@ -143,9 +143,9 @@ pub unsafe fn free(address: usize) {
 /// The program gives up the old address, unless the call fails.
 #[inline(always)]
 pub unsafe fn resize(address: usize, size: usize) -> *mut c_void {
-    // SAFETY: the old address is given up, and `grow_cached` frees it only if it succeeds.
+    // SAFETY: the old address is given up, and `resize_cached` frees it only if it succeeds.
     unsafe {
-        alloc::grow_cached(address, size, ROUNDING.get())
+        alloc::resize_cached(address, size, ROUNDING.get())
             .map_or_else(|| resize_slowly(address, size), |new| profiler_hook::report_move(address, new))
     }
 }

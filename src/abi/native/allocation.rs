@@ -86,9 +86,9 @@ fn not_an_object(function: &str, pointer: *mut c_void) -> ! {
 #[unsafe(no_mangle)]
 pub unsafe extern "C-unwind" fn gc_realloc(object: *mut c_void, size: usize) -> *mut c_void {
     // SAFETY: the caller gives up the old address.
-    match unsafe { alloc::grow_cached(object as usize, size, Rounding::new(PAD)) } {
+    match unsafe { alloc::resize_cached(object as usize, size, Rounding::new(PAD)) } {
         Some(grown) => grown.as_ptr().cast(),
-        // SAFETY: the caller uses only the address that is returned, and `grow_cached` has freed nothing.
+        // SAFETY: the caller uses only the address that is returned, and `resize_cached` has freed nothing.
         None => unsafe { resize(object, size) },
     }
 }
