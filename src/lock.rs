@@ -15,14 +15,27 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicPtr, AtomicUsize, compiler_fence};
 use core::time::Duration;
 
-static LOCK: Mutex<()> = Mutex::new(());
+/// All that taking the lock writes, in the one cache line that then passes between processors.
+#[repr(align(64))]
+struct State {
+    mutex: Mutex<()>,
+    /// The thread pointer of the thread that holds the lock, or zero.
+    holder: AtomicUsize,
+    /// How many tokens the holder has. Only the holder uses this and the counts below.
+    depth: AtomicUsize,
+    acquisitions: AtomicUsize,
+    /// The calls of [`Locked::count_towards_bias`].
+    short_uses: AtomicUsize,
+}
+
+static STATE: State = State {
+    mutex: Mutex::new(()),
+    holder: AtomicUsize::new(0),
+    depth: AtomicUsize::new(0),
+    acquisitions: AtomicUsize::new(0),
+    short_uses: AtomicUsize::new(0),
+};
 static BIAS: Bias = Bias::new();
-/// The thread pointer of the thread that holds the lock, or zero.
-static HOLDER: AtomicUsize = AtomicUsize::new(0);
-/// How many tokens the holder has. Only the holder reads or writes it.
-static DEPTH: AtomicUsize = AtomicUsize::new(0);
-/// How often the lock has been taken. Only the holder reads or writes it.
-static ACQUISITIONS: AtomicUsize = AtomicUsize::new(0);
 
 /// The [`Reminder`] that the holder has set, or null.
 static REMINDER: AtomicPtr<()> = AtomicPtr::new(core::ptr::null_mut());
@@ -40,7 +53,7 @@ fn remind() -> Option<Duration> {
 fn before_sleep() -> Option<Duration> {
     let reminder = remind();
     // SAFETY: the bias is only ever granted on this mutex.
-    let recheck = unsafe { BIAS.withdraw(arch::thread_pointer(), &LOCK) };
+    let recheck = unsafe { BIAS.withdraw(arch::thread_pointer(), &STATE.mutex) };
     [reminder, recheck].into_iter().flatten().min()
 }
 
@@ -51,19 +64,19 @@ pub struct Locked(PhantomData<*mut ()>);
 #[inline]
 pub fn lock() -> Locked {
     let me = arch::thread_pointer();
-    if HOLDER.load(Relaxed) != me {
+    if STATE.holder.load(Relaxed) != me {
         if BIAS.try_enter(me) {
-            debug_assert!(!LOCK.is_open());
+            debug_assert!(!STATE.mutex.is_open());
         } else if threads::is_single_threaded() {
             // SAFETY: a thread that is alone, and does not hold the lock, finds it open.
-            unsafe { LOCK.lock_alone() };
+            unsafe { STATE.mutex.lock_alone() };
         } else {
-            core::mem::forget(LOCK.lock_with(before_sleep));
+            core::mem::forget(STATE.mutex.lock_with(before_sleep));
         }
-        HOLDER.store(me, Relaxed);
-        ACQUISITIONS.store(ACQUISITIONS.load(Relaxed).wrapping_add(1), Relaxed);
+        STATE.holder.store(me, Relaxed);
+        STATE.acquisitions.store(STATE.acquisitions.load(Relaxed).wrapping_add(1), Relaxed);
     }
-    DEPTH.store(DEPTH.load(Relaxed) + 1, Relaxed);
+    STATE.depth.store(STATE.depth.load(Relaxed) + 1, Relaxed);
     // A signal handler on this thread may lend the lock while the depth is 1.
     compiler_fence(SeqCst);
     Locked(PhantomData)
@@ -83,7 +96,7 @@ pub fn let_waiters_in() {
 pub fn hand_over(locked: Locked) {
     /// Well over the time that a thread takes to wake.
     const MOST_YIELDS: usize = 1000;
-    let has_sleeper = LOCK.is_contended();
+    let has_sleeper = STATE.mutex.is_contended();
     drop(locked);
     let_waiters_in();
     for _ in 0..MOST_YIELDS {
@@ -97,24 +110,24 @@ pub fn hand_over(locked: Locked) {
 /// Whether the calling thread holds the lock.
 #[inline]
 pub fn is_held() -> bool {
-    HOLDER.load(Relaxed) == arch::thread_pointer()
+    STATE.holder.load(Relaxed) == arch::thread_pointer()
 }
 
 /// Whether no thread holds the lock at this moment.
 pub fn is_open() -> bool {
-    LOCK.is_open() || BIAS.is_unused()
+    STATE.mutex.is_open() || BIAS.is_unused()
 }
 
 impl Locked {
     /// Whether the thread has more than one token, which means that it is inside a callback.
     #[inline]
     pub fn is_nested(&self) -> bool {
-        DEPTH.load(Relaxed) > 1
+        STATE.depth.load(Relaxed) > 1
     }
 
     /// How often a thread has taken the lock while it did not hold it.
     pub fn acquisitions(&self) -> usize {
-        ACQUISITIONS.load(Relaxed)
+        STATE.acquisitions.load(Relaxed)
     }
 
     /// Counts a short use of the lock that programs make in their inner loops. Now and then that biases the lock
@@ -123,9 +136,8 @@ impl Locked {
     pub fn count_towards_bias(&self) {
         /// These take about half a millisecond, and ending a bias some tens of microseconds.
         const USES_PER_BIAS: usize = 1 << 16;
-        static USES: AtomicUsize = AtomicUsize::new(0);
-        let uses = USES.load(Relaxed).wrapping_add(1);
-        USES.store(uses, Relaxed);
+        let uses = STATE.short_uses.load(Relaxed).wrapping_add(1);
+        STATE.short_uses.store(uses, Relaxed);
         if uses.is_multiple_of(USES_PER_BIAS) {
             self.take_bias();
         }
@@ -134,7 +146,7 @@ impl Locked {
     #[cold]
     fn take_bias(&self) {
         if !threads::is_single_threaded() {
-            BIAS.grant(arch::thread_pointer(), &LOCK);
+            BIAS.grant(arch::thread_pointer(), &STATE.mutex);
         }
     }
 
@@ -142,7 +154,7 @@ impl Locked {
     pub fn set_reminder(&self, reminder: Option<Reminder>) {
         REMINDER.store(reminder.map_or(core::ptr::null_mut(), |reminder| reminder as *mut ()), Release);
         if reminder.is_some() {
-            LOCK.rouse_waiters();
+            STATE.mutex.rouse_waiters();
         }
     }
 
@@ -169,15 +181,17 @@ impl Drop for Locked {
     #[inline]
     fn drop(&mut self) {
         compiler_fence(SeqCst);
-        let depth = DEPTH.load(Relaxed) - 1;
-        DEPTH.store(depth, Relaxed);
+        let depth = STATE.depth.load(Relaxed) - 1;
+        STATE.depth.store(depth, Relaxed);
         if depth > 0 {
             return;
         }
-        HOLDER.store(0, Relaxed);
+        STATE.holder.store(0, Relaxed);
         if BIAS.leave() {
             // SAFETY: this was the last token, so the thread holds the lock and has no further use for it.
-            unsafe { if threads::is_single_threaded() { LOCK.unlock_alone() } else { LOCK.unlock() } }
+            unsafe {
+                if threads::is_single_threaded() { STATE.mutex.unlock_alone() } else { STATE.mutex.unlock() }
+            }
         }
     }
 }
