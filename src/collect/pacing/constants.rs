@@ -20,8 +20,9 @@ impl Share {
 
 // The headroom.
 
-/// The factor of the square-root rule. At this value a heap of small linked objects gets its own size again.
-pub const HEADROOM_FACTOR: f32 = 0.42;
+/// The factor of the square-root rule. At this value a heap of small linked objects, which takes a work of four for
+/// each byte, gets its own size again.
+pub const HEADROOM_FACTOR: f32 = 0.5;
 /// The least headroom for each byte that must be scanned, and for each that need not be. These keep a growing heap
 /// within what libgc takes, which collects after two thirds of the first and grows in large steps.
 pub const SCANNED_SHARE: f32 = 0.6;
