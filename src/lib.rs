@@ -55,6 +55,7 @@ mod mark;
 mod mutex;
 #[cfg(feature = "malloc")]
 mod profile;
+mod random;
 mod roots;
 mod settings;
 mod sys;

@@ -113,7 +113,7 @@ impl Lookup {
     }
 
     /// Marks the slot that `offset` lies in, if it is unmarked and such a pointer counts. Returns an entry with its
-    /// header, and its offset, which the processor can mostly use before it has read the page table.
+    /// header, and its address, which the processor can mostly use before it has read the page table.
     ///
     /// # Safety
     /// The offset must lie in the heap, and no span may be freed meanwhile.
@@ -129,7 +129,7 @@ impl Lookup {
         }
         if location.is_small_start {
             location.mark_byte.store(self.marked, Relaxed);
-            return Some((location.first, offset));
+            return Some((location.first, self.window.base.wrapping_add(offset)));
         }
         arch::out_of_line();
         let found = location.found();
@@ -141,7 +141,7 @@ impl Lookup {
         if arch::opaque(start) != found.entry.offset() {
             start = core::hint::black_box(found.entry.offset());
         }
-        Some((location.first, start))
+        Some((location.first, self.window.base + start))
     }
 
     /// The kind of the span that `offset` lies in.

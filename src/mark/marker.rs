@@ -17,6 +17,8 @@ use crate::heap::space::SPACE;
 use crate::heap::tracer::{Reach, Sink};
 use crate::heap::unaligned::{OVERLAP, with_overlap};
 use crate::heap::{GRANULE, Kind};
+use crate::random::Random;
+use crate::sys::arch;
 use crate::sys::memory::OutOfMemory;
 use core::ops::Range;
 
@@ -68,6 +70,7 @@ pub struct Marker {
     scratch: Array<usize>,
     /// Whether nearly all of the last candidates were unmarked.
     mostly_unmarked: bool,
+    pub(super) random: Random,
 }
 
 impl Marker {
@@ -80,6 +83,7 @@ impl Marker {
             root_scan: RootScan::AtOnce,
             scratch: Array::new(),
             mostly_unmarked: false,
+            random: Random::new(),
         }
     }
 
@@ -105,7 +109,7 @@ impl Marker {
         let until = self.report.work + work;
         // SAFETY: vectors are used only where the processor has them.
         unsafe {
-            match (filter::has_vectors(), interior::is_restricted()) {
+            match (arch::has_vectors(), interior::is_restricted()) {
                 (true, false) => self.run_with::<VectorFilter, false>(until),
                 (true, true) => self.run_with::<VectorFilter, true>(until),
                 (false, false) => self.run_with::<ScalarFilter, false>(until),
@@ -261,7 +265,7 @@ impl Sink for Marker {
     unsafe fn offsets(&mut self, offsets: &[usize], reach: Reach) {
         // SAFETY: the caller vouches for the offsets, and vectors are used only where the processor has them.
         unsafe {
-            match (filter::has_vectors(), reach == Reach::AsInHeap && interior::is_restricted()) {
+            match (arch::has_vectors(), reach == Reach::AsInHeap && interior::is_restricted()) {
                 (true, false) => self.mark_all::<VectorFilter, false>(offsets),
                 (true, true) => self.mark_all::<VectorFilter, true>(offsets),
                 (false, false) => self.mark_all::<ScalarFilter, false>(offsets),
@@ -280,7 +284,7 @@ impl Sink for Marker {
             for edge in [range.start..middle.start, middle.end..range.end] {
                 window.for_each_aligned(edge, |_, offset| self.offsets(&[offset], reach));
             }
-            if filter::has_vectors() {
+            if arch::has_vectors() {
                 VectorFilter::compiled(
                     #[inline(always)]
                     || self.scan_granules::<VectorFilter>(middle, reach),

@@ -14,7 +14,7 @@ use super::special::call_work;
 use crate::heap::entry::Target;
 use crate::heap::second_pass::{self, SecondPass};
 use crate::heap::tracer::{Reach, Sink, Tracer};
-use crate::heap::unaligned;
+use crate::heap::{GRANULE, unaligned};
 use crate::sys::arch;
 use core::mem::MaybeUninit;
 
@@ -29,7 +29,7 @@ const SHORT: usize = 128;
 fn fetch_work(queue: &Queue, width: usize) -> Work {
     const NEAR: usize = 4096;
     let Some((last, earlier)) = queue.taken().split_last() else { return Work::ZERO };
-    let is_near = |other: &Waiting| other.offset.abs_diff(last.offset) < NEAR;
+    let is_near = |other: &Waiting| other.start.abs_diff(last.start) < NEAR;
     let mut each = Work::FETCH;
     if !earlier.iter().rev().any(is_near) {
         // The misses of all that is queued overlap.
@@ -59,6 +59,16 @@ impl Stride {
 }
 
 impl Marker {
+    /// Prepares a stack for being halved. The frontier of a few lists repeats itself, so that one way of halving it
+    /// may never part two of them.
+    pub(super) fn shuffle_narrow_frontier(&mut self) {
+        if self.stack.len() <= NARROW {
+            for last in 1..self.stack.len() {
+                self.stack.swap(last, self.random.below(last + 1));
+            }
+        }
+    }
+
     /// Traces from a stack of at most [`NARROW`] entries, until the frontier is empty or wide, or the marker's
     /// work reaches `until`. What is left of the frontier is then on the stack.
     ///
@@ -72,7 +82,7 @@ impl Marker {
         assert!(self.stack.len() <= NARROW);
         for &entry in self.stack.iter().filter(|&&entry| lookup.is_current(entry)) {
             // SAFETY: a burst is longer than a narrow frontier.
-            unsafe { queue.push(entry, entry.offset()) };
+            unsafe { queue.push(entry, lookup.window().base + entry.offset()) };
         }
         self.stack.clear();
 
@@ -81,7 +91,9 @@ impl Marker {
             queue.rewind();
             let width = queue.waiting().len();
             if !second_pass::is_on() {
-                self.report.work += trace_short::<RESTRICTED>(&mut queue, lookup);
+                trace_short::<GRANULE, RESTRICTED>(&mut queue, lookup);
+                trace_short::<SHORT, RESTRICTED>(&mut queue, lookup);
+                self.report.work += short_work(queue.taken().iter().map(|object| object.like.header()).sum());
             }
             // SAFETY: the caller has checked the processor.
             let set_aside = unsafe {
@@ -123,7 +135,7 @@ impl Marker {
             |queue| {
                 while let Some(object) = queue.pop_if(|_| spent < allowance) {
                     let bytes = object.like.bytes();
-                    let slot = window.base + object.offset..window.base + object.offset + bytes;
+                    let slot = object.start..object.start + bytes;
                     // SAFETY: the queue holds marked objects, and has room for `MOST_CANDIDATES`. The scratch has
                     // room for any object's. The heap is readable from the unused page at its start. Filters and
                     // tracers pass only offsets in the heap, and the caller has checked the processor.
@@ -132,7 +144,7 @@ impl Marker {
                             if object.like.target() != Target::Traced {
                                 return Some(object);
                             }
-                            let kind = lookup.kind_at(object.offset);
+                            let kind = lookup.kind_at(object.start - window.base);
                             if !permit.covers(kind) {
                                 return Some(object);
                             }
@@ -145,7 +157,7 @@ impl Marker {
                         }
                         if bytes <= SHORT {
                             spent += short_work(bytes);
-                            queue.visit_words::<RESTRICTED>(lookup, object);
+                            queue.visit_words::<RESTRICTED>(lookup, object.start, bytes);
                         } else {
                             stride.prefetch_ahead(slot.start, bytes);
                             let candidates =
@@ -193,17 +205,16 @@ fn short_work(bytes: usize) -> Work {
     Work::from_bytes(2 * bytes)
 }
 
-/// Traces short plain objects to the end of the burst, or to the first other object. Most bursts have no other,
-/// and a loop that calls nothing keeps all its values in registers.
+/// Traces plain objects of up to `MOST` bytes to the end of the burst, or to the first other object. Most bursts have
+/// no other, and a loop that calls nothing keeps its values in registers. One for pairs has no inner loop either.
 #[inline(never)]
-fn trace_short<const RESTRICTED: bool>(queue: &mut Queue, lookup: Lookup) -> Work {
-    let mut bytes = 0;
+fn trace_short<const MOST: usize, const RESTRICTED: bool>(queue: &mut Queue, lookup: Lookup) {
+    const { assert!(MOST <= SHORT) };
     queue.in_registers(|queue| {
-        while let Some(object) = queue.pop_if(|object| object.like.header() <= SHORT) {
-            bytes += object.like.header();
+        while let Some(object) = queue.pop_if(|object| object.like.header() <= MOST) {
+            let bytes = if MOST == GRANULE { GRANULE } else { object.like.header() };
             // SAFETY: only a plain entry has so small a header, and a short object has few enough words.
-            unsafe { queue.visit_words::<RESTRICTED>(lookup, object) };
+            unsafe { queue.visit_words::<RESTRICTED>(lookup, object.start, bytes) };
         }
     });
-    short_work(bytes)
 }

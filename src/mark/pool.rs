@@ -157,8 +157,8 @@ impl MarkerPool {
         while !leader.stack.is_empty() {
             WORKLIST.take_part(MarkerId::LEADER, leader, &mut between, || !WORKLIST.has_busy());
             let own = leader.report.work;
-            for index in 0..started() {
-                WORKLIST.collect_report(MarkerId(index + 1), leader);
+            for id in 0..=started() {
+                WORKLIST.collect_report(MarkerId(id), leader);
             }
             helped += leader.report.work - own;
             leader.push_deferred();

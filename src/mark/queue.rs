@@ -3,6 +3,7 @@
 use super::lookup::Lookup;
 use crate::heap::GRANULE;
 use crate::heap::entry::MarkStackEntry;
+use crate::heap::space::SPACE;
 use crate::heap::window::read_racy;
 use crate::sys::{WORD, arch};
 use core::marker::PhantomData;
@@ -18,14 +19,14 @@ pub const MOST_CANDIDATES: usize = 64;
 pub struct Waiting {
     /// An entry with the object's header, but perhaps for another slot.
     pub like: MarkStackEntry,
-    /// The object's offset. It comes from the pointer, so that the next load need not wait for the page table.
-    pub offset: usize,
+    /// The object's address. It comes from the pointer, so that the next load need not wait for the page table.
+    pub start: usize,
 }
 
 impl Waiting {
     #[inline(always)]
     pub fn entry(self) -> MarkStackEntry {
-        self.like.with_offset(self.offset)
+        self.like.with_offset(self.start - SPACE.address(0))
     }
 }
 
@@ -98,11 +99,11 @@ impl<'a> Queue<'a> {
     /// # Safety
     /// There must be room.
     #[inline(always)]
-    pub unsafe fn push(&mut self, like: MarkStackEntry, offset: usize) {
+    pub unsafe fn push(&mut self, like: MarkStackEntry, start: usize) {
         debug_assert!(self.tail < self.start.wrapping_add(BURST + MOST_CANDIDATES));
         // SAFETY: the caller has made sure of the room.
         unsafe {
-            self.tail.write(Waiting { like, offset });
+            self.tail.write(Waiting { like, start });
             self.tail = self.tail.add(1);
         }
     }
@@ -116,7 +117,7 @@ impl<'a> Queue<'a> {
         // SAFETY: the caller promises an offset in the heap.
         let Some((like, start)) = (unsafe { lookup.mark_speculating::<RESTRICTED>(offset) }) else { return };
         if !like.is_leaf() {
-            arch::prefetch(lookup.window().base + start);
+            arch::prefetch(start);
             // SAFETY: the caller has made sure of the room.
             unsafe { self.push(like, start) };
         }
@@ -125,12 +126,11 @@ impl<'a> Queue<'a> {
     /// Visits the words of a short object one by one. A filter would make the next load wait for its result.
     ///
     /// # Safety
-    /// The object must be plain, and there must be room for each of its words.
+    /// The object must be plain and have these `bytes`, and there must be room for each of its words.
     #[inline(always)]
-    pub unsafe fn visit_words<const RESTRICTED: bool>(&mut self, lookup: Lookup, object: Waiting) {
+    pub unsafe fn visit_words<const RESTRICTED: bool>(&mut self, lookup: Lookup, start: usize, bytes: usize) {
         let window = lookup.window();
-        let mut at = window.base + object.offset;
-        let end = at + object.like.header();
+        let (mut at, end) = (start, start + bytes);
         loop {
             for word in [at, at + WORD] {
                 // SAFETY: a plain entry names one or more whole granules of the heap.

@@ -28,6 +28,11 @@ impl Report {
     pub fn absorb(&mut self, other: &mut Self) {
         self.work += core::mem::take(&mut other.work);
         self.overflowed |= core::mem::take(&mut other.overflowed);
+        self.absorb_deferred(other);
+    }
+
+    /// Moves another report's deferred entries to this one.
+    pub fn absorb_deferred(&mut self, other: &mut Self) {
         while let Some(entry) = other.deferred.pop() {
             self.defer(entry);
         }

@@ -3,8 +3,11 @@
 //! Each marker works on its own mark stack. While another is idle, it moves its oldest entries, which lead to
 //! the most work, to an *outbox* of its own, from which any marker may steal. Each outbox has its own lock.
 //!
+//! A helper passes the objects that only the leader may trace to the leader's outbox at once, since they may lead to
+//! much else.
+//!
 //! A marker counts as busy from before it steals until its stack and its outbox are both empty. So when no marker
-//! is busy, nothing is left anywhere.
+//! is busy, nothing is left anywhere but such objects.
 
 use super::Work;
 use super::marker::Marker;
@@ -39,7 +42,7 @@ impl MarkerId {
 
 struct Contents {
     entries: Array<MarkStackEntry>,
-    /// What the owner has done since the leader last asked.
+    /// What the owner has done since the leader last asked. The leader's own has what helpers have deferred.
     report: Report,
 }
 
@@ -53,6 +56,8 @@ struct Outbox {
 #[repr(align(128))]
 pub struct SharedWorklist {
     outboxes: [Outbox; MOST_MARKERS],
+    /// Whether the leader's outbox may have deferred entries.
+    has_deferred: AtomicBool,
     busy: AtomicU32,
     /// How many markers are asking for entries.
     idle: AtomicU32,
@@ -68,6 +73,7 @@ pub static WORKLIST: SharedWorklist = SharedWorklist {
             is_stocked: AtomicBool::new(false),
         }
     }; _],
+    has_deferred: AtomicBool::new(false),
     busy: AtomicU32::new(0),
     idle: AtomicU32::new(0),
     generation: AtomicU32::new(0),
@@ -96,6 +102,7 @@ impl SharedWorklist {
     /// Publishes half of a marker's stack, unless its outbox still has entries.
     pub fn share(&self, id: MarkerId, marker: &mut Marker) {
         if !self.outboxes[id.0].is_stocked.load(Relaxed) {
+            marker.shuffle_narrow_frontier();
             // Without memory for sharing, the marker does the work itself.
             let _ = self.publish(id, marker, (marker.stack.len() / 2).min(MOST_MOVED));
         }
@@ -208,19 +215,37 @@ impl SharedWorklist {
     /// Counts the marker as busy, and marks until it finds nothing more.
     fn work_while_busy(&self, id: MarkerId, marker: &mut Marker, between: &mut impl FnMut(&Marker)) {
         self.busy.fetch_add(1, AcqRel);
+        self.exchange_deferred(id, marker);
         if marker.stack.is_empty() && !self.steal(id, marker) {
             return;
         }
         loop {
             while !marker.run(QUANTUM) {
                 between(marker);
+                self.exchange_deferred(id, marker);
                 if self.idle.load(Relaxed) > 0 {
                     self.share(id, marker);
                 }
             }
+            self.exchange_deferred(id, marker);
             // Only the lock shows for certain that the outbox is empty, and that its last thief counts as busy.
-            if !self.take(id, marker) {
+            if marker.stack.is_empty() && !self.take(id, marker) {
                 return;
+            }
+        }
+    }
+
+    /// Has a helper pass on the entries that it has deferred, and the leader push those that were passed on.
+    fn exchange_deferred(&self, id: MarkerId, marker: &mut Marker) {
+        if id == MarkerId::LEADER {
+            if self.has_deferred.load(Relaxed) && self.has_deferred.swap(false, Acquire) {
+                self.collect_report(MarkerId::LEADER, marker);
+                marker.push_deferred();
+            }
+        } else if !marker.report.deferred.is_empty() {
+            self.outboxes[MarkerId::LEADER.0].contents.lock().report.absorb_deferred(&mut marker.report);
+            if !self.has_deferred.swap(true, AcqRel) {
+                self.wake_all();
             }
         }
     }
@@ -233,7 +258,9 @@ impl SharedWorklist {
             if is_over() {
                 break false;
             }
-            if self.stocked(id).next().is_some() {
+            if self.stocked(id).next().is_some()
+                || (id == MarkerId::LEADER && self.has_deferred.load(Relaxed))
+            {
                 break true;
             }
             if !futex::spin_until(|| self.generation.load(Relaxed) != generation) {

@@ -5,6 +5,7 @@
 //! zero has been written. So the heap samples the fresh memory that it hands out, and looks at the samples later.
 
 use crate::heap::space::SPACE;
+use crate::random::Random;
 use crate::sys::{memory, paging, valgrind};
 use core::ops::Range;
 
@@ -46,21 +47,6 @@ enum Sample {
         offset: usize,
         weight: usize,
     },
-}
-
-/// A linear congruential generator. Its seed is fixed, so that runs of a program are alike.
-pub struct Random(u64);
-
-impl Random {
-    pub const fn new() -> Self {
-        Self(1)
-    }
-
-    /// A number below `bound`, which is below 2^32.
-    pub fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        ((self.0 >> 32) as usize * bound) >> 32
-    }
 }
 
 /// The latest samples of fresh memory.

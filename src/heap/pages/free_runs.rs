@@ -169,7 +169,7 @@ impl FreeRuns {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::heap::pages::fill::Random;
+    use crate::random::Random;
 
     #[test]
     fn first_fit_agrees_with_trying_each_page_as_the_bitmap_changes_and_grows() {

@@ -2,21 +2,8 @@
 
 use super::Filter;
 use crate::heap::window::{Window, read_racy};
-use crate::sys::arch::prefetch_for_later;
+use crate::sys::arch::{prefetch_for_later, with_vectors};
 use core::arch::x86_64::*;
-
-/// Whether [`VectorFilter`] may be used.
-pub fn has_vectors() -> bool {
-    std::is_x86_feature_detected!("avx2")
-        && std::is_x86_feature_detected!("bmi1")
-        && std::is_x86_feature_detected!("bmi2")
-        && std::is_x86_feature_detected!("popcnt")
-}
-
-#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
-fn with_vectors<R>(body: impl FnOnce() -> R) -> R {
-    body()
-}
 
 /// For each set of lanes, the permutation that moves them to the front.
 const PACK: [__m256i; 16] = {

@@ -5,7 +5,7 @@
 mod vector;
 
 use crate::heap::window::Window;
-pub use vector::{VectorFilter, has_vectors};
+pub use vector::VectorFilter;
 
 /// Picks the words that point into the heap out of memory.
 pub trait Filter: Copy {
@@ -106,7 +106,7 @@ mod tests {
                     words.iter().map(|word| word & window.mask).filter(|at| (0x1000..0x1100).contains(at));
                 let expected: Vec<_> = inside.map(|at| at - 0x1000).collect();
                 assert_eq!(kept::<ScalarFilter>(window, &words), expected);
-                if has_vectors() {
+                if crate::sys::arch::has_vectors() {
                     assert_eq!(kept::<VectorFilter>(window, &words), expected);
                 }
             }

@@ -4,11 +4,6 @@ use super::Filter;
 use crate::heap::window::{Window, read_racy};
 use core::arch::aarch64::*;
 
-/// Whether [`VectorFilter`] may be used. NEON is always there.
-pub fn has_vectors() -> bool {
-    true
-}
-
 /// Two words at a time with NEON.
 #[derive(Clone, Copy)]
 pub struct VectorFilter {

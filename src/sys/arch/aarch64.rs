@@ -216,6 +216,17 @@ pub fn prefetch(address: usize) {
     unsafe { asm!("prfm pldl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags)) }
 }
 
+/// Whether the processor has NEON, as all do.
+pub fn has_vectors() -> bool {
+    true
+}
+
+/// Runs `body`. All code is compiled for the processor's vectors already.
+#[inline(always)]
+pub fn vectorized<R>(body: impl FnOnce() -> R) -> R {
+    body()
+}
+
 /// Starts loading a cache line that is needed much later, without displacing any from the first-level cache.
 #[inline(always)]
 pub fn prefetch_for_later(address: usize) {

@@ -229,6 +229,28 @@ pub fn prefetch(address: usize) {
     unsafe { _mm_prefetch::<_MM_HINT_T0>(address as *const i8) }
 }
 
+/// Whether the processor has AVX2, and the instructions for bits that came with it.
+#[inline]
+pub fn has_vectors() -> bool {
+    std::is_x86_feature_detected!("avx2")
+        && std::is_x86_feature_detected!("bmi1")
+        && std::is_x86_feature_detected!("bmi2")
+        && std::is_x86_feature_detected!("popcnt")
+}
+
+/// Runs `body`, which should be `#[inline(always)]`, compiled for the instructions of [`has_vectors`].
+#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+pub fn with_vectors<R>(body: impl FnOnce() -> R) -> R {
+    body()
+}
+
+/// Runs `body`, which should be `#[inline(always)]`, compiled for the best instructions that the processor has.
+#[inline(always)]
+pub fn vectorized<R>(body: impl FnOnce() -> R) -> R {
+    // SAFETY: the processor has just been checked.
+    if has_vectors() { unsafe { with_vectors(body) } } else { body() }
+}
+
 /// Starts loading a cache line that is needed much later, without displacing any from the first-level cache.
 #[inline(always)]
 pub fn prefetch_for_later(address: usize) {

@@ -48,6 +48,8 @@ impl Marker {
 
     pub fn shrink(&mut self) {}
 
+    pub fn shuffle_narrow_frontier(&mut self) {}
+
     pub fn push(&mut self, entry: MarkStackEntry) {
         self.stack.push(entry).unwrap();
     }
