@@ -6,6 +6,7 @@ use super::sets::Set;
 use super::space::SPACE;
 use super::usage::USAGE;
 use super::{Bin, Ceiling, Heap, PAGE, Shortage, SpanId, mark_pool};
+use crate::sys::arch;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -128,7 +129,11 @@ impl Heap {
             if claim.count > 0 && claim.count + slots - span.used() > request.slots {
                 break;
             }
-            let count = span.mark_bytes().claim(slots, most - claim.count, &mut part.slots);
+            let (marks, wanted) = (span.mark_bytes(), most - claim.count);
+            let count = arch::vectorized(
+                #[inline(always)]
+                || marks.claim(slots, wanted, &mut part.slots),
+            );
             assert!(count > 0, "{span:?} is in a ring but full");
             part.span_start = span.start();
             claim.part_count += 1;

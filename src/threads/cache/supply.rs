@@ -4,8 +4,8 @@ use super::Mutator;
 use super::list::{SCATTERED, clear, link};
 use crate::heap::cards;
 use crate::heap::space::SPACE;
-use crate::heap::{Bin, Claim, Heap, RefillRequest, Shortage};
-use crate::sys;
+use crate::heap::{Bin, Claim, GRANULE, Heap, RefillRequest, Shortage};
+use crate::sys::{self, arch};
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::compiler_fence;
@@ -102,7 +102,10 @@ impl Claimed {
         let head = unsafe {
             match claim.run() {
                 Some(run) if step == claim.bin.class().size() => link_run(claim, run),
-                _ => chain(claim, |slot, next| link(slot, step, next)),
+                _ => arch::vectorized(
+                    #[inline(always)]
+                    || chain(claim, |slot, next| link(slot, step, next)),
+                ),
             }
         };
         list.forget(claim.bin.class());
@@ -118,11 +121,21 @@ impl Claimed {
     /// # Safety
     /// `destination` must be writable.
     pub unsafe fn prepare_chain(self, destination: *mut usize) {
+        let claim = self.claim();
+        let size = claim.bin.class().size();
         // SAFETY: claimed slots are the thread's own, and the caller vouches for the destination.
         unsafe {
-            let head = chain(self.claim(), |_, next| next);
+            let head = arch::vectorized(
+                #[inline(always)]
+                || match claim.run() {
+                    Some(run) if size <= 2 * GRANULE && run.len().is_multiple_of(2 * GRANULE) => {
+                        chain_short_run(run, size)
+                    }
+                    _ => chain(claim, |_, next| next),
+                },
+            );
             if cards::is_on() {
-                self.claim().for_each(|slot| cards::wrote(slot, 1));
+                claim.for_each(|slot| cards::wrote(slot, 1));
             }
             self.publish(|| cards::store(destination, head));
         }
@@ -168,15 +181,9 @@ unsafe fn chain(claim: &Claim, link: impl Fn(usize, usize) -> usize) -> usize {
     let mut before = &raw mut head;
     // SAFETY: the slots are the caller's, and `before` is `head` or the first word of a slot.
     unsafe {
-        let mut append = |slot: usize| {
+        let append = |slot: usize| {
             before.write(link(before as usize, slot));
             before = slot as *mut usize;
-        };
-        let mut clearing = |size: usize| {
-            claim.for_each(|slot| {
-                clear(slot, size);
-                append(slot);
-            })
         };
         match claim.run() {
             _ if !claim.needs_clearing() => claim.for_each(append),
@@ -185,11 +192,50 @@ unsafe fn chain(claim: &Claim, link: impl Fn(usize, usize) -> usize) -> usize {
                 claim.for_each(append);
             }
             // Each range of sizes gets a loop that has no test for it.
-            None if size <= 32 => clearing(size),
-            None if size <= 64 => clearing(size),
-            None => clearing(size),
+            None if size <= 32 => clear_each(claim, size, append),
+            None if size <= 64 => clear_each(claim, size, append),
+            None => clear_each(claim, size, append),
         }
         before.write(link(before as usize, 0));
     }
     head.wrapping_sub(link(&raw const head as usize, 0))
+}
+
+/// Zeroes each slot of `size` bytes, and then visits it.
+///
+/// # Safety
+/// The claim must be the caller's.
+#[inline(always)]
+unsafe fn clear_each(claim: &Claim, size: usize, mut visit: impl FnMut(usize)) {
+    claim.for_each(
+        #[inline(always)]
+        |slot| {
+            // SAFETY: the slot is the caller's.
+            unsafe { clear(slot, size) };
+            visit(slot);
+        },
+    );
+}
+
+/// Zeroes a run of slots of one or two granules and links them by address, with one store for each two granules.
+///
+/// # Safety
+/// The run must be the caller's, and its length a multiple of two granules.
+#[inline(always)]
+unsafe fn chain_short_run(run: Range<usize>, size: usize) -> usize {
+    const STEP: usize = 2 * GRANULE;
+    const AHEAD: usize = 2048;
+    let is_link = [usize::MAX, 0, if size == GRANULE { usize::MAX } else { 0 }, 0];
+    let mut words = [run.start + size, 0, (run.start + STEP) & is_link[2], 0];
+    for at in run.clone().step_by(STEP) {
+        arch::prefetch_for_later(at + AHEAD);
+        // SAFETY: the granules lie in the run.
+        unsafe { (at as *mut [usize; 4]).write(words) };
+        for (word, mask) in words.iter_mut().zip(is_link) {
+            *word += STEP & mask;
+        }
+    }
+    // SAFETY: the last slot lies in the run.
+    unsafe { ((run.end - size) as *mut usize).write(0) };
+    run.start
 }
