@@ -26,7 +26,8 @@ pub const QUANTUM: Work = Work::from_bytes(128 << 10);
 /// The most entries that change hands at once. An empty mark stack has room for them.
 const MOST_MOVED: usize = 2048;
 
-/// Stolen entries that lead to less work than this did not repay the theft.
+/// A theft did not repay if the thief could trace fewer entries than this, and they led to less work than that.
+const MANY_ENTRIES: usize = 128;
 const WORTH_STEALING: Work = Work::from_bytes(512 << 10);
 /// Each nap is twice as long as the last.
 const FIRST_NAP: Duration = Duration::from_micros(50);
@@ -190,9 +191,9 @@ impl SharedWorklist {
         let mut poor_thefts = 0u32;
         loop {
             let began = marker.report.work;
-            self.work_while_busy(id, marker, &mut between);
+            let entries = self.work_while_busy(id, marker, &mut between);
             let done = marker.report.work - began;
-            poor_thefts = if done < WORTH_STEALING { poor_thefts + 1 } else { 0 };
+            poor_thefts = if entries < MANY_ENTRIES && done < WORTH_STEALING { poor_thefts + 1 } else { 0 };
             if id != MarkerId::LEADER {
                 self.hand_in(id, marker);
             }
@@ -212,42 +213,49 @@ impl SharedWorklist {
         }
     }
 
-    /// Counts the marker as busy, and marks until it finds nothing more.
-    fn work_while_busy(&self, id: MarkerId, marker: &mut Marker, between: &mut impl FnMut(&Marker)) {
+    /// Counts the marker as busy, and marks until it finds nothing more. Returns how many entries it began with,
+    /// less those that it has deferred.
+    fn work_while_busy(&self, id: MarkerId, marker: &mut Marker, between: &mut impl FnMut(&Marker)) -> usize {
         self.busy.fetch_add(1, AcqRel);
         self.exchange_deferred(id, marker);
         if marker.stack.is_empty() && !self.steal(id, marker) {
-            return;
+            return 0;
         }
+        let mut entries = marker.stack.len();
         loop {
             while !marker.run(QUANTUM) {
                 between(marker);
-                self.exchange_deferred(id, marker);
+                entries = entries.saturating_sub(self.exchange_deferred(id, marker));
                 if self.idle.load(Relaxed) > 0 {
                     self.share(id, marker);
                 }
             }
-            self.exchange_deferred(id, marker);
+            entries = entries.saturating_sub(self.exchange_deferred(id, marker));
             // Only the lock shows for certain that the outbox is empty, and that its last thief counts as busy.
             if marker.stack.is_empty() && !self.take(id, marker) {
-                return;
+                return entries;
             }
         }
     }
 
-    /// Has a helper pass on the entries that it has deferred, and the leader push those that were passed on.
-    fn exchange_deferred(&self, id: MarkerId, marker: &mut Marker) {
+    /// Has a helper pass on the entries that it has deferred, and returns their number. The leader pushes those
+    /// that were passed on.
+    fn exchange_deferred(&self, id: MarkerId, marker: &mut Marker) -> usize {
         if id == MarkerId::LEADER {
             if self.has_deferred.load(Relaxed) && self.has_deferred.swap(false, Acquire) {
                 self.collect_report(MarkerId::LEADER, marker);
                 marker.push_deferred();
             }
-        } else if !marker.report.deferred.is_empty() {
+            return 0;
+        }
+        let count = marker.report.deferred.len();
+        if count > 0 {
             self.outboxes[MarkerId::LEADER.0].contents.lock().report.absorb_deferred(&mut marker.report);
             if !self.has_deferred.swap(true, AcqRel) {
                 self.wake_all();
             }
         }
+        count
     }
 
     /// Asks for entries, and waits until some outbox has any. Returns false if marking is over instead.
