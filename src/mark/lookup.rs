@@ -114,6 +114,7 @@ impl Lookup {
 
     /// Marks the slot that `offset` lies in, if it is unmarked and such a pointer counts. Returns an entry with its
     /// header, and its address, which the processor can mostly use before it has read the page table.
+    /// `displacement` is how far into its object the last interior pointer led.
     ///
     /// # Safety
     /// The offset must lie in the heap, and no span may be freed meanwhile.
@@ -121,6 +122,7 @@ impl Lookup {
     pub(super) unsafe fn mark_speculating<const RESTRICTED: bool>(
         self,
         offset: usize,
+        displacement: &mut usize,
     ) -> Option<(MarkStackEntry, usize)> {
         // SAFETY: `locate` asks just what the caller has promised.
         let location = unsafe { self.locate(offset) };
@@ -139,7 +141,12 @@ impl Lookup {
         // A tagged pointer still leads to its object's first granule.
         let mut start = offset / GRANULE * GRANULE;
         if arch::opaque(start) != found.entry.offset() {
-            start = core::hint::black_box(found.entry.offset());
+            // An embedded link mostly lies as far into its object as the last one did.
+            start = offset.wrapping_sub(*displacement);
+            if arch::opaque(start) != found.entry.offset() {
+                start = core::hint::black_box(found.entry.offset());
+                *displacement = offset - start;
+            }
         }
         Some((location.first, self.window.base + start))
     }

@@ -45,14 +45,18 @@ struct Stride {
 }
 
 impl Stride {
+    /// How far ahead to prefetch, so that memory has time to answer.
+    const LEAST_AHEAD: usize = 6 << 10;
     const STEPS_AHEAD: usize = 3;
     const MOST_BYTES: usize = 1024;
 
     #[inline(always)]
     fn prefetch_ahead(&mut self, start: usize, bytes: usize) {
-        if start.abs_diff(self.last) <= 4 * bytes {
-            let ahead = start.wrapping_sub(self.last).wrapping_mul(Self::STEPS_AHEAD);
-            arch::prefetch_range(start.wrapping_add(ahead), bytes.min(Self::MOST_BYTES));
+        let step = start.abs_diff(self.last);
+        if step <= 4 * bytes {
+            let distance = Self::LEAST_AHEAD.max(Self::STEPS_AHEAD * step);
+            let ahead = if start > self.last { start + distance } else { start - distance };
+            arch::prefetch_range(ahead, bytes.min(Self::MOST_BYTES));
         }
         self.last = start;
     }

@@ -38,13 +38,15 @@ pub struct Queue<'a> {
     start: *mut Waiting,
     head: *mut Waiting,
     tail: *mut Waiting,
+    /// How far into its object the last interior pointer led.
+    displacement: usize,
     buffer: PhantomData<&'a mut Buffer>,
 }
 
 impl<'a> Queue<'a> {
     pub fn new(buffer: &'a mut Buffer) -> Self {
         let start = buffer.as_mut_ptr().cast();
-        Self { start, head: start, tail: start, buffer: PhantomData }
+        Self { start, head: start, tail: start, displacement: 0, buffer: PhantomData }
     }
 
     /// Runs `body` on a copy of the queue, which the compiler can keep in registers.
@@ -115,7 +117,11 @@ impl<'a> Queue<'a> {
     #[inline(always)]
     pub unsafe fn visit<const RESTRICTED: bool>(&mut self, lookup: Lookup, offset: usize) {
         // SAFETY: the caller promises an offset in the heap.
-        let Some((like, start)) = (unsafe { lookup.mark_speculating::<RESTRICTED>(offset) }) else { return };
+        let Some((like, start)) =
+            (unsafe { lookup.mark_speculating::<RESTRICTED>(offset, &mut self.displacement) })
+        else {
+            return;
+        };
         if !like.is_leaf() {
             arch::prefetch(start);
             // SAFETY: the caller has made sure of the room.
