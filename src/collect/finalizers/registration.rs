@@ -18,11 +18,15 @@ impl Finalizers {
         object: Object,
         finalizer: Option<Finalizer>,
     ) -> Result<Option<Finalizer>, OutOfMemory> {
-        self.with_inbox_closed(object.start, |this| {
-            let Some(finalizer) = finalizer else { return Ok(this.table.remove(object.start)) };
-            object.set_flag(Page::FINALIZABLE);
-            this.insert(Due { object: object.start, finalizer })
-        })
+        self.with_inbox_closed(
+            object.start,
+            #[inline(always)]
+            |this| {
+                let Some(finalizer) = finalizer else { return Ok(this.table.remove(object.start)) };
+                object.set_flag(Page::FINALIZABLE);
+                this.insert(Due { object: object.start, finalizer })
+            },
+        )
     }
 
     /// An object's finalizer, even if that is due already.
