@@ -26,6 +26,8 @@ static const struct job {
 }, *job;
 
 static void *volatile live;
+/* On a few processors, one thread would otherwise finish before the next begins. */
+static pthread_barrier_t after_each_mib;
 
 static void do_nothing(void *object, void *data)
 {
@@ -46,6 +48,8 @@ static void *allocate(void *seed)
             *object = kept;
             kept = object;
         }
+        if ((done + size) / MIB > done / MIB)
+            pthread_barrier_wait(&after_each_mib);
         done += size;
     }
     return kept;
@@ -77,6 +81,7 @@ int main(int argc, char **argv)
     }
     uint64_t before = acquisitions();
     pthread_t threads[THREADS];
+    pthread_barrier_init(&after_each_mib, NULL, THREADS);
     for (long i = 0; i < THREADS; i++)
         if (pthread_create(&threads[i], NULL, allocate, (void *)i) != 0)
             return 1;

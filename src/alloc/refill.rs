@@ -59,8 +59,14 @@ fn refill(
 #[inline]
 fn refill_request(locked: &Locked, bin: Bin, ceiling: Ceiling) -> RefillRequest {
     const MOST_RESERVED: usize = 15;
-    let slots = if is_unbatched(locked, bin.kind()) { 1 } else { bin.class().slots_per_page() };
-    RefillRequest { slots, cut: None, reserve: reserve_pages(locked, bin.kind()).min(MOST_RESERVED), ceiling }
+    /// With this many threads, the lock costs more than a longer list does in the processor's cache.
+    const CROWD: usize = 8;
+    let reserve = reserve_pages(locked, bin.kind()).min(MOST_RESERVED);
+    // Partly used spans make no reserve. A list that the program frees into needs its room.
+    let is_doubled = reserve > 0 && bin.kind().is_plain() && locked.threads().threads().len() >= CROWD;
+    let pages = if is_doubled { 2 } else { 1 };
+    let slots = if is_unbatched(locked, bin.kind()) { 1 } else { pages * bin.class().slots_per_page() };
+    RefillRequest { slots, cut: None, reserve, ceiling }
 }
 
 #[inline]

@@ -11,7 +11,7 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
 /// The most partly used spans that one claim takes from. Each has over an eighth free, so they fill a request.
-const MOST_PARTS: usize = 8;
+const MOST_PARTS: usize = 16;
 
 /// How much a thread wants.
 #[derive(Clone, Copy)]

@@ -142,8 +142,13 @@ impl List {
         unsafe { *self.step.as_ptr() }.into()
     }
 
-    /// How many slots a refill asks for.
-    pub fn batch(&self, class: Class) -> usize {
+    /// How many slots it can take in at a refill. Once it has grown in full, that is all but its last places.
+    pub fn most_claimed(&self, class: Class) -> usize {
+        if self.level.load(Relaxed) == TOP_LEVEL { 2 * self.batch(class) } else { self.batch(class) }
+    }
+
+    /// How many slots a refill mostly asks for.
+    fn batch(&self, class: Class) -> usize {
         match self.level.load(Relaxed) {
             TOP_LEVEL => class.slots_per_page(),
             level => (((FIRST_BATCH << level) * class.reciprocal() as usize) >> 32).max(1),

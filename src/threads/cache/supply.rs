@@ -35,7 +35,7 @@ impl Mutator {
         );
         self.open_or_adapt(bin, heap);
         let recent_spans = list.recent_spans.load(Relaxed);
-        request.slots = request.slots.min(list.batch(bin.class()));
+        request.slots = request.slots.min(list.most_claimed(bin.class()));
         request.reserve = request.reserve.min(usize::from(recent_spans) / RECENT_SPANS_PER_RESERVED);
         // SAFETY: others read the claim only while it is pending.
         let claim = unsafe { &mut *cache.claim.get() };
