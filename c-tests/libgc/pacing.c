@@ -169,8 +169,10 @@ static void a_weak_table_that_is_cleaned_after_collections(void) {
         if (cleaned_after == GC_get_gc_no()) continue;
         cleaned_after = GC_get_gc_no();
         while (entry->next) {
-            if (*entry->next->key) entry = entry->next;
-            else entry->next = entry->next->next;
+            struct entry *next = entry->next;
+            /* A stale pointer to one dropped entry must not keep the others. */
+            if (*next->key) entry = next;
+            else entry->next = next->next, next->next = 0;
         }
     }
     CHECK(GC_get_heap_size() <= 12 * MB, "the heap has %zu MiB", GC_get_heap_size() / MB);
