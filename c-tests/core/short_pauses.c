@@ -56,6 +56,36 @@ static void short_pauses_can_be_turned_off_in_the_middle_of_a_collection(void) {
     CHECK(pauses_of_a_collection() == 1 && stats().mode != GC_MODE_INCREMENTAL);
 }
 
+static atomic_bool is_done;
+static sem_t has_joined;
+
+static void *keep_allocating(void *) {
+    CHECK(gc_malloc(16) && sem_post(&has_joined) == 0);
+    while (!is_done) churn(4 * KIB, 64), usleep(100);
+    return 0;
+}
+
+static void an_explicit_collection_is_in_slices_only_beside_other_threads(void) {
+    static probe dropped;
+    static void *volatile root;
+    start(0.1), COLLECT();
+    uint64_t before = stats().pauses;
+    COLLECT();
+    CHECK(stats().pauses == before + 1);
+
+    CHECK(sem_init(&has_joined, 0, 0) == 0);
+    pthread_t other = start_thread(keep_allocating, 0);
+    await(&has_joined);
+    for (int round = 0; round < 10; round++) {
+        plant(&dropped, (void *)&root), KEPT(&dropped), rebuild_list();
+        gc_stats start = stats();
+        root = 0, FREED(&dropped), check_list();
+        CHECK(stats().pauses - start.pauses > 2 * (stats().collections - start.collections));
+    }
+    is_done = true;
+    CHECK(pthread_join(other, 0) == 0);
+}
+
 static void floating_garbage_does_not_feed_on_itself(void) {
     start(0.1);
     for (int i = 0; i < 100; i++) rebuild_list();
@@ -136,6 +166,7 @@ static void the_background_thread_starts_from_a_small_fiber(void) {
 }
 
 TESTS(TEST(a_collection_that_fits_the_goal_is_one_pause), TEST(short_pauses_can_be_turned_off_in_the_middle_of_a_collection),
+      TEST(an_explicit_collection_is_in_slices_only_beside_other_threads),
       TEST(floating_garbage_does_not_feed_on_itself), TEST(slices_see_to_uncollectable_objects),
       TEST(children_of_any_moment_go_on_collecting),
       TEST(the_program_may_allocate_as_the_background_thread_starts),

@@ -100,7 +100,8 @@ impl Locked {
         if !self.may_collect() {
             return;
         }
-        let wants_slices = self.config().wants_short_pauses() && !self.fits_one_pause(heap_size());
+        let next = self.pacer().plan.next;
+        let wants_slices = self.config().wants_short_pauses() && !self.fits_one_pause(next, heap_size());
         self.heap().pages.avoids_huge_pages = wants_slices && !self.writes().is_refused();
         // Slices keep pace with allocation, and a program can run out of descriptors while it allocates little.
         if core::mem::take(&mut self.pacer().lacks_descriptors) && wants_slices {
@@ -113,14 +114,12 @@ impl Locked {
             Collection::begin(self, kind, cause)
         });
         let has_marked = !matches!(collection.phase, Phase::Marking(_));
-        if wants_slices && (has_marked || self.writes().turn_on(&mut self.heap())) {
-            return collection.assist(self, context);
-        }
-        if wants_slices {
+        let is_sliced = wants_slices && (has_marked || self.writes().turn_on(&mut self.heap()));
+        if wants_slices && !is_sliced {
             self.writes().explain_refusal();
         }
         // A collection that is postponed lets the heap grow, and is tried again.
-        let _ = collection.finish(self, context);
+        let _ = if is_sliced { collection.assist(self, context) } else { collection.finish(self, context) };
     }
 
     /// Gives back the memory that the tables no longer need, as far as `effort` goes. Returns whether that is done.
@@ -147,7 +146,7 @@ impl Locked {
 }
 
 impl Collection {
-    fn begin(locked: &Locked, kind: CollectionKind, cause: Cause) -> Self {
+    pub(super) fn begin(locked: &Locked, kind: CollectionKind, cause: Cause) -> Self {
         for embedder in locked.embedders().iter() {
             embedder.configure(locked);
         }

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `entry`, `fork`, `config` | Taking the lock, forking, and what the program has asked for |
 //! | `trigger`, `pacing`, `decay` | When to collect, how, and how much memory to keep |
-//! | `collection` | One collection, as a list of phases |
+//! | `collection`, `explicit` | One collection, as a list of phases; one that the program asks for |
 //! | `marking`, `sweeping` | The phases |
 //! | `slices`, `background`, `crowding` | The same phases in small steps, for short pauses, and the thread that does them |
 //! | `writes` | The remembered set: pages that may have been written |
@@ -21,6 +21,7 @@ mod decay;
 pub mod embedder;
 mod entry;
 mod ephemerons;
+mod explicit;
 pub mod finalizers;
 mod finalizing;
 mod fork;
@@ -43,6 +44,7 @@ pub use collection::{Cause, NotCollected};
 pub use config::{Config, Rules, Schedule};
 pub use entry::{enter, with_context};
 pub use ephemerons::Ephemeron;
+pub use explicit::collect_explicitly;
 pub use finalizing::{
     after_slow_path, defer_finalizers, replace_after_slow_path, run_finalizers,
     run_finalizers_unless_deferred, run_some_finalizers, set_finalizer,
@@ -200,6 +202,6 @@ impl Locked {
 /// Does a full collection, then lets finalizers run.
 pub fn collect() {
     // The log tells of a collection that was postponed, and one that is disabled is as the program wished.
-    let _ = with_context(|locked, context| locked.collect(context, Cause::Explicit));
+    let _ = collect_explicitly();
     after_slow_path();
 }

@@ -23,7 +23,7 @@ use crate::heap::usage::USAGE;
 use crate::lock::Locked;
 use crate::mark::{Budget, Drained, Mutators, Work};
 use crate::sys::write_tracker;
-use crate::threads::Context;
+use crate::threads::{Context, Postponed};
 use core::ops::Range;
 use core::time::Duration;
 
@@ -259,10 +259,10 @@ impl Locked {
             || self.is_due_for_another_reason(heap, limits)
     }
 
-    /// Whether the next collection is likely to take a pause within the goal.
-    pub(super) fn fits_one_pause(&self, heap: HeapSize) -> bool {
+    /// Whether a collection of this kind is likely to take a pause within the goal.
+    pub(super) fn fits_one_pause(&self, kind: CollectionKind, heap: HeapSize) -> bool {
         let plan = self.pacer().plan;
-        let work = plan.expected_work(plan.next, heap) + heap.resident / PAGE * PAGE_WORK;
+        let work = plan.expected_work(kind, heap) + heap.resident / PAGE * PAGE_WORK;
         let goal = self.pause_goal();
         self.unfinished().is_none() && self.pacer().speed.fits(work, goal)
     }
@@ -278,9 +278,10 @@ impl Locked {
         Work::from_bytes(race::work_in(self.pause_goal()))
     }
 
-    /// What the program is expected to allocate while the background thread marks, if there will be one.
+    /// What the program is expected to allocate while the background thread marks, if there will be one. In a
+    /// large heap that is nearly empty, there is too little to mark for that to exceed what is in use.
     fn race_bytes(&self) -> Option<usize> {
-        self.wants_background_thread().then_some(self.pacer().race_bytes)
+        self.wants_background_thread().then(|| self.pacer().race_bytes.min(USAGE.bytes()))
     }
 
     /// The bytes ever allocated and not freed by the program, with those that finalizers and links take.
@@ -291,32 +292,33 @@ impl Locked {
 
 impl Collection {
     /// Does a slice on a mutator's thread, or all that is left if allocation has reached the bound.
-    pub(super) fn assist(self, locked: &Locked, context: &Context) {
+    pub(super) fn assist(self, locked: &Locked, context: &Context) -> Result<(), Postponed> {
         let is_marking = matches!(self.phase, Phase::Marking(_));
         if is_marking && self.slices.is_behind(locked, 0).is_none() {
-            // A collection that is postponed lets the heap grow, and is tried again.
-            let _ = self.finish(locked, context);
-            return;
+            return self.finish(locked, context);
         }
         if self.pauses.count == 0 {
             locked.consider_background_thread();
         }
         let size = Size::of_work((locked.pause_budget().as_bytes() / 2).min(LARGEST_SLICE));
-        self.hold_up_program(locked, |collection| {
+        let result = self.hold_up_program(locked, |collection| {
+            let mut result = Ok(());
             match &mut collection.phase {
                 Phase::Marking(_) if collection.slices.stage == Stage::Attempt => {
-                    collection.attempt(locked, context);
+                    result = collection.attempt(locked, context);
                 }
                 Phase::Marking(marking) => collection.slices.help_marking(locked, marking, size),
                 _ => collection.sweep_and_release(locked, Effort::Spans(size.pages)),
             }
             Errand::perform_now(locked);
             collection.slices.awaits_mutator = false;
+            result
         });
         locked.wake_background_thread();
+        result
     }
 
-    fn attempt(&mut self, locked: &Locked, context: &Context) {
+    fn attempt(&mut self, locked: &Locked, context: &Context) -> Result<(), Postponed> {
         // The first pause only finds the roots, unless it stands a chance of finishing. Pauses that keep failing
         // get longer, as they must where the roots alone lead to more new work than the goal allows.
         let length = match self.slices.attempts {
@@ -327,9 +329,7 @@ impl Collection {
             }
         };
         let allocated = self.slices.allocated(locked);
-        if self.pause(locked, context, length).is_err() {
-            return;
-        }
+        self.pause(locked, context, length)?;
         self.slices.attempts += 1;
         self.slices.rounds = 0;
         self.slices.stage = Stage::Clean { from: 0, to: 0 };
@@ -341,6 +341,7 @@ impl Collection {
             let retraced = (work - self.slices.first_trace.unwrap_or(work)).min(work / 2);
             locked.pacer().speed.retraced = retraced.as_bytes();
         }
+        Ok(())
     }
 
     /// Does a slice on the background thread, which never calls the program. Returns what that can do next.

@@ -128,7 +128,8 @@ impl Locked {
         let other_threads = self.threads().threads().len().saturating_sub(1);
         self.pacer().plan.allow_for_threads(other_threads);
         let limits = self.limits();
-        if self.is_incremental() && !self.fits_one_pause(heap) {
+        let next = self.pacer().plan.next;
+        if self.is_incremental() && !self.fits_one_pause(next, heap) {
             let lacks_descriptors = self.pacer().lacks_descriptors;
             let is_due = lacks_descriptors || self.is_slice_due(bytes, heap, &limits);
             return (!is_due).then_some(Ceiling::Unlimited);

@@ -49,14 +49,19 @@ pub fn headroom_percent() -> usize {
 /// Does a full collection and lets finalizers run. Returns whether it took place.
 pub fn collect(stop: Option<StopFn>, cause: Cause, unmap: bool) -> bool {
     start::start();
-    let collected = collect::with_context(|locked, context| {
-        STOP_INSTEAD.set(stop);
-        let result = if unmap { locked.collect_and_release(context) } else { locked.collect(context, cause) };
-        STOP_INSTEAD.set(None);
-        result.is_ok()
-    });
+    let collected = if stop.is_none() && cause == Cause::Explicit && !unmap {
+        collect::collect_explicitly().is_ok()
+    } else {
+        collect::with_context(|locked, context| {
+            STOP_INSTEAD.set(stop);
+            let result =
+                if unmap { locked.collect_and_release(context) } else { locked.collect(context, cause) };
+            STOP_INSTEAD.set(None);
+            result.is_ok()
+        }) == Ok(true)
+    };
     collect::after_slow_path();
-    collected == Ok(true)
+    collected
 }
 
 /// A stop function has no say once memory has run out. Returns whether there was one to overrule.
