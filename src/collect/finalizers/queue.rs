@@ -134,17 +134,21 @@ impl Queue {
     fn take_through_trays(&mut self) -> Option<Due> {
         let buffers = Buffers::get_or_map()?;
         if self.turns.is_contended() {
-            buffers.own_tray().fill(|| self.pop(1).map(Due::to_words));
+            buffers.fill_own_tray(|| self.pop(1).map(Due::to_words));
         }
         let due = Due::take(buffers.own_tray()).or_else(|| buffers.trays.iter().find_map(Due::take));
         self.has_filled_trays = due.is_some();
         due
     }
 
+    /// The buffers, if a tray may hold a finalizer.
+    fn filled_buffers(&self) -> Option<&'static Buffers> {
+        Buffers::get().filter(|_| self.has_filled_trays)
+    }
+
     /// The records that wait in the trays.
     fn in_trays(&self) -> impl Iterator<Item = &'static Record> + use<> {
-        let trays = Buffers::get().filter(|_| self.has_filled_trays).into_iter().flat_map(|it| &it.trays);
-        trays.flat_map(Tray::waiting)
+        self.filled_buffers().into_iter().flat_map(|buffers| &buffers.trays).flat_map(Tray::waiting)
     }
 
     /// Takes the next finalizer that is not in one of the `spared` last batches.
@@ -214,7 +218,7 @@ impl Queue {
 
     /// The finalizer of an object that is in the queue.
     pub(super) fn find(&mut self, object: usize) -> Option<Finalizer> {
-        if let Some(record) = self.in_trays().find(|record| record.object() == object) {
+        if let Some(record) = self.filled_buffers().and_then(|buffers| buffers.find_in_trays(object)) {
             // SAFETY: records change only under the lock, and this one has not been withdrawn.
             return Some(unsafe { Due::from_words(record.load()) }.finalizer);
         }
@@ -223,7 +227,7 @@ impl Queue {
 
     /// Takes an object out, if it is in the queue.
     pub(super) fn withdraw(&mut self, object: usize) {
-        if let Some(record) = self.in_trays().find(|record| record.object() == object) {
+        if let Some(record) = self.filled_buffers().and_then(|buffers| buffers.find_in_trays(object)) {
             record.withdraw();
         } else if let Some((batch, bit)) = self.locate(object) {
             batch.members ^= bit;

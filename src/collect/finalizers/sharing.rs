@@ -7,22 +7,24 @@
 //! make them. Only an object that has no finalizer can be posted, so the caller knows that it replaced none.
 
 use super::inbox::Inbox;
-use super::record::Words;
+use super::record::{Record, Words};
 use super::tray::Tray;
 use super::{Due, Finalizer};
 use crate::collect::pacing::constants::FINALIZERS_PER_TICK;
 use crate::collect::trigger::is_look_due;
 use crate::heap::space::Page;
-use crate::heap::{Object, PAGE, granule_bits};
+use crate::heap::{GRANULE, Object, PAGE, granule_bits};
 use crate::sys::{arch, memory};
 use crate::threads::Thread;
-use core::sync::atomic::AtomicPtr;
-use core::sync::atomic::Ordering::{Acquire, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicPtr, AtomicU64};
 
 const INBOXES: usize = 128;
 const INBOX_CAPACITY: usize = 64;
 const TRAYS: usize = 16;
 const TRAY_CAPACITY: usize = 64;
+/// With 32 bits for each record, a full tray's filter passes one in 32 of the objects that are not in it.
+const FILTER_WORDS: usize = TRAY_CAPACITY / 2;
 /// The most finalizers that can wait in the inboxes.
 pub const MOST_POSTED: usize = INBOXES * INBOX_CAPACITY;
 
@@ -32,6 +34,8 @@ pub type SharedInbox = Inbox<INBOX_CAPACITY>;
 pub struct Buffers {
     pub inboxes: [SharedInbox; INBOXES],
     pub trays: [Tray<TRAY_CAPACITY>; TRAYS],
+    /// A Bloom filter of each tray's objects, which the lock guards. The words that one search reads lie together.
+    filters: [[AtomicU64; TRAYS]; FILTER_WORDS],
 }
 
 static BUFFERS: AtomicPtr<Buffers> = AtomicPtr::new(core::ptr::null_mut());
@@ -61,8 +65,47 @@ impl Buffers {
     /// The tray that the calling thread takes from without the lock.
     #[inline]
     pub fn own_tray(&self) -> &Tray<TRAY_CAPACITY> {
-        &self.trays[spread(arch::thread_pointer() / PAGE, TRAYS)]
+        &self.trays[own_tray_index()]
     }
+
+    /// Adds records from `next` to the calling thread's tray. The caller holds the lock.
+    pub fn fill_own_tray(&self, next: impl FnMut() -> Option<Words>) {
+        let index = own_tray_index();
+        self.trays[index].fill(next);
+        let mut filter = [0; FILTER_WORDS];
+        for record in self.trays[index].waiting() {
+            let (word, bit) = filter_place(record.object());
+            filter[word] |= bit;
+        }
+        for (words, bits) in self.filters.iter().zip(filter) {
+            words[index].store(bits, Relaxed);
+        }
+    }
+
+    /// An object's record, if that waits in a tray. The caller holds the lock.
+    pub fn find_in_trays(&self, object: usize) -> Option<&Record> {
+        let (word, bit) = filter_place(object);
+        for (tray, bits) in self.trays.iter().zip(&self.filters[word]) {
+            if bits.load(Relaxed) & bit != 0
+                && let Some(record) = tray.waiting().find(|record| record.object() == object)
+            {
+                return Some(record);
+            }
+        }
+        None
+    }
+}
+
+#[inline(always)]
+fn own_tray_index() -> usize {
+    spread(arch::thread_pointer() / PAGE, TRAYS)
+}
+
+/// The index of an object's word in a tray's filter, and its bit there.
+#[inline(always)]
+fn filter_place(object: usize) -> (usize, u64) {
+    let index = spread(object / GRANULE, 64 * FILTER_WORDS);
+    (index / 64, 1 << (index % 64))
 }
 
 /// Hashes a key to an index below `count`, a power of two.
