@@ -58,6 +58,20 @@ pub fn frame_registers() -> [usize; 3] {
     [pc, sp, fp]
 }
 
+/// Runs `body` on an aligned stack, even if the caller was entered on a misaligned one. QEMU 7.2 enters signal
+/// handlers that way on x86-64, where a vector store to the stack would then fault.
+#[inline(always)]
+pub fn with_aligned_stack(body: impl FnOnce()) {
+    /// The ABI promises less, so the compiler rounds the stack pointer down in a frame that holds one.
+    #[repr(align(32))]
+    struct Overaligned(#[expect(dead_code)] u8);
+
+    let local = Overaligned(0);
+    core::hint::black_box(&local);
+    body();
+    core::hint::black_box(&local);
+}
+
 /// The size of a line of the data cache, on most processors.
 pub const CACHE_LINE: usize = 64;
 

@@ -106,6 +106,16 @@ unsafe extern "C" fn handle<H: Handler>(signal: i32, info: *const libc::siginfo_
         // SAFETY: `Action::link` passes the address of its result.
         return unsafe { context.cast::<Option<&Link>>().write(Some(&LINK)) };
     }
+    // SAFETY: these are the kernel's arguments.
+    arch::with_aligned_stack(|| unsafe { dispatch::<H>(signal, info, context) });
+}
+
+/// Gives a signal to `H`, to the next handler in the chain, or to both.
+///
+/// # Safety
+/// The arguments must be those that the kernel passed to the signal's handler.
+#[inline(always)]
+unsafe fn dispatch<H: Handler>(signal: i32, info: *const libc::siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes the signal's details and the interrupted context.
     let (details, interrupted) = unsafe { (&*info, &*context.cast::<Interrupted>()) };
     // The C library sends its own signals with `tgkill`, and must get each of them and no other.
