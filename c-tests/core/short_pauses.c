@@ -5,6 +5,7 @@
 #include "tracking.h"
 
 #include <dirent.h>
+#include <sys/resource.h>
 
 typedef struct pair { struct pair *item, *next; } pair;
 enum { PAIRS = 100000 };
@@ -84,6 +85,35 @@ static void an_explicit_collection_is_in_slices_only_beside_other_threads(void) 
     }
     is_done = true;
     CHECK(pthread_join(other, 0) == 0);
+}
+
+static sem_t may_end;
+
+static void *join_and_wait(void *) {
+    CHECK(gc_malloc(16) && sem_post(&has_joined) == 0);
+    await(&may_end);
+    return 0;
+}
+
+static long sleeps_of_this_thread(void) {
+    struct rusage usage;
+    CHECK(getrusage(RUSAGE_THREAD, &usage) == 0);
+    return usage.ru_nvcsw;
+}
+
+/* A caller that took the lock again at once would starve every thread that has to wake up first. */
+static void the_caller_of_an_explicit_collection_sleeps_between_slices(void) {
+    static pair *volatile lists[10];
+    start(0.1);
+    for (size_t i = 0; i < COUNT(lists); i++) rebuild_list(), lists[i] = list;
+    CHECK(sem_init(&has_joined, 0, 0) == 0 && sem_init(&may_end, 0, 0) == 0);
+    pthread_t other = start_thread(join_and_wait, 0);
+    await(&has_joined), COLLECT();
+    long slices = stats().pauses, sleeps = sleeps_of_this_thread();
+    COLLECT();
+    slices = stats().pauses - slices, sleeps = sleeps_of_this_thread() - sleeps;
+    CHECK(lists[0] && sleeps * 100 > slices);
+    CHECK(sem_post(&may_end) == 0 && pthread_join(other, 0) == 0);
 }
 
 static void floating_garbage_does_not_feed_on_itself(void) {
@@ -167,6 +197,7 @@ static void the_background_thread_starts_from_a_small_fiber(void) {
 
 TESTS(TEST(a_collection_that_fits_the_goal_is_one_pause), TEST(short_pauses_can_be_turned_off_in_the_middle_of_a_collection),
       TEST(an_explicit_collection_is_in_slices_only_beside_other_threads),
+      TEST(the_caller_of_an_explicit_collection_sleeps_between_slices),
       TEST(floating_garbage_does_not_feed_on_itself), TEST(slices_see_to_uncollectable_objects),
       TEST(children_of_any_moment_go_on_collecting),
       TEST(the_program_may_allocate_as_the_background_thread_starts),

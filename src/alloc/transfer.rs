@@ -9,7 +9,7 @@ use core::ptr::NonNull;
 
 /// Less than this is simply copied.
 const LEAST_MOVED: usize = 1 << 20;
-/// Less than this is copied if it has mostly been written. Copying the rest would bring in pages that were never used.
+/// Less than this is moved only if it is sparse, where a copy would bring in pages that were never used.
 const LEAST_MOVED_IF_WRITTEN: usize = 4 << 20;
 /// Where pages cannot be moved, this many are copied at a time, and then released.
 const PIECE: usize = (2 << 20) / PAGE;

@@ -6,27 +6,39 @@
 use super::collection::Collection;
 use super::pacing::CollectionKind;
 use super::stats::HISTORY;
-use super::trigger::heap_size;
+use super::trigger::{heap_size, now};
 use super::{Cause, NotCollected, with_context};
-use crate::lock::{self, Locked};
+use crate::lock::Locked;
+use crate::sys::futex;
 use crate::threads::Context;
 use core::ops::ControlFlow::{self, Break, Continue};
+use core::time::Duration;
+
+/// How long the caller sleeps after each half of a pause goal. A thread that sleeps on the collector's lock or the
+/// loader's needs that time to wake, and would otherwise find it taken again until the collection ends.
+const REST: Duration = Duration::from_micros(50);
 
 /// How far a call has come.
 struct Request {
     /// How many collections had ended when it was made.
     made_after: usize,
-    /// How many will have ended with the last that it has begun, and how many it has begun.
-    awaited: usize,
+    /// How many collections it has begun.
     begun: usize,
+    /// How many collections will have ended with the last of its own.
+    awaited: usize,
 }
 
 /// Does a full collection that begins after the call. No finalizer runs.
 pub fn collect_explicitly() -> Result<(), NotCollected> {
-    let mut request = Request { made_after: HISTORY.collections.get(), awaited: 0, begun: 0 };
+    let mut request = Request { made_after: HISTORY.collections.get(), begun: 0, awaited: 0 };
+    let mut rested_at = now();
     loop {
         match with_context(|locked, context| request.advance(locked, context)) {
-            Ok(Continue(())) => lock::hand_over(lock::lock()),
+            Ok(Continue(pause_goal)) if now() - rested_at >= pause_goal / 2 => {
+                futex::sleep(REST);
+                rested_at = now();
+            }
+            Ok(Continue(_)) => {}
             Ok(Break(result)) => return result,
             Err(_) => return Err(NotCollected::Disabled),
         }
@@ -34,8 +46,12 @@ pub fn collect_explicitly() -> Result<(), NotCollected> {
 }
 
 impl Request {
-    /// Does a slice, or all that is left.
-    fn advance(&mut self, locked: &Locked, context: &Context) -> ControlFlow<Result<(), NotCollected>> {
+    /// Does a slice, or all that is left. While more is to come, it returns the pause goal.
+    fn advance(
+        &mut self,
+        locked: &Locked,
+        context: &Context,
+    ) -> ControlFlow<Result<(), NotCollected>, Duration> {
         /// Other threads may keep beginning collections first. After so many, the call takes one pause.
         const MOST_WAITED_FOR: usize = 4;
         let ended = HISTORY.collections.get();
@@ -56,7 +72,7 @@ impl Request {
             Collection::begin(locked, CollectionKind::Full, Cause::Explicit)
         });
         match collection.assist(locked, context) {
-            Ok(()) => Continue(()),
+            Ok(()) => Continue(locked.config().pause_goal()),
             Err(reason) => Break(Err(NotCollected::Postponed(reason))),
         }
     }

@@ -26,8 +26,9 @@ pub const QUANTUM: Work = Work::from_bytes(128 << 10);
 /// The most entries that change hands at once. An empty mark stack has room for them.
 const MOST_MOVED: usize = 2048;
 
-/// A theft did not repay if the thief could trace fewer entries than this, and they led to less work than that.
+/// A theft repays if the thief could trace this many of the entries, however little they led to.
 const MANY_ENTRIES: usize = 128;
+/// A theft of fewer than [`MANY_ENTRIES`] repays if it led to this much work.
 const WORTH_STEALING: Work = Work::from_bytes(512 << 10);
 /// Each nap is twice as long as the last.
 const FIRST_NAP: Duration = Duration::from_micros(50);

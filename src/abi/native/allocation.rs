@@ -87,7 +87,7 @@ fn not_an_object(function: &str, pointer: *mut c_void) -> ! {
 pub unsafe extern "C-unwind" fn gc_realloc(object: *mut c_void, size: usize) -> *mut c_void {
     // SAFETY: the caller gives up the old address.
     match unsafe { alloc::resize_cached(object as usize, size, Rounding::new(PAD)) } {
-        Some(grown) => grown.as_ptr().cast(),
+        Some(resized) => resized.as_ptr().cast(),
         // SAFETY: the caller uses only the address that is returned, and `resize_cached` has freed nothing.
         None => unsafe { resize(object, size) },
     }

@@ -20,6 +20,11 @@ const MOST_RANGES: usize = 16;
 /// A longer range does not wait. It may never have been touched, and then each probe would take a page fault.
 const LONGEST_RANGE: usize = 16 << 20;
 
+/// Whether the call reaches the kernel itself. Even an inherited filter may kill for it.
+fn may_gather() -> bool {
+    !valgrind::is_running() && !memory::is_emulated() && !sandbox::is_filtered()
+}
+
 /// Returns true if the byte at each address can be read. False may also mean that the addresses are too few to
 /// repay the call, or that it cannot be made.
 pub fn are_surely_readable(mut addresses: impl Iterator<Item = usize>) -> bool {
@@ -33,7 +38,7 @@ pub fn are_surely_readable(mut addresses: impl Iterator<Item = usize>) -> bool {
         count
     };
     let mut count = refill(&mut sources);
-    if count < LEAST_PROBES || valgrind::is_running() || memory::is_emulated() || sandbox::is_filtered() {
+    if count < LEAST_PROBES || !may_gather() {
         return false;
     }
     let (caller, target) = (super::thread_id() as usize, [output(&mut bytes), MOST_PROBES]);
@@ -92,6 +97,16 @@ impl BatchProber {
 mod tests {
     use super::*;
     use std::vec::Vec;
+
+    #[test]
+    fn the_call_vouches_for_readable_pages_wherever_it_may_be_made() {
+        const PAGES: usize = 2 * MOST_PROBES + 1;
+        let page = system_page();
+        let start = memory::map(PAGES * page).unwrap().as_ptr() as usize;
+        let pages = (0..PAGES).map(|index| start + index * page);
+        assert_eq!(are_surely_readable(pages.clone()), may_gather());
+        assert!(!are_surely_readable(pages.chain([0])));
+    }
 
     #[test]
     fn one_protected_page_is_left_out_wherever_it_lies_in_a_batch() {

@@ -142,7 +142,7 @@ impl List {
         unsafe { *self.step.as_ptr() }.into()
     }
 
-    /// How many slots it can take in at a refill. Once it has grown in full, that is all but its last places.
+    /// The most slots that a refill may bring: a batch, or two once the batch has stopped doubling.
     pub fn most_claimed(&self, class: Class) -> usize {
         if self.level.load(Relaxed) == TOP_LEVEL { 2 * self.batch(class) } else { self.batch(class) }
     }

@@ -225,6 +225,7 @@ unsafe fn clear_each(claim: &Claim, size: usize, mut visit: impl FnMut(usize)) {
 unsafe fn chain_short_run(run: Range<usize>, size: usize) -> usize {
     const STEP: usize = 2 * GRANULE;
     const AHEAD: usize = 2048;
+    // A mask of the words of a step that are links. Each moves on by a step, and the other words stay zero.
     let is_link = [usize::MAX, 0, if size == GRANULE { usize::MAX } else { 0 }, 0];
     let mut words = [run.start + size, 0, (run.start + STEP) & is_link[2], 0];
     for at in run.clone().step_by(STEP) {
