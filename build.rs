@@ -42,6 +42,7 @@ mod start_up {
         "tidemark::sys::c_library::symbols",
         "tidemark::heap::claim",
         "tidemark::heap::file_spans",
+        "tidemark::heap::page",
         "tidemark::heap::pages",
         "tidemark::heap::release",
         "tidemark::heap::rings",

@@ -104,7 +104,7 @@ impl Locked {
         let wants_slices = self.config().wants_short_pauses() && !self.fits_one_pause(next, heap_size());
         self.heap().pages.avoids_huge_pages = wants_slices && !self.writes().is_refused();
         // Slices keep pace with allocation, and a program can run out of descriptors while it allocates little.
-        if core::mem::take(&mut self.pacer().lacks_descriptors) && wants_slices {
+        if core::mem::take(&mut self.pacer().outside.lacks_descriptors) && wants_slices {
             let _ = self.collect(context, Cause::Outside);
             return;
         }

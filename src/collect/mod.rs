@@ -3,7 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `entry`, `fork`, `config` | Taking the lock, forking, and what the program has asked for |
-//! | `trigger`, `pacing`, `decay` | When to collect, how, and how much memory to keep |
+//! | `trigger`, `outside`, `pacing`, `decay` | When to collect, how, and how much memory to keep |
 //! | `collection`, `explicit` | One collection, as a list of phases; one that the program asks for |
 //! | `marking`, `sweeping` | The phases |
 //! | `slices`, `background`, `crowding` | The same phases in small steps, for short pauses, and the thread that does them |
@@ -27,6 +27,7 @@ mod finalizing;
 mod fork;
 mod links;
 mod marking;
+mod outside;
 mod pacing;
 mod slices;
 pub mod stats;

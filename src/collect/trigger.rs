@@ -1,7 +1,7 @@
 //! Feeding the pacer with what the heap, the clock and the system say, and acting on its answers.
 
+use super::outside::Outside;
 use super::pacing::constants::*;
-use super::pacing::outside::{Descriptors, OutsideMemory};
 use super::pacing::race::Speed;
 use super::pacing::{self, CollectionKind, HeapSize, Limits, Outcome, Plan};
 use super::{Cause, Rules, Schedule};
@@ -9,14 +9,9 @@ use crate::heap::pages::REGION;
 use crate::heap::usage::USAGE;
 use crate::heap::{Ceiling, HUGE_PAGE, PAGE};
 use crate::lock::Locked;
-use crate::sys::{self, SavedErrno, limits};
+use crate::sys::{self, limits};
 use crate::threads::Thread;
-use core::sync::atomic::AtomicU64;
-use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
-
-/// When to look at the process's descriptors next, in nanoseconds.
-static NEXT_LOOK: AtomicU64 = AtomicU64::new(0);
 
 /// The plan in force, and what has been seen since it was made.
 pub(super) struct Pacer {
@@ -38,15 +33,7 @@ pub(super) struct Pacer {
     next_quota_look: usize,
     /// The finalizers and links that the last collection left.
     entries_kept: usize,
-    /// The bytes outside the heap that the program has declared, and the finalizers that it has registered, since.
-    declared: usize,
-    finalizers: usize,
-    outside_memory: OutsideMemory,
-    descriptors: Descriptors,
-    /// Whether so few descriptors are left that the next collection cannot be spread over slices.
-    pub lacks_descriptors: bool,
-    /// When the process's memory was last looked at.
-    memory_look: Duration,
+    pub outside: Outside,
     quiet: QuietClock,
     /// The bytes that the last trim meant to keep, if the system would not take the rest, as when they are locked.
     refused_trim: usize,
@@ -75,12 +62,7 @@ impl Pacer {
             quota: None,
             next_quota_look: FIRST_QUOTA_LOOK,
             entries_kept: 0,
-            declared: 0,
-            finalizers: 0,
-            outside_memory: OutsideMemory::UNSEEN,
-            descriptors: Descriptors::UNSEEN,
-            lacks_descriptors: false,
-            memory_look: Duration::ZERO,
+            outside: Outside::NONE,
             quiet: QuietClock { since: Duration::ZERO, last_full_took: Duration::ZERO, futile: 0 },
             refused_trim: 0,
         }
@@ -97,11 +79,6 @@ pub(super) fn heap_size() -> HeapSize {
 
 pub(super) fn now() -> Duration {
     Duration::from_nanos(sys::now())
-}
-
-/// Whether a new finalizer should be registered under the lock, so that the pacer looks at the process.
-pub(super) fn is_look_due() -> bool {
-    sys::now() >= NEXT_LOOK.load(Relaxed)
 }
 
 impl Locked {
@@ -130,7 +107,7 @@ impl Locked {
         let limits = self.limits();
         let next = self.pacer().plan.next;
         if self.is_incremental() && !self.fits_one_pause(next, heap) {
-            let lacks_descriptors = self.pacer().lacks_descriptors;
+            let lacks_descriptors = self.pacer().outside.lacks_descriptors;
             let is_due = lacks_descriptors || self.is_slice_due(bytes, heap, &limits);
             return (!is_due).then_some(Ceiling::Unlimited);
         }
@@ -179,7 +156,7 @@ impl Locked {
         let pacer = &mut *self.pacer();
         let in_tables = entries.saturating_sub(pacer.entries_kept) * TABLE_ENTRY_BYTES;
         let allowed = pacer.plan.headroom(heap, limits).max(LEAST_OUTSIDE);
-        if pacer.declared >= allowed {
+        if pacer.outside.declared >= allowed {
             pacer.urgent = Some(Cause::Outside);
         } else if heap.resident / 2 > limits.least_heap()
             && now() - pacer.quiet.since > pacing::quiet_time(pacer.quiet.last_full_took, pacer.quiet.futile)
@@ -236,64 +213,9 @@ impl Locked {
         self.finalizers().table.len() + self.weak_links().len()
     }
 
-    /// Counts memory outside the heap that only a collection can lead to the release of.
-    pub fn add_outside_bytes(&self, bytes: usize) {
-        let declared = self.pacer().declared.saturating_add(bytes);
-        self.pacer().declared = declared;
-        if declared >= self.headroom().max(LEAST_OUTSIDE) {
-            self.collect_at_next_allocation();
-        }
-    }
-
-    /// Takes back memory that [`Locked::add_outside_bytes`] has counted.
-    pub fn remove_outside_bytes(&self, bytes: usize) {
-        let mut pacer = self.pacer();
-        pacer.declared = pacer.declared.saturating_sub(bytes);
-    }
-
-    /// Counts new finalizers, and now and then looks at what the process holds outside the heap.
-    #[inline]
-    pub(super) fn note_finalizers(&self, count: usize) {
-        let mut pacer = self.pacer();
-        pacer.finalizers += count;
-        // A thread that posts finalizers comes here at its own ticks.
-        let is_tick = pacer.finalizers % FINALIZERS_PER_TICK < count || self.finalizers().is_shared();
-        drop(pacer);
-        if is_tick && self.has_outside_grown() {
-            self.collect_at_next_allocation();
-        }
-    }
-
-    #[inline(never)]
-    fn has_outside_grown(&self) -> bool {
-        let (time, headroom) = (now(), self.headroom());
-        let pacer = &mut *self.pacer();
-        if time >= Duration::from_nanos(NEXT_LOOK.load(Relaxed)) {
-            let _errno = SavedErrno::save();
-            NEXT_LOOK.store((time + DESCRIPTOR_LOOK).as_nanos() as u64, Relaxed);
-            self.finalizers().empty_inboxes();
-            pacer.finalizers += self.finalizers().take_count();
-            if let Some(found) = limits::descriptors()
-                && pacer.descriptors.observe(found.open, found.limit)
-            {
-                pacer.lacks_descriptors = found.open > SCARCE_DESCRIPTORS.of(found.limit);
-                // If a collection has been called for already, the thread that did so may have stalled.
-                self.pace_next_allocation();
-                return true;
-            }
-            if time - pacer.memory_look >= MEMORY_LOOK
-                && let Some(resident) = limits::resident_bytes()
-            {
-                pacer.memory_look = time;
-                let outside = resident.saturating_sub(USAGE.resident_pages.get() * PAGE);
-                pacer.outside_memory.observe(outside, pacer.finalizers, headroom);
-            }
-        }
-        pacer.outside_memory.is_due(pacer.finalizers, headroom)
-    }
-
+    /// Calls for a full collection, for the sake of what lies outside the heap.
     #[cold]
-    fn collect_at_next_allocation(&self) {
+    pub(super) fn collect_at_next_allocation(&self) {
         let was_urgent = self.pacer().urgent.replace(Cause::Outside).is_some();
         if !was_urgent {
             self.pace_next_allocation();
@@ -329,7 +251,7 @@ impl Locked {
     }
 
     /// Empties the calling thread's cache, so that its next allocation asks the pacer.
-    fn pace_next_allocation(&self) {
+    pub(super) fn pace_next_allocation(&self) {
         if !self.is_nested()
             && let Some(thread) = Thread::current()
         {
@@ -347,11 +269,9 @@ impl Locked {
         pacer.entries_kept = entries;
         if outcome.kind == CollectionKind::Full {
             pacer.urgent = None;
-            pacer.declared = 0;
         }
-        pacer.finalizers = 0;
         self.finalizers().take_count();
-        pacer.outside_memory.after_collection();
+        pacer.outside.after_collection(outcome.kind);
     }
 
     /// How many bytes to keep resident after a collection.

@@ -19,6 +19,7 @@ pub mod layout;
 pub mod mark_bytes;
 mod mark_pool;
 mod object;
+mod page;
 pub mod pages;
 mod release;
 mod rings;
