@@ -95,6 +95,15 @@ static void *join_and_wait(void *) {
     return 0;
 }
 
+static pthread_t start_idle_thread(void) {
+    CHECK(sem_init(&has_joined, 0, 0) == 0 && sem_init(&may_end, 0, 0) == 0);
+    pthread_t thread = start_thread(join_and_wait, 0);
+    await(&has_joined);
+    return thread;
+}
+
+static void end_idle_thread(pthread_t thread) { CHECK(sem_post(&may_end) == 0 && pthread_join(thread, 0) == 0); }
+
 static long sleeps_of_this_thread(void) {
     struct rusage usage;
     CHECK(getrusage(RUSAGE_THREAD, &usage) == 0);
@@ -106,14 +115,30 @@ static void the_caller_of_an_explicit_collection_sleeps_between_slices(void) {
     static pair *volatile lists[10];
     start(0.1);
     for (size_t i = 0; i < COUNT(lists); i++) rebuild_list(), lists[i] = list;
-    CHECK(sem_init(&has_joined, 0, 0) == 0 && sem_init(&may_end, 0, 0) == 0);
-    pthread_t other = start_thread(join_and_wait, 0);
-    await(&has_joined), COLLECT();
+    pthread_t other = start_idle_thread();
+    COLLECT();
     long slices = stats().pauses, sleeps = sleeps_of_this_thread();
     COLLECT();
     slices = stats().pauses - slices, sleeps = sleeps_of_this_thread() - sleeps;
     CHECK(lists[0] && sleeps * 100 > slices);
-    CHECK(sem_post(&may_end) == 0 && pthread_join(other, 0) == 0);
+    end_idle_thread(other);
+}
+
+static int finalized;
+static void count_finalized(void *, void *) { finalized++; }
+
+APART void drop_a_cycle_of_finalizers(void) {
+    pair *one = gc_malloc(sizeof *one), *other = gc_malloc(sizeof *other);
+    one->next = other, other->next = one;
+    CHECK(!gc_set_finalizer(one, count_finalized, 0) && !gc_set_finalizer(other, count_finalized, 0));
+}
+
+static void an_explicit_collection_in_slices_breaks_a_cycle_of_finalizers(void) {
+    start(0.1);
+    pthread_t other = start_idle_thread();
+    drop_a_cycle_of_finalizers(), COLLECT();
+    CHECK(finalized == 2);
+    end_idle_thread(other);
 }
 
 static void floating_garbage_does_not_feed_on_itself(void) {
@@ -198,6 +223,7 @@ static void the_background_thread_starts_from_a_small_fiber(void) {
 TESTS(TEST(a_collection_that_fits_the_goal_is_one_pause), TEST(short_pauses_can_be_turned_off_in_the_middle_of_a_collection),
       TEST(an_explicit_collection_is_in_slices_only_beside_other_threads),
       TEST(the_caller_of_an_explicit_collection_sleeps_between_slices),
+      TEST(an_explicit_collection_in_slices_breaks_a_cycle_of_finalizers),
       TEST(floating_garbage_does_not_feed_on_itself), TEST(slices_see_to_uncollectable_objects),
       TEST(children_of_any_moment_go_on_collecting),
       TEST(the_program_may_allocate_as_the_background_thread_starts),
