@@ -9,7 +9,7 @@
 //! 3. **Trace** until nothing is queued, and settle the finalizers and links that are decided.
 //!    If that took long, another round of cleaning comes before the next attempt.
 
-use super::collection::{Collection, Phase};
+use super::collection::{Cause, Collection, Phase};
 use super::marking::{self, Marking, PauseLength};
 use super::pacing::constants::*;
 use super::pacing::race::{self, Race};
@@ -334,7 +334,10 @@ impl Collection {
         self.slices.rounds = 0;
         self.slices.stage = Stage::Clean { from: 0, to: 0 };
         if !matches!(self.phase, Phase::Marking(_)) {
-            locked.pacer().race_bytes = self.slices.race.needed(allocated, self.slices.is_assisted);
+            // A caller that waits for its collection does not allocate, which would make the next race look easy.
+            if self.cause != Cause::Explicit {
+                locked.pacer().race_bytes = self.slices.race.needed(allocated, self.slices.is_assisted);
+            }
             self.slices.sweep_by = allocated + SWEEP_SHARE.of(locked.headroom());
             let work = locked.markers().work();
             // A first round can miss most of a structure that the program is rearranging.
