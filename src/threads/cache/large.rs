@@ -14,6 +14,8 @@ use core::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 const LONGEST: usize = 16;
 /// A reserve is at most this share of the objects of its length that the thread has taken of late.
 const RECENT_PER_RESERVED: usize = 2;
+/// Reserved objects exceed the request by this many times its difference from the last, within the same pages.
+const ROOM_PER_CHANGE: usize = 8;
 
 /// The low bits of a reserve's word, beside the first object's address: the number of objects, and whether they are zero.
 const COUNT: usize = 0xff;
@@ -121,9 +123,10 @@ impl Mutator {
             .min(most_pages.saturating_sub(large.pages()) / bytes.div_ceil(PAGE))
             .min(MOST_RESERVED);
         reserve.recent.store(recent.saturating_add(1 + more as u8), Relaxed);
-        // Where sizes vary, only whole pages suit every request.
-        let is_steady = reserve.last_bytes.swap(bytes, Relaxed) == bytes;
-        (if more == 0 || is_steady { bytes } else { bytes.next_multiple_of(PAGE) }, more)
+        // The objects should suit the next requests too, but all their bytes are cleared, scanned and counted.
+        let change = reserve.last_bytes.swap(bytes, Relaxed).abs_diff(bytes);
+        let roomy = (bytes + ROOM_PER_CHANGE * change).min(bytes.next_multiple_of(PAGE));
+        (if more == 0 { bytes } else { roomy }, more)
     }
 
     /// Keeps the objects that [`Mutator::plan_large`] asked for, within the same hold of the lock.
