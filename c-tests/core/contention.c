@@ -104,6 +104,13 @@ static void large_objects_are_zero_and_apart_and_counted_once(void) {
     CHECK(after.allocated_bytes >= 4 * 1500 * 30 * KIB && after.allocated_bytes <= 4 * 1500 * 52 * KIB);
 }
 
+static void *allocate_similar_sizes(void *) {
+    for (int step = 0; step < 300; step++) CHECK(gc_size(gc_malloc(33 * KIB + step % 7 * 16)) < 35 * KIB);
+    return 0;
+}
+
+static void large_objects_of_similar_sizes_are_not_rounded_to_whole_pages(void) { run_threads(2, allocate_similar_sizes); }
+
 /* Each object has a fate, which says how often its finalizer has run. That gets an object as its data. */
 enum { SHARERS = 4, ROUNDS = 12, BATCH = 1000 };
 enum change { KEEP, REPLACE, CANCEL, FREE, MOVE, CHANGES };
@@ -279,6 +286,9 @@ static void descriptors_bring_a_collection_after_the_thread_that_noticed_them_st
     for (int i = 0; i < 100 * BATCH; i++) numbered(0);
     for (uint64_t before = stats().lock_acquisitions; stats().lock_acquisitions == ++before;) numbered(0);
     run_threads(1, open_files_without_allocating);
+    uint64_t collections = stats().collections;
+    drop_files(32);
+    CHECK(stats().collections > collections);
     drop_files(600);
 }
 
@@ -292,6 +302,7 @@ static void descriptors_do_not_wait_for_a_collection_in_slices(void) {
 
 TESTS(TEST(refills_seldom_take_the_lock), TEST(large_objects_seldom_take_the_lock), TEST(finalizers_seldom_take_the_lock),
       TEST(large_objects_are_zero_and_apart_and_counted_once), TEST(changes_by_other_threads_take_effect_in_order),
+      TEST(large_objects_of_similar_sizes_are_not_rounded_to_whole_pages),
       TEST(one_of_two_racing_registrations_sees_the_other), TEST(waiting_finalizers_keep_their_objects_and_can_be_cancelled),
       TEST(a_child_inherits_the_finalizers_of_contending_threads), TEST(descriptors_that_threads_drop_still_bring_collections),
       TEST(descriptors_bring_a_collection_after_the_thread_that_noticed_them_stalls),

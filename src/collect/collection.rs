@@ -10,6 +10,7 @@
 use super::embedder::Event;
 use super::finalizers::Scrutiny;
 use super::marking::{self, Marking, PauseLength};
+use super::outside::DescriptorNeed;
 use super::pacing::constants::PAGE_WORK;
 use super::pacing::{CollectionKind, Outcome};
 use super::slices::Slices;
@@ -104,7 +105,8 @@ impl Locked {
         let wants_slices = self.config().wants_short_pauses() && !self.fits_one_pause(next, heap_size());
         self.heap().pages.avoids_huge_pages = wants_slices && !self.writes().is_refused();
         // Slices keep pace with allocation, and a program can run out of descriptors while it allocates little.
-        if core::mem::take(&mut self.pacer().outside.lacks_descriptors) && wants_slices {
+        let need = self.pacer().outside.descriptor_need.take();
+        if need == Some(DescriptorNeed::OnePause) && wants_slices {
             let _ = self.collect(context, Cause::Outside);
             return;
         }

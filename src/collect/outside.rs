@@ -25,8 +25,16 @@ pub(super) struct Outside {
     /// When the process's memory was last looked at.
     memory_look: Duration,
     descriptors: Descriptors,
-    /// Whether so few descriptors are left that the next collection cannot be spread over slices.
-    pub lacks_descriptors: bool,
+    /// What the open descriptors call for, until a thread comes to do it.
+    pub descriptor_need: Option<DescriptorNeed>,
+}
+
+/// The collection that open descriptors call for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum DescriptorNeed {
+    AnyCollection,
+    /// So few are left that the collection cannot be spread over slices.
+    OnePause,
 }
 
 impl Outside {
@@ -36,12 +44,13 @@ impl Outside {
         memory: OutsideMemory::UNSEEN,
         memory_look: Duration::ZERO,
         descriptors: Descriptors::UNSEEN,
-        lacks_descriptors: false,
+        descriptor_need: None,
     };
 
     pub fn after_collection(&mut self, kind: CollectionKind) {
         if kind == CollectionKind::Full {
             self.declared = 0;
+            self.descriptor_need = None;
         }
         self.finalizers = 0;
         self.memory.after_collection();
@@ -77,12 +86,25 @@ impl Locked {
         // A thread that posts finalizers comes here at its own ticks.
         let is_tick = pacer.outside.finalizers % FINALIZERS_PER_TICK < count || self.finalizers().is_shared();
         drop(pacer);
-        if is_tick && self.has_outside_grown() {
-            self.collect_at_next_allocation();
+        if is_tick {
+            self.watch_outside();
         }
     }
 
     #[inline(never)]
+    fn watch_outside(&self) {
+        if self.has_outside_grown() {
+            self.collect_at_next_allocation();
+        }
+        // A thread that was sent to collect may lose its processor on the way, while the others use up the
+        // descriptors. So every thread follows it from its next tick.
+        let needs_descriptors = self.pacer().outside.descriptor_need.is_some();
+        if needs_descriptors && self.collects_unasked() {
+            NEXT_LOOK.store(0, Relaxed);
+            self.pace_next_allocation();
+        }
+    }
+
     fn has_outside_grown(&self) -> bool {
         let (time, headroom) = (now(), self.headroom());
         let outside = &mut self.pacer().outside;
@@ -94,9 +116,9 @@ impl Locked {
             if let Some(found) = limits::descriptors()
                 && outside.descriptors.observe(found.open, found.limit)
             {
-                outside.lacks_descriptors = found.open > SCARCE_DESCRIPTORS.of(found.limit);
-                // If a collection has been called for already, the thread that did so may have stalled.
-                self.pace_next_allocation();
+                let is_scarce = found.open > SCARCE_DESCRIPTORS.of(found.limit);
+                outside.descriptor_need =
+                    Some(if is_scarce { DescriptorNeed::OnePause } else { DescriptorNeed::AnyCollection });
                 return true;
             }
             if time - outside.memory_look >= MEMORY_LOOK

@@ -1,6 +1,6 @@
 //! Feeding the pacer with what the heap, the clock and the system say, and acting on its answers.
 
-use super::outside::Outside;
+use super::outside::{DescriptorNeed, Outside};
 use super::pacing::constants::*;
 use super::pacing::race::Speed;
 use super::pacing::{self, CollectionKind, HeapSize, Limits, Outcome, Plan};
@@ -107,7 +107,7 @@ impl Locked {
         let limits = self.limits();
         let next = self.pacer().plan.next;
         if self.is_incremental() && !self.fits_one_pause(next, heap) {
-            let lacks_descriptors = self.pacer().outside.lacks_descriptors;
+            let lacks_descriptors = self.pacer().outside.descriptor_need == Some(DescriptorNeed::OnePause);
             let is_due = lacks_descriptors || self.is_slice_due(bytes, heap, &limits);
             return (!is_due).then_some(Ceiling::Unlimited);
         }
@@ -133,7 +133,7 @@ impl Locked {
     }
 
     #[inline]
-    fn collects_unasked(&self) -> bool {
+    pub(super) fn collects_unasked(&self) -> bool {
         let nothing_can_die = self.config().rules() == Rules::Malloc && !self.heap().has_collected_objects;
         self.config().schedule() == Schedule::Automatic && !nothing_can_die && self.may_collect()
     }
