@@ -110,10 +110,15 @@ impl Locked {
         let outside = &mut self.pacer().outside;
         if time >= Duration::from_nanos(NEXT_LOOK.load(Relaxed)) {
             let _errno = SavedErrno::save();
-            NEXT_LOOK.store((time + DESCRIPTOR_LOOK).as_nanos() as u64, Relaxed);
+            let found = limits::descriptors();
+            let wait = match &found {
+                Some(found) => outside.descriptors.next_look(found.open, found.limit),
+                None => DESCRIPTOR_LOOK,
+            };
+            NEXT_LOOK.store((time + wait).as_nanos() as u64, Relaxed);
             self.finalizers().empty_inboxes();
             outside.finalizers += self.finalizers().take_count();
-            if let Some(found) = limits::descriptors()
+            if let Some(found) = found
                 && outside.descriptors.observe(found.open, found.limit)
             {
                 let is_scarce = found.open > SCARCE_DESCRIPTORS.of(found.limit);

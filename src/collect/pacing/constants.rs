@@ -102,9 +102,11 @@ pub const OUTSIDE_GROWTH: Share = Share(1, 8);
 /// The clock is read at every so many new finalizers, which adds 2 ns to each.
 pub const FINALIZERS_PER_TICK: usize = 8;
 /// The times between looks at the descriptors (1 µs each) and at the resident size (8 µs), for 1% of the time.
-/// A program opens at most 200 descriptors in the first, and touches at most 10 MB in the second.
+/// A thread opens at most 200 files in the first, and touches at most 10 MB in the second.
 pub const DESCRIPTOR_LOOK: Duration = Duration::from_micros(100);
 pub const MEMORY_LOOK: Duration = Duration::from_millis(1);
+/// While descriptors come and go, the next look is no later than this for each free one. `dup` takes four times as long.
+pub const LOOK_PER_FREE_DESCRIPTOR: Duration = Duration::from_nanos(25);
 /// How many descriptors finalizers may hold, however high the limit, unless as many others are open.
 pub const IDLE_DESCRIPTORS: usize = 1024;
 /// Beyond this share of their limit, descriptors matter more than short pauses. Half way there, slices had their turn.

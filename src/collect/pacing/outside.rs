@@ -4,6 +4,7 @@
 //! the pacer watches the process while finalizers are being registered.
 
 use super::constants::*;
+use core::time::Duration;
 
 /// An estimate of how much memory each new finalizer holds.
 ///
@@ -60,10 +61,22 @@ impl OutsideMemory {
 pub struct Descriptors {
     /// The fewest that were seen open since they last brought a collection.
     fewest: Option<usize>,
+    /// How many were open at the last look.
+    last: usize,
 }
 
 impl Descriptors {
-    pub const UNSEEN: Self = Self { fewest: None };
+    pub const UNSEEN: Self = Self { fewest: None, last: 0 };
+
+    /// Takes in how many are `open`. Returns the time until the next look, which is shorter while their number
+    /// changes near the `limit`.
+    pub fn next_look(&mut self, open: usize, limit: usize) -> Duration {
+        if core::mem::replace(&mut self.last, open) == open {
+            return DESCRIPTOR_LOOK;
+        }
+        let left = u32::try_from(limit.saturating_sub(open)).unwrap_or(u32::MAX);
+        DESCRIPTOR_LOOK.min(LOOK_PER_FREE_DESCRIPTOR * left)
+    }
 
     /// Takes in how many are `open`. Returns whether they have come half way to the `limit`, which calls for a
     /// collection. If they all stay open, that happens only a logarithmic number of times.
@@ -113,6 +126,17 @@ mod tests {
         let (_, without) = run(3_000_000, 0, 0);
         let (_, with) = run(3_000_000, 0, 1000);
         assert!(with < without + 500, "{with} collections against {without}");
+    }
+
+    #[test]
+    fn looks_come_in_time_for_ten_new_descriptors_in_each_microsecond() {
+        let (mut descriptors, mut open) = (Descriptors::UNSEEN, 10);
+        while !descriptors.observe(open, 1024) {
+            open += 10 * descriptors.next_look(open, 1024).as_micros() as usize;
+        }
+        assert!(open < SCARCE_DESCRIPTORS.of(1024), "{open} are open");
+        descriptors.next_look(open, 1024);
+        assert_eq!(descriptors.next_look(open, 1024), DESCRIPTOR_LOOK);
     }
 
     #[test]
