@@ -87,6 +87,7 @@ impl Heap {
             USAGE.take(kind, 1, bytes);
         }
         let (start, unzeroed) = (SPACE.address(taken.pages.start), SPACE.addresses(taken.unzeroed));
+        let unzeroed = self.clear_if_verifying(kind, unzeroed);
         let next = start + length * PAGE;
         let row = Row { start: next, count: taken.pages.len() / length - 1, is_zero: unzeroed.end <= next };
         let end = if contents == Contents::Zeros { unzeroed.end.min(start + bytes) } else { start };
@@ -133,7 +134,20 @@ impl Heap {
         object.span().record().bytes.store(bytes, Relaxed);
         USAGE.take(object.kind(), 0, bytes.saturating_sub(old_bytes));
         USAGE.give(&USAGE.returned, object.kind(), 0, old_bytes.saturating_sub(bytes));
-        Some(object.start + old_bytes.min(bytes)..SPACE.address(unzeroed_end).min(object.start + bytes))
+        let added =
+            object.start + old_bytes.min(bytes)..SPACE.address(unzeroed_end).min(object.start + bytes);
+        Some(self.clear_if_verifying(object.kind(), added))
+    }
+
+    /// Returns what is still to be zeroed of memory that was just taken. Its thread may stall before it does that, and
+    /// the verifier would take a stale word that has since come to name a new object for a missed write.
+    fn clear_if_verifying(&self, kind: Kind, unzeroed: Range<usize>) -> Range<usize> {
+        if self.dangling.is_none() || !kind.traits().holds_pointers() || unzeroed.is_empty() {
+            return unzeroed;
+        }
+        // SAFETY: the memory belongs to large objects, and the program has not been given it yet.
+        unsafe { NeedsZeroing(unzeroed.clone()).clear() };
+        unzeroed.start..unzeroed.start
     }
 
     /// Cuts a large object down to its first `count` pages, and releases the rest to the system.
