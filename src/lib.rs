@@ -20,7 +20,7 @@
 //! | `threads` | Thread records, their caches of free slots, and stopping the world |
 //! | `heap` | Pages, spans, slots and their mark bytes |
 //! | `lock`, `bias`, `settings` | The collector's lock, and its bias towards one thread; environment variables |
-//! | `sys`, `array`, `mutex` | The operating system and the processor; a vector and a mutex that never call `malloc` |
+//! | `sys`, `array`, `mutex`, `random` | The operating system and the processor; a vector and a mutex that never call `malloc`; a generator of numbers |
 
 // The collector may be `malloc`, so it must not use it. `std` is linked only so that exceptions and
 // thread cancellation can unwind through callbacks.

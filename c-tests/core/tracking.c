@@ -62,13 +62,15 @@ static void old_garbage_its_finalizers_and_its_links_go_in_bounded_time(void) {
     gc_disable();
     void **ballast = gc_malloc(2 * MIB);
     for (size_t i = 0; i < 2 * MIB / sizeof *ballast; i++) ballast[i] = gc_malloc(24);
+    /* The collector's own frames handle the addresses of pages, so no probe may be the first object of one. */
+    void *first = gc_malloc(PROBED_SIZE);
     make_places(), gc_enable(), store_young(), give_a_finalizer();
     while (stats().minor_collections == 0) let_it_collect(1), CHECK(stats().collections <= 64);
     *old_place(0) = *old_place(1) = 0;
     gc_stats before = stats();
     while (!finalized) let_it_collect(1), CHECK(stats().collections - before.collections <= 64);
     CHECK(is_gone(&young[0]) && is_gone(&young[1]) && stats().minor_collections > before.minor_collections);
-    USE(ballast);
+    USE(ballast), USE(first);
 }
 
 static void start_under_a_filter(void) {
