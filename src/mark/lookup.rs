@@ -79,6 +79,13 @@ impl Lookup {
         }
     }
 
+    /// Tells the compiler that words have no tags, which saves an instruction for each and a register.
+    #[inline(always)]
+    pub(super) fn without_mask(self) -> Self {
+        debug_assert!(self.window.mask == usize::MAX);
+        Self { window: Window { mask: usize::MAX, ..self.window }, ..self }
+    }
+
     #[inline(always)]
     pub(super) fn window(self) -> Window {
         self.window

@@ -23,6 +23,8 @@ pub const NARROW: usize = 56;
 const WIDE: usize = 96;
 /// Objects up to this size are scanned without a filter.
 const SHORT: usize = 128;
+/// How far below a short object to prefetch. Lists mostly grow at their heads, and so lead to lower addresses.
+const OLDER_CELLS: usize = 4096;
 
 /// Estimates the work of fetching the objects of a burst, from whether the last one lay near an earlier one.
 /// `width` objects were waiting when the burst began.
@@ -95,8 +97,12 @@ impl Marker {
             queue.rewind();
             let width = queue.waiting().len();
             if !second_pass::is_on() {
-                trace_short::<GRANULE, RESTRICTED>(&mut queue, lookup);
-                trace_short::<SHORT, RESTRICTED>(&mut queue, lookup);
+                if lookup.window().mask == usize::MAX {
+                    trace_short::<GRANULE, RESTRICTED, false>(&mut queue, lookup);
+                    trace_short::<SHORT, RESTRICTED, false>(&mut queue, lookup);
+                } else {
+                    trace_short::<SHORT, RESTRICTED, true>(&mut queue, lookup);
+                }
                 self.report.work += short_work(queue.taken().iter().map(|object| object.like.header()).sum());
             }
             // SAFETY: the caller has checked the processor.
@@ -210,15 +216,26 @@ fn short_work(bytes: usize) -> Work {
 }
 
 /// Traces plain objects of up to `MOST` bytes to the end of the burst, or to the first other object. Most bursts have
-/// no other, and a loop that calls nothing keeps its values in registers. One for pairs has no inner loop either.
+/// no other, and a loop that calls nothing keeps its values in registers.
 #[inline(never)]
-fn trace_short<const MOST: usize, const RESTRICTED: bool>(queue: &mut Queue, lookup: Lookup) {
+fn trace_short<const MOST: usize, const RESTRICTED: bool, const MASKED: bool>(
+    queue: &mut Queue,
+    lookup: Lookup,
+) {
     const { assert!(MOST <= SHORT) };
+    let lookup = if MASKED { lookup } else { lookup.without_mask() };
     queue.in_registers(|queue| {
         while let Some(object) = queue.pop_if(|object| object.like.header() <= MOST) {
-            let bytes = if MOST == GRANULE { GRANULE } else { object.like.header() };
+            arch::prefetch(object.start - OLDER_CELLS);
             // SAFETY: only a plain entry has so small a header, and a short object has few enough words.
-            unsafe { queue.visit_words::<RESTRICTED>(lookup, object.start, bytes) };
+            unsafe {
+                if MOST == GRANULE || object.like.header() == GRANULE {
+                    // Pairs get code with no inner loop.
+                    queue.visit_words::<RESTRICTED>(lookup, object.start, GRANULE);
+                } else {
+                    queue.visit_words::<RESTRICTED>(lookup, object.start, object.like.header());
+                }
+            }
         }
     });
 }

@@ -10,7 +10,7 @@ use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 
 /// How many objects may enter the queue between two calls of [`Queue::rewind`], counting those that it had.
-const BURST: usize = 192;
+const BURST: usize = 384;
 /// The most candidates of one object that the queue has room for.
 pub const MOST_CANDIDATES: usize = 64;
 
