@@ -1,7 +1,8 @@
 /* Builds about two million objects in one shape, and prints the milliseconds that a full collection takes.
  *
  *     shapes                  lists the shapes
- *     shapes NAME [OPTION]... `shuffled` scatters the objects in memory; `interior` lets any address in an object count
+ *     shapes NAME [OPTION]... `shuffled` scatters the objects in memory; `gaps` leaves garbage between them;
+ *                             `interior` lets any address in an object count
  *
  * It uses only libgc's interface, so that it can be run on either collector. */
 #define GC_THREADS
@@ -18,7 +19,7 @@ enum { OBJECTS = 2000000, ROUNDS = 7, MOST_WORDS = 128, TAG = 3 };
 
 static void *volatile root;
 static void *volatile long_root[OBJECTS / 2];
-static int is_shuffled;
+static int is_shuffled, has_gaps;
 
 static size_t below(size_t limit) {
     static uint64_t seed = 1;
@@ -32,6 +33,7 @@ static void **(*allocate)(size_t words) = allocate_plain;
 
 static void **node(size_t words) {
     static struct { void ***objects; size_t left; } stocks[MOST_WORDS + 1];
+    for (size_t garbage = has_gaps ? below(8) : 0; garbage > 0; garbage--) allocate(words);
     if (!is_shuffled) return allocate(words);
     if (!stocks[words].left) {
         stocks[words].left = 2 * OBJECTS / words;
@@ -211,6 +213,7 @@ int main(int argc, char **argv) {
     int is_interior = 0;
     for (int i = 2; i < argc; i++) {
         if (!strcmp(argv[i], "shuffled")) is_shuffled = 1;
+        else if (!strcmp(argv[i], "gaps")) has_gaps = 1;
         else if (!strcmp(argv[i], "interior")) is_interior = 1;
         else return fprintf(stderr, "no such option: %s\n", argv[i]), 2;
     }

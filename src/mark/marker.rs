@@ -70,6 +70,8 @@ pub struct Marker {
     scratch: Array<usize>,
     /// Whether nearly all of the last candidates were unmarked.
     mostly_unmarked: bool,
+    /// Whether the last narrow burst was along a list with garbage between its cells.
+    pub(super) follows_gaps: bool,
     pub(super) random: Random,
 }
 
@@ -83,6 +85,7 @@ impl Marker {
             root_scan: RootScan::AtOnce,
             scratch: Array::new(),
             mostly_unmarked: false,
+            follows_gaps: false,
             random: Random::new(),
         }
     }

@@ -7,6 +7,7 @@ pub mod background;
 mod batch;
 mod filter;
 pub mod interior;
+mod lookahead;
 mod lookup;
 mod marker;
 mod narrow;

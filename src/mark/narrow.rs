@@ -7,6 +7,7 @@
 
 use super::Work;
 use super::filter::{self, Filter};
+use super::lookahead::{self, NEAR, Stride};
 use super::lookup::Lookup;
 use super::marker::Marker;
 use super::queue::{MOST_CANDIDATES, Queue, Waiting};
@@ -15,7 +16,6 @@ use crate::heap::entry::Target;
 use crate::heap::second_pass::{self, SecondPass};
 use crate::heap::tracer::{Reach, Sink, Tracer};
 use crate::heap::{GRANULE, unaligned};
-use crate::sys::arch;
 use core::mem::MaybeUninit;
 
 /// A frontier of at most this many entries is narrow. It stays so until it has [`WIDE`] entries.
@@ -23,13 +23,10 @@ pub const NARROW: usize = 56;
 const WIDE: usize = 96;
 /// Objects up to this size are scanned without a filter.
 const SHORT: usize = 128;
-/// How far below a short object to prefetch. Lists mostly grow at their heads, and so lead to lower addresses.
-const OLDER_CELLS: usize = 4096;
 
 /// Estimates the work of fetching the objects of a burst, from whether the last one lay near an earlier one.
 /// `width` objects were waiting when the burst began.
 fn fetch_work(queue: &Queue, width: usize) -> Work {
-    const NEAR: usize = 4096;
     let Some((last, earlier)) = queue.taken().split_last() else { return Work::ZERO };
     let is_near = |other: &Waiting| other.start.abs_diff(last.start) < NEAR;
     let mut each = Work::FETCH;
@@ -38,30 +35,6 @@ fn fetch_work(queue: &Queue, width: usize) -> Work {
         each += Work::MISS / queue.waiting().len().max(width);
     }
     each * queue.taken().len()
-}
-
-/// Prefetches along a list of long objects that lie in order. The processor does not see that pattern, if the
-/// list descends while each object is read upwards.
-struct Stride {
-    last: usize,
-}
-
-impl Stride {
-    /// How far ahead to prefetch, so that memory has time to answer.
-    const LEAST_AHEAD: usize = 6 << 10;
-    const STEPS_AHEAD: usize = 3;
-    const MOST_BYTES: usize = 1024;
-
-    #[inline(always)]
-    fn prefetch_ahead(&mut self, start: usize, bytes: usize) {
-        let step = start.abs_diff(self.last);
-        if step <= 4 * bytes {
-            let distance = Self::LEAST_AHEAD.max(Self::STEPS_AHEAD * step);
-            let ahead = if start > self.last { start + distance } else { start - distance };
-            arch::prefetch_range(ahead, bytes.min(Self::MOST_BYTES));
-        }
-        self.last = start;
-    }
 }
 
 impl Marker {
@@ -96,7 +69,7 @@ impl Marker {
         {
             queue.rewind();
             let width = queue.waiting().len();
-            if !second_pass::is_on() {
+            if !second_pass::is_on() && !self.follows_gaps {
                 if lookup.window().mask == usize::MAX {
                     trace_short::<GRANULE, RESTRICTED, false>(&mut queue, lookup);
                     trace_short::<SHORT, RESTRICTED, false>(&mut queue, lookup);
@@ -117,6 +90,7 @@ impl Marker {
             }
             self.report.work += fetch_work(&queue, width);
         }
+        self.follows_gaps = lookahead::has_gaps(queue.taken());
         for object in queue.waiting() {
             self.push(object.entry());
         }
@@ -136,9 +110,9 @@ impl Marker {
         let window = lookup.window();
         let second_pass = SecondPass::if_on(window);
         let allowance = until.saturating_sub(self.report.work);
-        let (permit, scratch) = (self.permit, self.scratch());
+        let (permit, scratch, follows_gaps) = (self.permit, self.scratch(), self.follows_gaps);
         let mut spent = Work::ZERO;
-        let mut stride = Stride { last: 0 };
+        let mut stride = Stride::new();
         let mut tracer = Tracer::new(self);
         let set_aside = queue.in_registers(
             #[inline(always)]
@@ -146,6 +120,9 @@ impl Marker {
                 while let Some(object) = queue.pop_if(|_| spent < allowance) {
                     let bytes = object.like.bytes();
                     let slot = object.start..object.start + bytes;
+                    if follows_gaps {
+                        lookahead::prefetch_across_gaps(slot.start);
+                    }
                     // SAFETY: the queue holds marked objects, and has room for `MOST_CANDIDATES`. The scratch has
                     // room for any object's. The heap is readable from the unused page at its start. Filters and
                     // tracers pass only offsets in the heap, and the caller has checked the processor.
@@ -226,7 +203,7 @@ fn trace_short<const MOST: usize, const RESTRICTED: bool, const MASKED: bool>(
     let lookup = if MASKED { lookup } else { lookup.without_mask() };
     queue.in_registers(|queue| {
         while let Some(object) = queue.pop_if(|object| object.like.header() <= MOST) {
-            arch::prefetch(object.start - OLDER_CELLS);
+            lookahead::prefetch_older_cell(object.start);
             // SAFETY: only a plain entry has so small a header, and a short object has few enough words.
             unsafe {
                 if MOST == GRANULE || object.like.header() == GRANULE {
