@@ -15,6 +15,8 @@ use core::time::Duration;
 const RECENT_SPANS_PER_RESERVED: usize = 4;
 /// How long a thread may refill from its reserves without taking the lock, which is where the pacer reads the clock.
 const LONGEST_UNPACED: Duration = Duration::from_millis(250);
+/// How far ahead linking short slots prefetches. The program pops them by itself, so allocation cannot.
+const CHAIN_AHEAD: usize = 2048;
 
 /// Slots that a thread has claimed. It must prepare them before it uses its cache again.
 #[must_use]
@@ -131,6 +133,7 @@ impl Claimed {
                     Some(run) if size <= 2 * GRANULE && run.len().is_multiple_of(2 * GRANULE) => {
                         chain_short_run(run, size)
                     }
+                    None if size == GRANULE => chain_pairs(claim),
                     _ => chain(claim, |_, next| next),
                 },
             );
@@ -224,12 +227,11 @@ unsafe fn clear_each(claim: &Claim, size: usize, mut visit: impl FnMut(usize)) {
 #[inline(always)]
 unsafe fn chain_short_run(run: Range<usize>, size: usize) -> usize {
     const STEP: usize = 2 * GRANULE;
-    const AHEAD: usize = 2048;
     // A mask of the words of a step that are links. Each moves on by a step, and the other words stay zero.
     let is_link = [usize::MAX, 0, if size == GRANULE { usize::MAX } else { 0 }, 0];
     let mut words = [run.start + size, 0, (run.start + STEP) & is_link[2], 0];
     for at in run.clone().step_by(STEP) {
-        arch::prefetch_for_later(at + AHEAD);
+        arch::prefetch_for_later(at + CHAIN_AHEAD);
         // SAFETY: the granules lie in the run.
         unsafe { (at as *mut [usize; 4]).write(words) };
         for (word, mask) in words.iter_mut().zip(is_link) {
@@ -239,4 +241,24 @@ unsafe fn chain_short_run(run: Range<usize>, size: usize) -> usize {
     // SAFETY: the last slot lies in the run.
     unsafe { ((run.end - size) as *mut usize).write(0) };
     run.start
+}
+
+/// Zeroes slots of one granule and links them by address, with one store for each. Returns the first.
+///
+/// # Safety
+/// The claim must be the caller's.
+#[inline(always)]
+unsafe fn chain_pairs(claim: &Claim) -> usize {
+    let mut head = [0usize; 2];
+    let mut before = &raw mut head;
+    // SAFETY: `before` is `head` or a slot of the caller's.
+    unsafe {
+        claim.for_each(|slot| {
+            arch::prefetch_for_later(slot + CHAIN_AHEAD);
+            before.write([slot, 0]);
+            before = slot as *mut [usize; 2];
+        });
+        before.write([0; 2]);
+    }
+    head[0]
 }
