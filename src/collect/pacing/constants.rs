@@ -60,8 +60,8 @@ pub const SURVEY_ITEM_WORK: usize = 8 * KIB;
 pub const LINK_WORK: usize = 16;
 /// A write fault on a watched page, about 2 µs with the split of its huge page.
 pub const FAULT_WORK: usize = 16 * KIB;
-/// A change to the protection of one page.
-pub const PROTECTION_WORK: usize = 4 * KIB;
+/// A change to the protection of one page, about 0.4 µs. It counts for more, since markers cannot share it.
+pub const PROTECTION_WORK: usize = 12 * KIB;
 
 // Keeping memory.
 
@@ -105,8 +105,10 @@ pub const FINALIZERS_PER_TICK: usize = 8;
 /// A thread opens at most 200 files in the first, and touches at most 10 MB in the second.
 pub const DESCRIPTOR_LOOK: Duration = Duration::from_micros(100);
 pub const MEMORY_LOOK: Duration = Duration::from_millis(1);
-/// While descriptors come and go, the next look is no later than this for each free one. `dup` takes four times as long.
+/// While their number changes, descriptors are looked at no later than this for each free one. While it does not, no
+/// sooner, up to the longest wait. `dup` takes four times as long.
 pub const LOOK_PER_FREE_DESCRIPTOR: Duration = Duration::from_nanos(25);
+pub const LONGEST_DESCRIPTOR_LOOK: Duration = Duration::from_micros(500);
 /// How many descriptors finalizers may hold, however high the limit, unless as many others are open.
 pub const IDLE_DESCRIPTORS: usize = 1024;
 /// Beyond this share of their limit, descriptors matter more than short pauses. Half way there, slices had their turn.
@@ -163,15 +165,15 @@ pub const FORCED_MINORS: usize = 7;
 /// Minor collections are not tried while a full collection takes less work than this, which is half a millisecond.
 pub const LEAST_WORK_FOR_MINORS: usize = 4 * MIB;
 /// How much longer a minor collection takes for the same work, since helpers can share less of it.
-pub const MINOR_WEIGHT: f32 = 1.25;
+pub const MINOR_WEIGHT: f32 = 1.7;
 /// What it costs to trace a marked object again, as a share of tracing it first.
 pub const RETRACING: f32 = 0.6;
 /// The work of asking which pages are dirty, for each byte that is watched.
 pub const DIRTY_SCAN: f32 = 0.0625;
 /// The most that a run of minor collections may be expected to cost, and may turn out to, as shares of what full
-/// ones would. The margin covers the estimate's error.
-pub const WORTH_A_TRY: f32 = 0.8;
-pub const WORTH_REPEATING: f32 = 0.9;
+/// ones would. The margin covers the estimate's error, and the program's own loss from split huge pages.
+pub const WORTH_A_TRY: f32 = 0.7;
+pub const WORTH_REPEATING: f32 = 0.75;
 /// Watching splits huge pages, and joining them again costs about five times the scanned bytes. The first four
 /// collections should save that, so each must save this much work for each scanned byte.
 pub const TRACKING_SET_UP: f32 = 1.25;

@@ -9,9 +9,10 @@ use super::{CollectionKind, Outcome, ratio};
 
 #[derive(Clone, Copy)]
 pub struct MinorRuns {
-    /// The last full collection's work, and that for each live byte.
+    /// The last full collection's work, that for each live byte, and its [`full_cost`].
     full_work: usize,
     density: f32,
+    full_cost: f32,
     /// The share of new bytes that survive their first collection.
     survival: f32,
     /// The minor collections since then: their number, their cost, and the bytes allocated before them.
@@ -27,11 +28,22 @@ pub struct MinorRuns {
     work_at_back_off: usize,
 }
 
+/// What a full collection would have cost with no run before it. Only one in slices watches pages for its own sake.
+fn full_cost(full: &Outcome) -> f32 {
+    (full.work + full.fixed_work + if full.sliced { full.watching_work } else { 0 }) as f32
+}
+
+/// The work of a minor collection that no marker counts.
+fn unmarked_work(outcome: &Outcome) -> f32 {
+    outcome.fixed_work as f32 + DIRTY_SCAN * outcome.scanned as f32
+}
+
 impl MinorRuns {
     pub const NONE: Self = Self {
         last_minor_work: None,
         full_work: 0,
         density: 0.0,
+        full_cost: 0.0,
         survival: 1.0,
         minors: 0,
         cost: 0.0,
@@ -55,9 +67,12 @@ impl MinorRuns {
     /// Takes in a full collection that has left `room`, and is `representative` if enough was allocated to show how
     /// objects live. If a run should follow, returns the work that each such room is expected to cost in it.
     pub fn after_full(&mut self, outcome: &Outcome, room: usize, representative: bool) -> Option<f32> {
-        let without_minors = ratio(outcome.work, room);
+        self.full_cost = full_cost(outcome);
+        let without_minors = self.full_cost / room.max(1) as f32;
         if representative && self.minors > 0 {
-            let with_minors = (self.cost + outcome.work as f32) / (self.allocated + outcome.allocated) as f32;
+            // This collection's watching includes the end of the run's.
+            let cost = self.cost + (outcome.work + outcome.fixed_work + outcome.watching_work) as f32;
+            let with_minors = cost / (self.allocated + outcome.allocated) as f32;
             if with_minors > WORTH_REPEATING * without_minors {
                 self.back_off();
             } else {
@@ -90,8 +105,8 @@ impl MinorRuns {
     /// The cost for each byte of a run of the best length, if the program writes to no old object.
     fn best_rate(&self, full: &Outcome, room: usize) -> f32 {
         let retraced = RETRACING * full.work as f32 * ratio(full.sparse, full.scanned);
-        let fixed = retraced + full.fixed_work as f32 + DIRTY_SCAN * full.scanned as f32;
-        let (mut room, mut cost) = (room as f32, full.work as f32);
+        let fixed = retraced + unmarked_work(full);
+        let (mut room, mut cost) = (room as f32, self.full_cost);
         let mut allocated = room;
         let mut best = f32::INFINITY;
         for _ in 0..MOST_MINORS {
@@ -110,12 +125,12 @@ impl MinorRuns {
         }
         self.minors += 1;
         self.last_minor_work = Some(outcome.work);
-        self.cost += MINOR_WEIGHT * outcome.work as f32 + outcome.watching_work as f32;
+        let work = outcome.work as f32 + unmarked_work(outcome);
+        self.cost += MINOR_WEIGHT * work + outcome.watching_work as f32;
         self.allocated += outcome.allocated;
         let for_survivors = |allocated: usize| self.density * outcome.survival() * allocated as f32;
-        let next = MINOR_WEIGHT
-            * ((outcome.work as f32 - for_survivors(outcome.allocated)).max(0.0) + for_survivors(room));
-        let average = (self.cost + self.full_work as f32) / (self.allocated + room) as f32;
+        let next = MINOR_WEIGHT * ((work - for_survivors(outcome.allocated)).max(0.0) + for_survivors(room));
+        let average = (self.cost + self.full_cost) / (self.allocated + room) as f32;
         let pays = next < average * (1.0 - outcome.survival()) * room as f32;
         if pays && self.minors < MOST_MINORS { CollectionKind::Minor } else { CollectionKind::Full }
     }
@@ -142,10 +157,12 @@ impl MinorRuns {
 mod tests {
     use super::*;
 
-    /// The kinds of 60 collections of 32 MiB, with 20 MiB of room. `written` is work that no estimate foresees.
-    fn minors_among_60(survival: f32, sparse: usize, written: usize) -> usize {
+    /// The kinds of 60 collections of 32 MiB, with 20 MiB of room. No estimate foresees the work of what is
+    /// `written`, nor that of `unwatching` pages at the end of a run.
+    fn minors_among_60(survival: f32, sparse: usize, written: usize, unwatching: usize) -> usize {
         const LIVE: usize = 32 * MIB;
         let (mut runs, mut kind, mut room) = (MinorRuns::NONE, CollectionKind::Full, 20 * MIB);
+        let mut was_minor = false;
         let steps = (0..60).map(|_| {
             let survived = (room as f32 * survival) as usize;
             let work =
@@ -163,10 +180,11 @@ mod tests {
                 died_young,
                 sparse,
                 work,
-                watching_work: 0,
+                watching_work: if was_minor && kind == CollectionKind::Full { unwatching } else { 0 },
                 doomed_share: 0.0,
                 raced: 0,
             };
+            was_minor = kind == CollectionKind::Minor;
             room = if kind == CollectionKind::Full { 20 * MIB } else { died_young };
             kind = match kind {
                 CollectionKind::Full if runs.after_full(&outcome, room, true).is_some() => {
@@ -182,10 +200,12 @@ mod tests {
 
     #[test]
     fn minor_collections_are_chosen_only_where_they_pay() {
-        assert_eq!(minors_among_60(0.0, 0, 0), 57, "nothing survives");
-        assert!((40..55).contains(&minors_among_60(0.2, 0, 8 * MIB)), "survivors end runs");
-        assert_eq!(minors_among_60(0.7, 0, 0), 0, "most survive");
-        assert_eq!(minors_among_60(0.3, 28 * MIB, 0), 0, "old objects lie among the new");
-        assert!((1..=5).contains(&minors_among_60(0.0, 0, 200 * MIB)), "old objects are written");
+        assert_eq!(minors_among_60(0.0, 0, 0, 0), 57, "nothing survives");
+        assert!((40..55).contains(&minors_among_60(0.2, 0, 8 * MIB, 0)), "survivors end runs");
+        assert_eq!(minors_among_60(0.7, 0, 0, 0), 0, "most survive");
+        assert_eq!(minors_among_60(0.3, 28 * MIB, 0, 0), 0, "old objects lie among the new");
+        assert!((1..=5).contains(&minors_among_60(0.0, 0, 200 * MIB, 0)), "old objects are written");
+        let [cheap, dear] = [0, 400 * MIB].map(|unwatching| minors_among_60(0.2, 0, 0, unwatching));
+        assert!(dear < cheap * 2 / 3, "{dear} against {cheap}, though each run is dear to end");
     }
 }

@@ -68,14 +68,16 @@ pub struct Descriptors {
 impl Descriptors {
     pub const UNSEEN: Self = Self { fewest: None, last: 0 };
 
-    /// Takes in how many are `open`. Returns the time until the next look, which is shorter while their number
-    /// changes near the `limit`.
+    /// Takes in how many are `open`. Returns the time until the next look, which is longer far from the `limit`,
+    /// and shorter while their number changes near it.
     pub fn next_look(&mut self, open: usize, limit: usize) -> Duration {
-        if core::mem::replace(&mut self.last, open) == open {
-            return DESCRIPTOR_LOOK;
-        }
         let left = u32::try_from(limit.saturating_sub(open)).unwrap_or(u32::MAX);
-        DESCRIPTOR_LOOK.min(LOOK_PER_FREE_DESCRIPTOR * left)
+        let in_time = LOOK_PER_FREE_DESCRIPTOR * left;
+        if core::mem::replace(&mut self.last, open) == open {
+            in_time.clamp(DESCRIPTOR_LOOK, LONGEST_DESCRIPTOR_LOOK)
+        } else {
+            in_time.min(DESCRIPTOR_LOOK)
+        }
     }
 
     /// Takes in how many are `open`. Returns whether they have come half way to the `limit`, which calls for a
@@ -130,13 +132,24 @@ mod tests {
 
     #[test]
     fn looks_come_in_time_for_ten_new_descriptors_in_each_microsecond() {
-        let (mut descriptors, mut open) = (Descriptors::UNSEEN, 10);
-        while !descriptors.observe(open, 1024) {
-            open += 10 * descriptors.next_look(open, 1024).as_micros() as usize;
+        for (limit, was_steady) in [(1024, false), (4096, true), (20_000, true), (1 << 20, true)] {
+            let (mut descriptors, mut open) = (Descriptors::UNSEEN, 10);
+            if was_steady {
+                descriptors.next_look(open, limit);
+            }
+            while !descriptors.observe(open, limit) {
+                open += 10 * descriptors.next_look(open, limit).as_micros() as usize;
+            }
+            assert!(open < SCARCE_DESCRIPTORS.of(limit), "{open} of {limit} are open");
         }
-        assert!(open < SCARCE_DESCRIPTORS.of(1024), "{open} are open");
-        descriptors.next_look(open, 1024);
-        assert_eq!(descriptors.next_look(open, 1024), DESCRIPTOR_LOOK);
+    }
+
+    #[test]
+    fn a_steady_number_of_descriptors_is_looked_at_less_often_far_from_the_limit() {
+        let mut descriptors = Descriptors::UNSEEN;
+        descriptors.next_look(10, 1024);
+        assert_eq!(descriptors.next_look(10, 1024), DESCRIPTOR_LOOK);
+        assert_eq!(descriptors.next_look(10, 1 << 20), LONGEST_DESCRIPTOR_LOOK);
     }
 
     #[test]
