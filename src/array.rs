@@ -65,7 +65,10 @@ impl<T: Copy> Array<T> {
 
     pub fn extend_from_slice(&mut self, values: &[T]) -> Result<(), OutOfMemory> {
         self.reserve(values.len())?;
-        values.iter().try_for_each(|&value| self.push(value))
+        // SAFETY: there is room for the values, and `&mut self` rules out that they lie in the array.
+        unsafe { self.end().copy_from_nonoverlapping(values.as_ptr(), values.len()) };
+        self.len += values.len();
+        Ok(())
     }
 
     /// Appends copies of `value` until there are `len` elements.

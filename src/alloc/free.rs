@@ -29,9 +29,9 @@ pub fn is_cacheable(page: &Page, address: usize) -> bool {
 pub(super) fn is_slot_without(page: &Page, address: usize, flags: u16) -> bool {
     // Lemire's divisibility test: the low half of the product is below the reciprocal only for a multiple of the size.
     // Large objects and free pages have no reciprocal, so they fail this test too.
-    let (offset, reciprocal) =
-        (address - SPACE.address(0) - page.span_offset(), page.reciprocal.load(Relaxed) as u32);
-    (offset as u32).wrapping_mul(reciprocal) < reciprocal && page.tag.load(Relaxed) & flags == 0
+    let in_span = ((address - SPACE.address(0)) as u32).wrapping_sub(page.origin.load(Relaxed));
+    let reciprocal = page.reciprocal.load(Relaxed);
+    in_span.wrapping_mul(reciprocal) < reciprocal && page.tag.load(Relaxed) & flags == 0
 }
 
 /// Frees an object now. Its finalizer, if any, is cancelled.

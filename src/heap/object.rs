@@ -35,7 +35,7 @@ impl Object {
         // SAFETY: the page lies in the heap, so it is mapped.
         let page = unsafe { SPACE.table().page(offset >> PAGE_SHIFT) };
         let in_span = offset.wrapping_sub(page.span_offset());
-        let slot = in_span.wrapping_mul(page.reciprocal.load(Relaxed)) >> 32;
+        let slot = in_span.wrapping_mul(page.reciprocal.load(Relaxed) as usize) >> 32;
         // The bound matters only if the page is changing hands at this moment.
         if slot > MOST_SLOTS {
             crate::sys::arch::out_of_line();

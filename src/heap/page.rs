@@ -18,7 +18,9 @@ pub struct Page {
     pub(crate) marks: AtomicUsize,
     /// See [`Class::reciprocal`]. It is stored last and cleared first, so a reader that loads it first, and
     /// does not get zero, sees the rest of the span. Zero leads to slot 0, which any mark bytes have.
-    pub(crate) reciprocal: AtomicUsize,
+    pub(crate) reciprocal: AtomicU32,
+    /// The low half of [`Page::span_offset`], which is enough to find a slot.
+    pub(crate) origin: AtomicU32,
     /// The difference between the entries of neighbouring slots.
     pub(crate) stride: AtomicU32,
     /// The size of a small slot, with [`Page::CLEARED`] in its low bits.
@@ -83,7 +85,7 @@ impl Page {
         };
         let flags = u16::from(traits.cleared) * Self::CLEARED;
         self.set(entry, marks, class, class.size() as u16 | flags, bin.0 | Self::IN_USE);
-        self.reciprocal.store(class.reciprocal() as usize, Release);
+        self.reciprocal.store(class.reciprocal(), Release);
     }
 
     /// Makes this page free. Its mark byte is new, so that a false pointer to it leaves a mark.
@@ -97,6 +99,7 @@ impl Page {
     #[inline(always)]
     fn set(&self, entry: MarkStackEntry, marks: usize, class: Class, shape: u16, tag: u16) {
         self.entry.store(entry.0, Relaxed);
+        self.origin.store(entry.offset() as u32, Relaxed);
         self.marks.store(marks, Relaxed);
         self.stride.store(MarkStackEntry::stride(class.size()) as u32, Relaxed);
         self.shape.store(shape, Relaxed);

@@ -42,8 +42,6 @@ impl Found {
 #[derive(Clone, Copy)]
 struct Location {
     page: &'static Page,
-    /// The entry of the span's first slot.
-    first: MarkStackEntry,
     slot: usize,
     mark_byte: &'static AtomicU8,
     /// True only if the candidate is the start of a small slot, by the divisibility test of Lemire, Kaser and
@@ -52,9 +50,15 @@ struct Location {
 }
 
 impl Location {
+    /// The entry of the span's first slot.
+    #[inline(always)]
+    fn first(self) -> MarkStackEntry {
+        MarkStackEntry(self.page.entry.load(Relaxed))
+    }
+
     #[inline(always)]
     fn found(self) -> Found {
-        let entry = MarkStackEntry(self.first.0 + self.slot * self.page.stride.load(Relaxed) as usize);
+        let entry = MarkStackEntry(self.first().0 + self.slot * self.page.stride.load(Relaxed) as usize);
         Found { mark_byte: self.mark_byte, entry }
     }
 }
@@ -101,11 +105,11 @@ impl Lookup {
         unsafe {
             let page = self.table.page(offset >> PAGE_SHIFT);
             let reciprocal = page.reciprocal.load(Acquire);
-            let first = MarkStackEntry(page.entry.load(Relaxed));
-            let product = (offset - first.offset()) * reciprocal;
+            let in_span = (offset as u32).wrapping_sub(page.origin.load(Relaxed));
+            let product = in_span as usize * reciprocal as usize;
             let slot = product >> 32;
             let mark_byte = &*((page.marks.load(Relaxed) + slot) as *const AtomicU8);
-            Location { page, first, slot, mark_byte, is_small_start: (product as u32) < reciprocal as u32 }
+            Location { page, slot, mark_byte, is_small_start: (product as u32) < reciprocal }
         }
     }
 
@@ -138,7 +142,7 @@ impl Lookup {
         }
         if location.is_small_start {
             location.mark_byte.store(self.marked, Relaxed);
-            return Some((location.first, self.window.base.wrapping_add(offset)));
+            return Some((location.first(), self.window.base.wrapping_add(offset)));
         }
         arch::out_of_line();
         let found = location.found();
@@ -155,7 +159,7 @@ impl Lookup {
                 *displacement = offset - start;
             }
         }
-        Some((location.first, self.window.base + start))
+        Some((found.entry, self.window.base + start))
     }
 
     /// The kind of the span that `offset` lies in.
