@@ -1,5 +1,6 @@
 /* Every marking loop keeps all that is reachable: narrow and wide frontiers, and objects that are traced in pieces. */
 // env: TIDEMARK_VERIFY=1 TIDEMARK_MARKERS=1 TIDEMARK_GENERATIONS=always
+// env: TIDEMARK_VERIFY=1 TIDEMARK_MARKERS=3
 // env: TIDEMARK_VERIFY=1 TIDEMARK_MARKERS=5 TIDEMARK_INCREMENTAL=1 TIDEMARK_PAUSE_GOAL=0.1
 #include "check.h"
 
@@ -36,6 +37,10 @@ static void trace_words(const void *object, size_t size, gc_tracer *tracer) {
     for (size_t i = 0; i < size / WORD; i++) gc_visit(tracer, ((void *const *)object)[i]);
 }
 
+static void **with_bitmap(size_t words, GC_word bits) {
+    return GC_malloc_explicitly_typed(words * WORD, GC_make_descriptor(&bits, words < 64 ? words : 62));
+}
+
 /* An object whose words all count, by any of the ways of tracing. */
 static void **any_object(size_t words) {
     static const gc_layout *layout;
@@ -44,6 +49,7 @@ static void **any_object(size_t words) {
     switch (below(6)) {
     case 0: return gc_malloc_layout(layout, words);
     case 1: return gc_malloc_kind(kind, words * WORD);
+    case 2: return words < 64 ? with_bitmap(words, ~(GC_word)0) : gc_malloc(words * WORD);
     default: return gc_malloc(words * WORD);
     }
 }
@@ -67,6 +73,53 @@ static void frontiers_of_every_width_are_traced(void) {
         build_chains(widths[i]);
         check_leaves(LEAVES);
     }
+}
+
+/* One list, long enough to be shared along its spine. The fields before the link lead to false spines: to an object in
+ * which the same field does not count, and to one that ends before it. */
+static void a_shared_list_keeps_what_hangs_from_it_and_no_more(void) {
+    enum { RUNS = 100, CELLS = 3000, LINK = 3 };
+    for (size_t run = 0; run < RUNS; run++) {
+        void *dead = leaf(RUNS + run);
+        for (size_t index = 0, watched = below(CELLS); index < CELLS; index++) {
+            void **cell = gc_malloc((LINK + 1 + 2 * below(2)) * WORD);
+            void **decoy = cell[0] = index % 4 ? with_bitmap(2, 2) : gc_malloc_atomic(WORD);
+            decoy[0] = dead;
+            cell[1] = index == watched ? leaf(run) : NULL;
+            cell[2] = gc_malloc(WORD);
+            void *volatile *neighbour = gc_malloc(WORD);
+            *neighbour = dead;
+            cell[LINK] = holder;
+            holder = cell + run % 3;
+        }
+    }
+    check_leaves(RUNS);
+    CHECK(survivors(RUNS, 2 * RUNS) < RUNS / 10);
+}
+
+/* Objects that end with a bitmap, small and large, in a list and in a table. They are written once they are old. */
+static void a_bitmap_says_which_words_count(void) {
+    enum { OBJECTS = LEAVES / 4 };
+    void **volatile list = NULL;
+    holder = gc_malloc(OBJECTS * WORD);
+    for (size_t number = 0; number < OBJECTS; number++) {
+        void **cell = with_bitmap(3, 3);
+        cell[0] = list;
+        list = cell;
+        holder[number] = with_bitmap(number % 50 ? 3 + below(100) : 9000, 2);
+    }
+    COLLECT();
+    void **cell = list;
+    for (size_t number = 0; number < OBJECTS; number++, cell = cell[0]) {
+        for (size_t word = 1; word <= 2; word++) {
+            cell[word] = leaf((word - 1) * 2 * OBJECTS + number);
+            ((void **)holder[number])[word] = leaf((word - 1) * 2 * OBJECTS + OBJECTS + number);
+        }
+        for (int garbage = 0; garbage < 16; garbage++) USE(gc_malloc(1000));
+    }
+    check_leaves(2 * OBJECTS);
+    CHECK(survivors(2 * OBJECTS, LEAVES) < OBJECTS / 10);
+    USE(list);
 }
 
 /* A root that markers scan in pieces, with pointers at both of its ends, which lie within granules. */
@@ -114,6 +167,7 @@ static void a_long_bitmap_spans_many_pieces(void) {
     check_array_of_triples(GC_malloc_explicitly_typed(WORDS * WORD, GC_make_descriptor(bitmap, WORDS)));
 }
 
-TESTS(TEST(frontiers_of_every_width_are_traced), TEST(a_long_root_is_scanned_to_its_ends),
+TESTS(TEST(frontiers_of_every_width_are_traced), TEST(a_shared_list_keeps_what_hangs_from_it_and_no_more),
+      TEST(a_bitmap_says_which_words_count), TEST(a_long_root_is_scanned_to_its_ends),
       TEST(elements_of_a_layout_straddle_pieces), TEST(an_element_with_unsorted_offsets_spans_many_pieces),
       TEST(elements_of_a_typed_array_straddle_pieces), TEST(a_long_bitmap_spans_many_pieces))

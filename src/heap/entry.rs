@@ -12,6 +12,8 @@ pub struct MarkStackEntry(pub usize);
 pub enum Target {
     /// Part of the heap in which any word may be a pointer. Such an entry is *plain*, and any other is *special*.
     Words,
+    /// A small object that ends with its bitmap.
+    Bitmap,
     /// A small object whose kind has a tracing function.
     Traced,
     /// A large object. The entry has no length.
@@ -31,6 +33,7 @@ impl MarkStackEntry {
     const TRACED: usize = Self::SPECIAL;
     const LARGE: usize = Self::SPECIAL | 1;
     const PIECE: usize = Self::SPECIAL | 4;
+    const BITMAP: usize = Self::SPECIAL | 5;
     const ROOT: usize = Self::SPECIAL | 8;
     const INTERIOR_ROOT: usize = Self::SPECIAL | 9;
 
@@ -43,6 +46,7 @@ impl MarkStackEntry {
         debug_assert!(offset < Self::OFFSET_LIMIT && bytes & !Self::LENGTH == 0);
         let flags = match target {
             Target::Words => 0,
+            Target::Bitmap => Self::BITMAP,
             Target::Traced => Self::TRACED,
             Target::Large => Self::LARGE,
             Target::Piece => Self::PIECE,
@@ -97,9 +101,16 @@ impl MarkStackEntry {
         self.0 & Self::SPECIAL != 0
     }
 
+    /// Whether its target is [`Target::Bitmap`]. This takes no jump through a table.
+    #[inline(always)]
+    pub fn has_bitmap(self) -> bool {
+        self.header() & !Self::LENGTH == Self::BITMAP
+    }
+
     #[inline(always)]
     pub fn target(self) -> Target {
         match self.header() & !Self::LENGTH {
+            Self::BITMAP => Target::Bitmap,
             Self::TRACED => Target::Traced,
             Self::LARGE => Target::Large,
             Self::PIECE => Target::Piece,

@@ -16,6 +16,8 @@ pub enum Tracing {
     None,
     /// Any aligned word may be one.
     Words,
+    /// By the bitmap in the last word of its slot. Markers read that without a call, and mutators need not be stopped.
+    Bitmap,
     /// By a layout or a descriptor, which a function of the collector's reads. A large object is traced in
     /// pieces, and mutators need not be stopped.
     Described(TracePartFn),

@@ -4,6 +4,7 @@
 //! object. Threads *claim* a span's free slots for their caches. Spans that have room wait in a ring for
 //! each bin, and an empty span's pages can serve any bin.
 
+pub mod bitmap;
 pub mod cards;
 mod check;
 mod claim;

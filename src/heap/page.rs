@@ -81,6 +81,7 @@ impl Page {
             Tracing::None => MarkStackEntry::leaf(offset),
             _ if class == Class::LARGE => MarkStackEntry::new(Target::Large, offset, 0),
             Tracing::Words => MarkStackEntry::new(Target::Words, offset, class.size()),
+            Tracing::Bitmap => MarkStackEntry::new(Target::Bitmap, offset, class.size()),
             _ => MarkStackEntry::new(Target::Traced, offset, class.size()),
         };
         let flags = u16::from(traits.cleared) * Self::CLEARED;

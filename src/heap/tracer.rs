@@ -183,6 +183,7 @@ impl<'a> Tracer<'a> {
                 Tracing::Pure(trace) | Tracing::Arbitrary(trace) => {
                     trace(slot.start as *const usize, slot.end - slot.start, self);
                 }
+                Tracing::Bitmap => super::bitmap::trace_slot(slot, self),
                 Tracing::Words => self.visit_words_of(part),
                 Tracing::None => {}
             }

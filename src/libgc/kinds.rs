@@ -2,12 +2,10 @@
 
 use super::variables::{Variable, variables};
 use super::{marks, messages, start};
-use crate::heap::Kind;
 use crate::heap::kind::{KINDS, Tracing, Traits};
-use crate::heap::second_pass::Encoding;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::{Reach, Tracer};
-use crate::heap::window::read_racy;
+use crate::heap::{Kind, bitmap};
 use crate::sys::WORD;
 use crate::sys::memory::peek;
 use core::ffi::c_void;
@@ -106,6 +104,12 @@ impl Descriptor {
         }
     }
 
+    /// The bits, if this is a bitmap of one word.
+    #[inline(always)]
+    pub fn as_bitmap(self) -> Option<usize> {
+        if let Form::Bitmap(bits) = self.form() { Some(bits) } else { None }
+    }
+
     /// Whether tracing by it reads only the object, and calls none of the program's code.
     #[inline]
     pub fn is_pure(self) -> bool {
@@ -123,7 +127,7 @@ impl Descriptor {
             loop {
                 self = match self.form() {
                     Form::Length(bytes) => return trace_length(bytes, object, part, tracer),
-                    Form::Bitmap(bits) => return trace_bits(bits, object, tracer),
+                    Form::Bitmap(bits) => return bitmap::trace(bits, object, tracer),
                     Form::LongBitmap(record) => return trace_long_bitmap(record, object, part, tracer),
                     Form::Procedure { index, env } => {
                         return call_procedure(index, env, object.start, tracer);
@@ -150,38 +154,6 @@ unsafe fn trace_length(bytes: usize, object: Range<usize>, part: Range<usize>, t
     unsafe { tracer.visit_range(object.start.max(part.start)..end.min(part.end), Reach::AsInHeap) }
 }
 
-/// Reports the words of `object` whose bits are set. The highest bit stands for the first word.
-///
-/// # Safety
-/// The object must be readable.
-#[inline(always)]
-unsafe fn trace_bits(bits: usize, object: Range<usize>, tracer: &mut Tracer) {
-    // SAFETY: both calls only read the object.
-    unsafe {
-        for_each_listed_word(bits, object.clone(), |word| tracer.visit(word));
-        if let Some(encoding) = Encoding::in_force() {
-            crate::sys::arch::out_of_line();
-            for_each_listed_word(bits, object, |word| tracer.visit(encoding.decode(word)));
-        }
-    }
-}
-
-/// # Safety
-/// The object must be readable.
-#[inline(always)]
-unsafe fn for_each_listed_word(mut bits: usize, object: Range<usize>, mut visit: impl FnMut(usize)) {
-    let mut at = object.start;
-    // Branches on the bits are predicted, so the loads need not wait for the descriptor.
-    while bits != 0 && at + WORD <= object.end {
-        if bits.cast_signed() < 0 {
-            // SAFETY: the word lies in the object.
-            visit(unsafe { read_racy(at) });
-        }
-        bits <<= 1;
-        at += WORD;
-    }
-}
-
 /// # Safety
 /// The object must be readable, and `record` must be a long bitmap's.
 #[inline(never)]
@@ -193,7 +165,7 @@ unsafe fn trace_long_bitmap(record: usize, object: Range<usize>, part: Range<usi
     unsafe {
         for index in first..end.min(peek(record)) {
             let bits = peek::<usize>(record + WORD + index * WORD).reverse_bits();
-            trace_bits(bits, object.start + index * COVERED..object.end, tracer);
+            bitmap::trace(bits, object.start + index * COVERED..object.end, tracer);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Objects that each bring a descriptor: `gc_typed.h` and `gc_gcj.h`.
 //!
-//! A typed object ends with its descriptor, and an array with the size of an element before that. Those
-//! words also give a pointer just past the object its room.
+//! An object whose descriptor is a short bitmap ends with that. Any other is an array, which ends with the size of an
+//! element and the descriptor. Those words also give a pointer just past the object its room.
 
 use super::allocation::allocate_unpadded;
 use super::kinds::{self, Descriptor, LazyKind, MarkFn};
@@ -18,18 +18,10 @@ use core::ops::Range;
 
 const BITS: usize = usize::BITS as usize;
 
-static TYPED: LazyKind = LazyKind::new(|| kinds::define(Tracing::Described(trace_typed), true));
+static TYPED: LazyKind = LazyKind::new(|| kinds::define(Tracing::Bitmap, true));
 static ARRAY: LazyKind = LazyKind::new(|| kinds::define(Tracing::Described(trace_array), true));
-/// For objects and arrays alike whose descriptor may lead to a mark procedure.
+/// For arrays whose descriptor may lead to a mark procedure.
 static IMPURE: LazyKind = LazyKind::new(|| kinds::define(Tracing::Arbitrary(trace_whole_array), true));
-
-/// # Safety
-/// The slot must end with zero or with its object's descriptor.
-unsafe fn trace_typed(slot: Range<usize>, part: Range<usize>, tracer: &mut Tracer) {
-    let end = slot.end - WORD;
-    // SAFETY: zero is the descriptor of an object without pointers.
-    unsafe { peek::<Descriptor>(end).trace(slot.start..end, part, tracer) }
-}
 
 /// # Safety
 /// The slot's last two words must be zero or as [`allocate_array`] leaves them.
@@ -75,10 +67,9 @@ pub fn allocate_array(count: usize, stride: usize, descriptor: Descriptor) -> *m
 
 #[inline(always)]
 pub fn allocate_typed(size: usize, descriptor: Descriptor) -> *mut c_void {
-    if descriptor.is_pure() {
-        allocate_with_trailer(TYPED.get(), size, descriptor)
-    } else {
-        allocate_array(1, size, descriptor)
+    match descriptor.as_bitmap() {
+        Some(bits) => allocate_with_trailer(TYPED.get(), size, bits),
+        None => allocate_array(1, size, descriptor),
     }
 }
 

@@ -46,6 +46,18 @@ pub fn prefetch_across_gaps(start: usize) {
     arch::prefetch_range(start - AHEAD - BYTES, BYTES);
 }
 
+/// Prefetches later links of a list, given the addresses of two in a row: the one that even steps lead to, and some
+/// lines for when the steps are short and uneven.
+#[inline(always)]
+pub fn prefetch_link(last: usize, link: usize) {
+    const STEPS_AHEAD: isize = 32;
+    const AHEAD: isize = 4096;
+    const BYTES: usize = 256;
+    let step = link.wrapping_sub(last).cast_signed();
+    arch::prefetch(link.wrapping_add_signed(STEPS_AHEAD * step));
+    arch::prefetch_range(link.wrapping_add_signed(if step < 0 { -AHEAD } else { AHEAD }), BYTES);
+}
+
 /// Prefetches along a list of long objects, and the gaps between them.
 pub struct Stride {
     last: usize,

@@ -16,6 +16,7 @@ mod queue;
 mod report;
 mod rescan;
 mod special;
+mod spine;
 mod thresholds;
 mod wide;
 mod work;

@@ -22,7 +22,7 @@ use core::mem::MaybeUninit;
 pub const NARROW: usize = 56;
 const WIDE: usize = 96;
 /// Objects up to this size are scanned without a filter.
-const SHORT: usize = 128;
+pub const SHORT: usize = 128;
 
 /// Estimates the work of fetching the objects of a burst, from whether the last one lay near an earlier one.
 /// `width` objects were waiting when the burst began.
@@ -76,7 +76,8 @@ impl Marker {
                 } else {
                     trace_short::<SHORT, RESTRICTED, true>(&mut queue, lookup);
                 }
-                self.report.work += short_work(queue.taken().iter().map(|object| object.like.header()).sum());
+                trace_bitmapped::<RESTRICTED>(&mut queue, lookup);
+                self.report.work += short_work(queue.taken().iter().map(|object| object.like.bytes()).sum());
             }
             // SAFETY: the caller has checked the processor.
             let set_aside = unsafe {
@@ -127,6 +128,11 @@ impl Marker {
                     // room for any object's. The heap is readable from the unused page at its start. Filters and
                     // tracers pass only offsets in the heap, and the caller has checked the processor.
                     unsafe {
+                        if object.like.has_bitmap() && second_pass.is_none() {
+                            spent += short_work(bytes);
+                            queue.visit_listed_words::<RESTRICTED>(lookup, slot);
+                            continue;
+                        }
                         if object.like.is_special() {
                             if object.like.target() != Target::Traced {
                                 return Some(object);
@@ -213,6 +219,23 @@ fn trace_short<const MOST: usize, const RESTRICTED: bool, const MASKED: bool>(
                     queue.visit_words::<RESTRICTED>(lookup, object.start, object.like.header());
                 }
             }
+        }
+    });
+}
+
+/// Does what [`trace_short`] does, for objects that end with their bitmaps.
+#[inline(never)]
+fn trace_bitmapped<const RESTRICTED: bool>(queue: &mut Queue, lookup: Lookup) {
+    queue.in_registers(|queue| {
+        while let Some(object) = queue.pop_if(|object| object.like.has_bitmap()) {
+            lookahead::prefetch_older_cell(object.start);
+            // SAFETY: the entry names a slot, and the pop has left room.
+            unsafe {
+                queue.visit_listed_words::<RESTRICTED>(
+                    lookup,
+                    object.start..object.start + object.like.bytes(),
+                )
+            };
         }
     });
 }

@@ -16,8 +16,6 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 /// The least work that justifies a helper. It takes about as long as starting a thread.
 const LEAST_SHARE: Work = Work::from_bytes(1 << 20);
-/// The least entries on the leader's stack that justify a helper.
-const LEAST_ENTRIES: usize = 2;
 
 /// A helper. The locks are hardly ever contended: they hand each part from one thread to the next.
 struct Worker {
@@ -120,7 +118,7 @@ impl MarkerPool {
             |leader: &Marker| (leader.report.work - began).max(expected).as_bytes() / share.as_bytes();
         let mut most = None;
         while !leader.run(QUANTUM) {
-            if justified(leader) > 0 && leader.stack.len() >= LEAST_ENTRIES {
+            if justified(leader) > 0 && leader.has_work_to_share() {
                 let most = *most.get_or_insert_with(|| self.most_helpers());
                 if most > 0 {
                     return self.drain_together(leader, |leader| justified(leader).min(most));

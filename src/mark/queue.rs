@@ -1,13 +1,14 @@
 //! The queue that holds a narrow frontier.
 
 use super::lookup::Lookup;
-use crate::heap::GRANULE;
 use crate::heap::entry::MarkStackEntry;
 use crate::heap::space::SPACE;
 use crate::heap::window::read_racy;
+use crate::heap::{GRANULE, bitmap};
 use crate::sys::{WORD, arch};
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
+use core::ops::Range;
 
 /// How many objects may enter the queue between two calls of [`Queue::rewind`], counting those that it had.
 const BURST: usize = 384;
@@ -126,6 +127,30 @@ impl<'a> Queue<'a> {
             arch::prefetch(start);
             // SAFETY: the caller has made sure of the room.
             unsafe { self.push(like, start) };
+        }
+    }
+
+    /// Visits the words that the bitmap at the end of a slot lists.
+    ///
+    /// # Safety
+    /// The slot must lie in the heap, and there must be room for [`MOST_CANDIDATES`].
+    #[inline(always)]
+    pub unsafe fn visit_listed_words<const RESTRICTED: bool>(&mut self, lookup: Lookup, slot: Range<usize>) {
+        const { assert!(usize::BITS as usize <= MOST_CANDIDATES) };
+        let window = lookup.window();
+        // SAFETY: the heap is readable, the offsets are checked to lie in it, and there is room for one for each bit.
+        unsafe {
+            let (bits, object) = bitmap::split_off(slot);
+            bitmap::for_each_word(
+                bits,
+                object,
+                #[inline(always)]
+                |word| {
+                    if window.offset(word) < window.len {
+                        self.visit::<RESTRICTED>(lookup, window.offset(word));
+                    }
+                },
+            );
         }
     }
 

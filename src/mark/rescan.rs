@@ -11,6 +11,7 @@ use crate::heap::window::read_sixteen;
 use crate::heap::{Class, GRANULE, SpanId, unaligned};
 use crate::sys::arch;
 use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
 
 /// One pass over ascending addresses.
 pub struct Rescan {
@@ -58,11 +59,11 @@ impl Rescan {
                 Tracing::Words => marker.push_pieces(Target::Words, part),
                 _ if class != Class::LARGE => {
                     for start in run.step_by(size) {
-                        marker.push(MarkStackEntry::new(Target::Traced, start, size));
+                        marker.push(MarkStackEntry(page.entry.load(Relaxed)).with_offset(start));
                     }
                 }
                 Tracing::Described(_) => marker.push_pieces(Target::Piece, part),
-                Tracing::Pure(_) | Tracing::Arbitrary(_) => {
+                Tracing::Bitmap | Tracing::Pure(_) | Tracing::Arbitrary(_) => {
                     if self.last_whole.replace(run.start) != Some(run.start) {
                         marker.push(MarkStackEntry::new(Target::Large, run.start, 0));
                     }

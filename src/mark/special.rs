@@ -1,4 +1,4 @@
-//! Tracing the entries that are not plain: large objects, objects with tracing functions, and roots.
+//! Tracing the entries that are not plain: large objects, objects with bitmaps or tracing functions, and roots.
 
 use super::Work;
 use super::batch::BATCH;
@@ -9,7 +9,7 @@ use crate::heap::kind::Tracing;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::{Reach, Sink, Tracer};
 use crate::heap::unaligned::with_overlap;
-use crate::heap::{Kind, Object, sparse};
+use crate::heap::{Kind, Object, bitmap, sparse};
 use core::ops::Range;
 use core::sync::atomic::Ordering::Acquire;
 use core::sync::atomic::fence;
@@ -29,15 +29,18 @@ impl Marker {
         for (kind, &entry) in kinds.iter_mut().zip(entries) {
             match entry.target() {
                 Target::Traced => *kind = self.admit(lookup, entry),
-                Target::Words => {}
+                Target::Words | Target::Bitmap => {}
                 _ => self.trace_part(entry),
             }
         }
         let base = SPACE.address(0);
         let mut tracer = Tracer::new(self);
         for (kind, entry) in kinds.into_iter().zip(entries) {
-            if let Some(kind) = kind {
-                let slot = base + entry.offset()..base + entry.offset() + entry.bytes();
+            let slot = base + entry.offset()..base + entry.offset() + entry.bytes();
+            if entry.has_bitmap() {
+                // SAFETY: the heap is readable. If the slot has been freed since, any word will do as a bitmap.
+                unsafe { bitmap::trace_slot(slot, &mut tracer) };
+            } else if let Some(kind) = kind {
                 // SAFETY: `admit` has checked the object and the permit.
                 unsafe { tracer.visit_object(kind, slot.clone(), slot) };
             }
@@ -106,7 +109,7 @@ impl Marker {
         let part = match (entry.target(), object.kind().traits().tracing) {
             (Target::Large, Tracing::Words) => return self.push_words(entry, slot),
             (Target::Large, Tracing::Described(_)) => return self.push_pieces(Target::Piece, offsets),
-            (Target::Large, Tracing::Pure(_) | Tracing::Arbitrary(_)) => slot.clone(),
+            (Target::Large, Tracing::Bitmap | Tracing::Pure(_) | Tracing::Arbitrary(_)) => slot.clone(),
             (Target::Piece, Tracing::Described(_)) => piece.start..piece.end.min(slot.end),
             _ => return,
         };

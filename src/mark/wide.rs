@@ -80,11 +80,14 @@ impl Marker {
                     copies,
                     #[inline(always)]
                     |entry| {
-                        if entry.is_special() {
+                        let start = window.base + entry.offset();
+                        if !entry.is_special() {
+                            end = filter.keep(start, entry.header(), end);
+                        } else if entry.has_bitmap() && second_pass.is_none() {
+                            end = filter::keep_listed(window, start..start + entry.bytes(), end);
+                        } else {
                             any_special = true;
-                            return;
                         }
-                        end = filter.keep(window.base + entry.offset(), entry.header(), end);
                         if end > first.add(ENOUGH) {
                             self.mark_all::<F, RESTRICTED>(filter::gathered(first, end));
                             end = first;

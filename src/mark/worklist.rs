@@ -3,6 +3,9 @@
 //! Each marker works on its own mark stack. While another is idle, it moves its oldest entries, which lead to
 //! the most work, to an *outbox* of its own, from which any marker may steal. Each outbox has its own lock.
 //!
+//! Halving the frontier of one long list gives a thief too little. After a few such thefts it says so, and the list's
+//! marker then keeps its outbox stocked with cells: see `spine`.
+//!
 //! A helper passes the objects that only the leader may trace to the leader's outbox at once, since they may lead to
 //! much else.
 //!
@@ -51,8 +54,18 @@ struct Contents {
 #[repr(align(128))]
 struct Outbox {
     contents: Mutex<Contents>,
-    /// Whether there are entries, for thieves to read without the lock.
-    is_stocked: AtomicBool,
+    /// How many entries there are, to be read without the lock.
+    stock: AtomicU32,
+}
+
+impl Outbox {
+    fn stock(&self) -> usize {
+        self.stock.load(Relaxed) as usize
+    }
+
+    fn set_stock(&self, entries: usize) {
+        self.stock.store(entries.try_into().unwrap_or(u32::MAX), Relaxed);
+    }
 }
 
 #[repr(align(128))]
@@ -60,6 +73,8 @@ pub struct SharedWorklist {
     outboxes: [Outbox; MOST_MARKERS],
     /// Whether the leader's outbox may have deferred entries.
     has_deferred: AtomicBool,
+    /// Whether a marker has begun a nap after poor thefts, and no other has responded yet.
+    is_starved: AtomicBool,
     busy: AtomicU32,
     /// How many markers are asking for entries.
     idle: AtomicU32,
@@ -72,10 +87,11 @@ pub static WORKLIST: SharedWorklist = SharedWorklist {
     outboxes: [const {
         Outbox {
             contents: Mutex::new(Contents { entries: Array::new(), report: Report::new() }),
-            is_stocked: AtomicBool::new(false),
+            stock: AtomicU32::new(0),
         }
     }; _],
     has_deferred: AtomicBool::new(false),
+    is_starved: AtomicBool::new(false),
     busy: AtomicU32::new(0),
     idle: AtomicU32::new(0),
     generation: AtomicU32::new(0),
@@ -91,7 +107,7 @@ impl SharedWorklist {
         let outbox = &self.outboxes[id.0];
         let mut contents = outbox.contents.lock();
         contents.entries.extend_from_slice(&marker.stack[..count])?;
-        outbox.is_stocked.store(true, Relaxed);
+        outbox.set_stock(contents.entries.len());
         drop(contents);
         // The newest entries fill the gap, so that a deep stack is not moved whole.
         let rest = marker.stack.len() - count;
@@ -103,11 +119,18 @@ impl SharedWorklist {
 
     /// Publishes half of a marker's stack, unless its outbox still has entries.
     pub fn share(&self, id: MarkerId, marker: &mut Marker) {
-        if !self.outboxes[id.0].is_stocked.load(Relaxed) {
+        if self.outboxes[id.0].stock() == 0 {
             marker.shuffle_narrow_frontier();
             // Without memory for sharing, the marker does the work itself.
             let _ = self.publish(id, marker, (marker.stack.len() / 2).min(MOST_MOVED));
         }
+    }
+
+    /// Publishes the next cells of a long list, unless the marker's outbox still has plenty. Returns false if it
+    /// found no such list.
+    fn share_spine(&self, id: MarkerId, marker: &mut Marker) -> bool {
+        self.outboxes[id.0].stock() > MOST_MOVED / 2
+            || (marker.run_along_spine() && self.publish(id, marker, marker.stack.len() - 1).is_ok())
     }
 
     /// Moves entries from an outbox to an empty stack. Returns whether there were any.
@@ -118,7 +141,7 @@ impl SharedWorklist {
         let rest = if len <= LEAST_SPLIT { 0 } else { len - (len / 2).min(MOST_MOVED) };
         marker.stack.extend_from_slice(&contents.entries[rest..]).expect("an empty mark stack has room");
         contents.entries.truncate(rest);
-        outbox.is_stocked.store(rest > 0, Relaxed);
+        outbox.set_stock(rest);
         drop(contents);
         if rest > 0 {
             self.announce(1);
@@ -129,7 +152,7 @@ impl SharedWorklist {
     /// The outboxes that seem to have entries. Each marker looks at its own first, and so in its own order.
     fn stocked(&self, id: MarkerId) -> impl Iterator<Item = MarkerId> {
         let ids = (0..MOST_MARKERS).map(move |step| MarkerId((id.0 + step) % MOST_MARKERS));
-        ids.filter(|id| self.outboxes[id.0].is_stocked.load(Relaxed))
+        ids.filter(|id| self.outboxes[id.0].stock() > 0)
     }
 
     /// Moves entries from any outbox to an empty stack. Returns whether it found any.
@@ -204,6 +227,7 @@ impl SharedWorklist {
             if let Some(naps) = poor_thefts.checked_sub(MOST_POOR_THEFTS + 1) {
                 // The frontier is narrow. A marker that kept asking would spin, and slow the one that works.
                 let generation = self.generation.load(SeqCst);
+                self.is_starved.store(true, Relaxed);
                 if !is_over() {
                     self.sleep(generation, Some((FIRST_NAP * (1 << naps.min(8))).min(LONGEST_NAP)));
                 }
@@ -223,11 +247,16 @@ impl SharedWorklist {
             return 0;
         }
         let mut entries = marker.stack.len();
+        let mut has_spine = false;
         loop {
             while !marker.run(QUANTUM) {
                 between(marker);
                 entries = entries.saturating_sub(self.exchange_deferred(id, marker));
-                if self.idle.load(Relaxed) > 0 {
+                let is_wanted = self.idle.load(Relaxed) > 0;
+                let is_starved = self.is_starved.load(Relaxed) && self.is_starved.swap(false, Relaxed);
+                if has_spine || is_starved || (is_wanted && marker.stack.len() == 1) {
+                    has_spine = self.share_spine(id, marker);
+                } else if is_wanted {
                     self.share(id, marker);
                 }
             }

@@ -4,7 +4,9 @@
 #[cfg_attr(target_arch = "aarch64", path = "neon.rs")]
 mod vector;
 
+use crate::heap::bitmap;
 use crate::heap::window::Window;
+use core::ops::Range;
 pub use vector::VectorFilter;
 
 /// Picks the words that point into the heap out of memory.
@@ -53,6 +55,23 @@ pub trait Filter: Copy {
 pub unsafe fn gathered<'a>(first: *const usize, end: *const usize) -> &'a [usize] {
     // SAFETY: a filter initialises all that lies before the end that it returns.
     unsafe { core::slice::from_raw_parts(first, end.offset_from_unsigned(first)) }
+}
+
+/// Does what [`Filter::keep`] does, for the words that the bitmap at the end of a slot lists.
+///
+/// # Safety
+/// The slot must be readable, and `out` must have room for each of its words.
+#[inline(always)]
+pub unsafe fn keep_listed(window: Window, slot: Range<usize>, mut out: *mut usize) -> *mut usize {
+    // SAFETY: the caller vouches for the slot and the room.
+    unsafe {
+        let (bits, object) = bitmap::split_off(slot);
+        bitmap::for_each_word(bits, object, |word| {
+            out.write(window.offset(word));
+            out = out.add(usize::from(window.offset(word) < window.len));
+        });
+    }
+    out
 }
 
 /// The filter that runs anywhere.

@@ -50,6 +50,15 @@ impl Marker {
 
     pub fn shuffle_narrow_frontier(&mut self) {}
 
+    pub fn has_work_to_share(&self) -> bool {
+        self.stack.len() > 1
+    }
+
+    /// Any frontier that can be parted stands for the cells of a list.
+    pub fn run_along_spine(&mut self) -> bool {
+        self.has_work_to_share()
+    }
+
     pub fn push(&mut self, entry: MarkStackEntry) {
         self.stack.push(entry).unwrap();
     }
