@@ -24,6 +24,8 @@ bug large-tail-unscanned src/mark/special.rs 'offsets(⟦slot⟧));' 'slot.start
 bug middle-of-copy-skipped src/mark/batch.rs 'last.min(⟦2 * GRANULE⟧)' 'GRANULE'
 bug slice-drops-its-batch src/mark/wide.rs 'for &entry in ⟦ready.entries()⟧ {' '&ready.entries()[..0]'
 bug queue-dropped src/mark/narrow.rs 'for object in ⟦queue.waiting()⟧ {' '&queue.waiting()[..0]'
+bug spine-cells-dropped src/mark/spine.rs '⟦self.push(like.with_offset(next - window.base))⟧;' '()'
+bug listed-words-dropped src/mark/wide.rs '⟦filter::keep_listed(window, start..start + entry.bytes(), end)⟧;' 'end'
 bug root-tail-unscanned src/mark/marker.rs '⟦self.range(middle.end - OVERLAP..range.end, reach)⟧;' '()'
 bug straddling-element-skipped src/heap/layout.rs 'else { ⟦address - (address - array) % stride⟧ }' 'array + (address - array).next_multiple_of(stride)'
 

@@ -24,12 +24,29 @@ HZ_FN void check_place(const char *name, GC_word *words, int stride) {
     GONE(set);
 }
 
+/* Typed cells in so many lists, which makes the marker's frontier narrow or wide. */
+HZ_FN void check_typed_lists(int lists) {
+    enum { CELLS = 16 * MANY };
+    hz_set *set = hz_track("typed cells", CELLS);
+    GC_word *volatile heads = GC_malloc(lists * sizeof *heads), bitmap = 3;
+    for (int i = 0; i < CELLS; i++) {
+        GC_word *cell = GC_malloc_explicitly_typed(16, GC_make_descriptor(&bitmap, 2));
+        cell[0] = (GC_word)hz_new(set) >> shift | TAG;
+        cell[1] = heads[i % lists];
+        heads[i % lists] = (GC_word)cell >> shift | TAG;
+    }
+    collect_once();
+    KEPT(set);
+    MUST(heads[0]);
+}
+
 HZ_FN void check_places(void) {
     GC_word local[MANY], bitmap = 1;
     check_place("a global", roots, 1), check_place("the stack", local, 1);
     check_place("a small object", GC_malloc(sizeof local), 1);
     check_place("a large object", GC_malloc(1000 * sizeof local), 1000);
     check_place("a typed array", GC_calloc_explicitly_typed(MANY, 16, GC_make_descriptor(&bitmap, 2)), 2);
+    check_typed_lists(1), check_typed_lists(8 * MANY);
     hz_set *plain = store("plain pointers", roots, 1, 0);
     collect_once();
     KEPT(plain);

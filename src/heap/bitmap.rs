@@ -6,6 +6,9 @@ use super::window::read_racy;
 use crate::sys::{WORD, arch};
 use core::ops::Range;
 
+/// The bytes that a bitmap of one word describes.
+pub const COVERED: usize = usize::BITS as usize * WORD;
+
 /// The bitmap with which a slot ends, and the addresses before it.
 ///
 /// # Safety

@@ -46,6 +46,8 @@ impl Traits {
         Self { collected: false, ..self }
     }
 
+    /// Whether only some words count, so that tracing relies on an object's place, size and contents. A bitmap counts as
+    /// a tracing function.
     pub fn has_tracing_function(&self) -> bool {
         !matches!(self.tracing, Tracing::None | Tracing::Words)
     }

@@ -172,7 +172,7 @@ impl<'a> Tracer<'a> {
     /// Reports the pointers in `part` of a `slot` of this kind. The program's own functions report the whole.
     ///
     /// # Safety
-    /// The slot must hold an object of the kind. Only a [`TracePartFn`] may run beside mutators.
+    /// The slot must hold an object of the kind. None of the program's functions may run beside mutators.
     #[inline(always)]
     pub(crate) unsafe fn visit_object(&mut self, kind: Kind, slot: Range<usize>, part: Range<usize>) {
         self.kind = kind;

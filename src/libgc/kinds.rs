@@ -158,7 +158,7 @@ unsafe fn trace_length(bytes: usize, object: Range<usize>, part: Range<usize>, t
 /// The object must be readable, and `record` must be a long bitmap's.
 #[inline(never)]
 unsafe fn trace_long_bitmap(record: usize, object: Range<usize>, part: Range<usize>, tracer: &mut Tracer) {
-    const COVERED: usize = usize::BITS as usize * WORD;
+    use bitmap::COVERED;
     let first = part.start.saturating_sub(object.start) / COVERED;
     let end = part.end.min(object.end).saturating_sub(object.start).div_ceil(COVERED);
     // SAFETY: the record holds its length and then that many words, and each range ends with the object.

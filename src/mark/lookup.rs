@@ -159,7 +159,7 @@ impl Lookup {
                 *displacement = offset - start;
             }
         }
-        Some((found.entry, self.window.base + start))
+        Some((location.first(), self.window.base + start))
     }
 
     /// The kind of the span that `offset` lies in.
@@ -185,7 +185,7 @@ impl Lookup {
     }
 
     #[inline(always)]
-    fn is_unmarked(self, found: Found) -> bool {
+    pub(super) fn is_unmarked(self, found: Found) -> bool {
         found.mark_byte.load(Relaxed) & self.unmarked != 0
     }
 

@@ -15,7 +15,7 @@ use super::special::call_work;
 use crate::heap::entry::Target;
 use crate::heap::second_pass::{self, SecondPass};
 use crate::heap::tracer::{Reach, Sink, Tracer};
-use crate::heap::{GRANULE, unaligned};
+use crate::heap::{GRANULE, bitmap, unaligned};
 use core::mem::MaybeUninit;
 
 /// A frontier of at most this many entries is narrow. It stays so until it has [`WIDE`] entries.
@@ -134,15 +134,17 @@ impl Marker {
                             continue;
                         }
                         if object.like.is_special() {
-                            if object.like.target() != Target::Traced {
-                                return Some(object);
-                            }
-                            let kind = lookup.kind_at(object.start - window.base);
-                            if !permit.covers(kind) {
+                            if object.like.has_bitmap() {
+                                bitmap::trace_slot(slot, &mut tracer);
+                            } else if object.like.target() == Target::Traced
+                                && let kind = lookup.kind_at(object.start - window.base)
+                                && permit.covers(kind)
+                            {
+                                tracer.visit_object(kind, slot.clone(), slot);
+                            } else {
                                 return Some(object);
                             }
                             spent += call_work(bytes);
-                            tracer.visit_object(kind, slot.clone(), slot);
                             for &offset in tracer.take_up_to(MOST_CANDIDATES) {
                                 queue.visit::<RESTRICTED>(lookup, offset);
                             }

@@ -9,7 +9,7 @@ use crate::heap::kind::Tracing;
 use crate::heap::space::SPACE;
 use crate::heap::tracer::{Reach, Sink, Tracer};
 use crate::heap::unaligned::with_overlap;
-use crate::heap::{Kind, Object, bitmap, sparse};
+use crate::heap::{Kind, Object, bitmap, second_pass, sparse};
 use core::ops::Range;
 use core::sync::atomic::Ordering::Acquire;
 use core::sync::atomic::fence;
@@ -37,7 +37,8 @@ impl Marker {
         let mut tracer = Tracer::new(self);
         for (kind, entry) in kinds.into_iter().zip(entries) {
             let slot = base + entry.offset()..base + entry.offset() + entry.bytes();
-            if entry.has_bitmap() {
+            // Without a second pass, the caller has dealt with bitmaps.
+            if entry.has_bitmap() && second_pass::is_on() {
                 // SAFETY: the heap is readable. If the slot has been freed since, any word will do as a bitmap.
                 unsafe { bitmap::trace_slot(slot, &mut tracer) };
             } else if let Some(kind) = kind {
@@ -109,7 +110,8 @@ impl Marker {
         let part = match (entry.target(), object.kind().traits().tracing) {
             (Target::Large, Tracing::Words) => return self.push_words(entry, slot),
             (Target::Large, Tracing::Described(_)) => return self.push_pieces(Target::Piece, offsets),
-            (Target::Large, Tracing::Bitmap | Tracing::Pure(_) | Tracing::Arbitrary(_)) => slot.clone(),
+            (Target::Large, Tracing::Bitmap) => slot.start..slot.start + bitmap::COVERED,
+            (Target::Large, Tracing::Pure(_) | Tracing::Arbitrary(_)) => slot.clone(),
             (Target::Piece, Tracing::Described(_)) => piece.start..piece.end.min(slot.end),
             _ => return,
         };

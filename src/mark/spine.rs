@@ -25,7 +25,7 @@ impl Marker {
     }
 
     /// Looks for a long list that starts in a narrow frontier. If there is one, it returns true, with many cells on the
-    /// stack. The newest of them leads to the rest of the list.
+    /// stack and the last of them on top. Shorter chains that it tried are left on the stack in either case.
     pub(super) fn run_along_spine(&mut self) -> bool {
         let lookup = Lookup::new(self.epoch);
         let frontier = self.stack.len();
@@ -100,10 +100,14 @@ fn is_worth_sharing(lookup: Lookup, entry: MarkStackEntry) -> bool {
         return false;
     }
     let start = lookup.window().base + entry.offset();
-    let mut candidates = 0;
-    // SAFETY: a plain entry names whole granules of the heap.
-    unsafe { lookup.window().for_each_aligned(start..start + entry.bytes(), |_, _| candidates += 1) };
-    candidates > 1 || entry.bytes() > SHORT
+    let mut children = 0;
+    // SAFETY: a plain entry names whole granules of the heap, and each offset that is visited lies in the heap.
+    unsafe {
+        lookup.window().for_each_aligned(start..start + entry.bytes(), |_, offset| {
+            children += usize::from(lookup.is_unmarked(lookup.find(offset)));
+        });
+    }
+    children > 1 || entry.bytes() > SHORT
 }
 
 /// Whether the last of some cells lies far from the few before it.

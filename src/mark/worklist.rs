@@ -127,7 +127,7 @@ impl SharedWorklist {
     }
 
     /// Publishes the next cells of a long list, unless the marker's outbox still has plenty. Returns false if it
-    /// found no such list.
+    /// found no such list, or no memory.
     fn share_spine(&self, id: MarkerId, marker: &mut Marker) -> bool {
         self.outboxes[id.0].stock() > MOST_MOVED / 2
             || (marker.run_along_spine() && self.publish(id, marker, marker.stack.len() - 1).is_ok())
@@ -254,9 +254,9 @@ impl SharedWorklist {
                 entries = entries.saturating_sub(self.exchange_deferred(id, marker));
                 let is_wanted = self.idle.load(Relaxed) > 0;
                 let is_starved = self.is_starved.load(Relaxed) && self.is_starved.swap(false, Relaxed);
-                if has_spine || is_starved || (is_wanted && marker.stack.len() == 1) {
-                    has_spine = self.share_spine(id, marker);
-                } else if is_wanted {
+                let may_have_spine = has_spine || is_starved || (is_wanted && marker.stack.len() == 1);
+                has_spine = may_have_spine && self.share_spine(id, marker);
+                if is_wanted && !has_spine {
                     self.share(id, marker);
                 }
             }

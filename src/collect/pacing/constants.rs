@@ -105,9 +105,10 @@ pub const FINALIZERS_PER_TICK: usize = 8;
 /// A thread opens at most 200 files in the first, and touches at most 10 MB in the second.
 pub const DESCRIPTOR_LOOK: Duration = Duration::from_micros(100);
 pub const MEMORY_LOOK: Duration = Duration::from_millis(1);
-/// While their number changes, descriptors are looked at no later than this for each free one. While it does not, no
-/// sooner, up to the longest wait. `dup` takes four times as long.
+/// How long each free descriptor lets the next look wait. `dup` takes four times as long to use one up. While the number
+/// of open ones changes, this can only shorten [`DESCRIPTOR_LOOK`]. While it is steady, this can only lengthen it.
 pub const LOOK_PER_FREE_DESCRIPTOR: Duration = Duration::from_nanos(25);
+/// The longest wait after a steady look, in which a thread opens at most 1,000 files.
 pub const LONGEST_DESCRIPTOR_LOOK: Duration = Duration::from_micros(500);
 /// How many descriptors finalizers may hold, however high the limit, unless as many others are open.
 pub const IDLE_DESCRIPTORS: usize = 1024;

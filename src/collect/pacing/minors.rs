@@ -34,7 +34,7 @@ fn full_cost(full: &Outcome) -> f32 {
 }
 
 /// The work of a minor collection that no marker counts.
-fn unmarked_work(outcome: &Outcome) -> f32 {
+fn uncounted_work(outcome: &Outcome) -> f32 {
     outcome.fixed_work as f32 + DIRTY_SCAN * outcome.scanned as f32
 }
 
@@ -105,7 +105,7 @@ impl MinorRuns {
     /// The cost for each byte of a run of the best length, if the program writes to no old object.
     fn best_rate(&self, full: &Outcome, room: usize) -> f32 {
         let retraced = RETRACING * full.work as f32 * ratio(full.sparse, full.scanned);
-        let fixed = retraced + unmarked_work(full);
+        let fixed = retraced + uncounted_work(full);
         let (mut room, mut cost) = (room as f32, self.full_cost);
         let mut allocated = room;
         let mut best = f32::INFINITY;
@@ -125,7 +125,7 @@ impl MinorRuns {
         }
         self.minors += 1;
         self.last_minor_work = Some(outcome.work);
-        let work = outcome.work as f32 + unmarked_work(outcome);
+        let work = outcome.work as f32 + uncounted_work(outcome);
         self.cost += MINOR_WEIGHT * work + outcome.watching_work as f32;
         self.allocated += outcome.allocated;
         let for_survivors = |allocated: usize| self.density * outcome.survival() * allocated as f32;
