@@ -90,9 +90,10 @@ impl AddressSpace {
         for region in self.regions.iter_mut() {
             let mapping = region.0;
             let in_heap = mapping.start.max(heap.start)..mapping.end.min(heap.end);
-            if !in_heap.is_empty()
-                && (!region.allows(libc::PROT_WRITE) || protection_keys::has_key(in_heap.start))
-            {
+            // Asking reads a page. For lost blocks that have moved to a file, that would map a whole folio again.
+            let may_have_key = mapping.backing != Backing::PrivateFile || protection_keys::are_used();
+            let has_key = || may_have_key && protection_keys::has_key(in_heap.start);
+            if !in_heap.is_empty() && (!region.allows(libc::PROT_WRITE) || has_key()) {
                 visit(in_heap.clone());
             }
             if region.allows(libc::PROT_READ | libc::PROT_WRITE)
