@@ -72,7 +72,8 @@ static void *run_finalizers(void *) {
 static void finalizers_seldom_take_the_lock(void) {
     setenv("TIDEMARK_MIN_HEAP", "256M", 1);
     gc_defer_finalizers(true), has_finalizers = true;
-    CHECK(acquisitions(32, 128 * KIB) < 0.2);
+    /* The pacer takes the lock at intervals of time, of which an emulator needs many more. */
+    CHECK(acquisitions(32, 128 * KIB) < (getenv("TEST_EMULATED") ? 0.6 : 0.2));
     COLLECT();
     uint64_t before = stats().lock_acquisitions;
     GC_set_interrupt_finalizers(1), run_threads(THREADS, run_finalizers);

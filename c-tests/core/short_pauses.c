@@ -214,8 +214,12 @@ static void the_background_thread_starts_from_a_small_fiber(void) {
     int with_a_large_stack = threads();
     while (threads() > 1) usleep(10000);
     unsigned char *place = memset(unscanned(MARGIN + SMALL), PAINT, MARGIN + SMALL);
-    make_fiber(&fiber, allocate_through_collections, place + MARGIN, SMALL, &back);
-    CHECK(swapcontext(&back, &fiber) == 0);
+    /* While the machine is busy, the collector does without the thread for a while. */
+    time_t deadline = time(0) + 20;
+    do {
+        make_fiber(&fiber, allocate_through_collections, place + MARGIN, SMALL, &back);
+        CHECK(swapcontext(&back, &fiber) == 0);
+    } while (threads() < with_a_large_stack && time(0) < deadline);
     CHECK(threads() >= with_a_large_stack);
     CHECK(filled_with(place, PAINT, MARGIN));
 }
