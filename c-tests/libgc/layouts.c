@@ -105,6 +105,38 @@ static void typed_objects_of_any_length(void) {
     }
 }
 
+static void a_typed_object_may_use_all_but_the_last_word_of_its_slot(void) {
+    enum { WORDS = 70 };
+    GC_word bitmap[2] = {0};
+    GC_set_bit(bitmap, WORDS - 1);
+    GC_descr layout = GC_make_descriptor(bitmap, WORDS);
+    for (int i = 0; i < MANY; i++) {
+        holders[i] = GC_malloc_explicitly_typed(WORDS * sizeof(GC_word), layout);
+        memset(holders[i], 0x11, GC_size(holders[i]) - sizeof(GC_word));
+    }
+    check_words(WORDS - 1, WORDS - 2);
+}
+
+static void simple_bitmaps_need_no_memory_however_long(void) {
+    GC_word first[2] = {1, 0}, all[2] = {~(GC_word)0, ~(GC_word)0};
+    MUST(GC_make_descriptor(first, 128) == GC_make_descriptor(first, 1));
+    MUST(GC_make_descriptor(all, 100) == (100 * sizeof(GC_word) | GC_DS_LENGTH));
+}
+
+static entry *mark_only_starts(GC_word *object, entry *top, entry *limit, GC_word env) {
+    MUST(GC_base(object) == object);
+    return mark_word_env(object, top, limit, env);
+}
+
+static void a_tiny_typed_object_is_shown_to_its_procedure_as_a_whole(void) {
+    GC_INIT();
+    GC_descr layout = GC_MAKE_PROC(GC_new_proc(mark_only_starts), 0);
+    hz_set *kept = hz_track("referents", MANY);
+    for (int i = 0; i < MANY; i++) hz_fill(kept, holders[i] = GC_malloc_explicitly_typed(8, layout), 1);
+    hz_collect();
+    KEPT(kept);
+}
+
 static void typed_arrays_repeat_the_layout(void) {
     for (int words = 3; words < 200; words *= 6) {
         GC_word bitmap[2] = {0};
@@ -260,6 +292,9 @@ static void forty_kinds_can_be_made(void) {
 SCENARIOS(SCENARIO(length_and_bitmap_descriptors), SCENARIO(descriptors_in_the_object_and_in_its_type),
           SCENARIO(a_procedure_gets_its_environment),
           SCENARIO(a_procedure_is_the_only_route_to_memory_outside_the_heap), SCENARIO(typed_objects_of_any_length),
+          SCENARIO(a_typed_object_may_use_all_but_the_last_word_of_its_slot),
+          SCENARIO(simple_bitmaps_need_no_memory_however_long),
+          SCENARIO(a_tiny_typed_object_is_shown_to_its_procedure_as_a_whole),
           SCENARIO(typed_arrays_repeat_the_layout), SCENARIO(gcj_objects_follow_their_type),
           SCENARIO(finalized_objects_see_their_referents_once), SCENARIO(a_disclaim_procedure_can_keep_an_object),
           SCENARIO(referents_stored_between_slices_are_kept_too), SCENARIO(forty_kinds_can_be_made),

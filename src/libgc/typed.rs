@@ -1,7 +1,7 @@
 //! Objects that each bring a descriptor: `gc_typed.h` and `gc_gcj.h`.
 //!
-//! An object whose descriptor is a short bitmap ends with that. Any other is an array, which ends with the size of an
-//! element and the descriptor. Those words also give a pointer just past the object its room.
+//! A typed object ends with its descriptor, or with the bare bits of a short bitmap. An array has the size of an element
+//! before its descriptor. Those words also give a pointer just past the object its room.
 
 use super::allocation::allocate_unpadded;
 use super::kinds::{self, Descriptor, LazyKind, MarkFn};
@@ -18,10 +18,26 @@ use core::ops::Range;
 
 const BITS: usize = usize::BITS as usize;
 
-static TYPED: LazyKind = LazyKind::new(|| kinds::define(Tracing::Bitmap, true));
+static WITH_BITMAP: LazyKind = LazyKind::new(|| kinds::define(Tracing::Bitmap, true));
+static TYPED: LazyKind = LazyKind::new(|| kinds::define(Tracing::Described(trace_typed), true));
 static ARRAY: LazyKind = LazyKind::new(|| kinds::define(Tracing::Described(trace_array), true));
-/// For arrays whose descriptor may lead to a mark procedure.
-static IMPURE: LazyKind = LazyKind::new(|| kinds::define(Tracing::Arbitrary(trace_whole_array), true));
+// For the descriptors that may lead to a mark procedure.
+static IMPURE_TYPED: LazyKind = LazyKind::new(|| kinds::define(Tracing::Arbitrary(trace_whole_typed), true));
+static IMPURE_ARRAY: LazyKind = LazyKind::new(|| kinds::define(Tracing::Arbitrary(trace_whole_array), true));
+
+/// # Safety
+/// The slot must end with zero or with its object's descriptor.
+unsafe fn trace_typed(slot: Range<usize>, part: Range<usize>, tracer: &mut Tracer) {
+    let end = slot.end - WORD;
+    // SAFETY: zero is the descriptor of an object without pointers.
+    unsafe { peek::<Descriptor>(end).trace(slot.start..end, part, tracer) }
+}
+
+unsafe extern "C" fn trace_whole_typed(object: *const usize, bytes: usize, tracer: &mut Tracer) {
+    let slot = object as usize..object as usize + bytes;
+    // SAFETY: only `allocate_typed` makes objects of the kind that has this function.
+    unsafe { trace_typed(slot.clone(), slot, tracer) }
+}
 
 /// # Safety
 /// The slot's last two words must be zero or as [`allocate_array`] leaves them.
@@ -29,7 +45,7 @@ unsafe fn trace_array(slot: Range<usize>, part: Range<usize>, tracer: &mut Trace
     let end = slot.end - 2 * WORD;
     // SAFETY: both words lie in the slot.
     let (stride, descriptor) = unsafe { (peek::<usize>(end), peek::<Descriptor>(end + WORD)) };
-    if stride == 0 {
+    if stride == 0 || descriptor.as_bitmap() == Some(0) {
         return;
     }
     let mut element = layout::element_containing(slot.start, stride, part.start);
@@ -61,15 +77,19 @@ pub fn allocate_array(count: usize, stride: usize, descriptor: Descriptor) -> *m
     #[repr(C)]
     struct Trailer(usize, Descriptor);
 
-    let kind = if descriptor.is_pure() { ARRAY.get() } else { IMPURE.get() };
+    if count == 1 {
+        return allocate_typed(stride, descriptor);
+    }
+    let kind = if descriptor.is_pure() { ARRAY.get() } else { IMPURE_ARRAY.get() };
     allocate_with_trailer(kind, count.saturating_mul(stride), Trailer(stride, descriptor))
 }
 
 #[inline(always)]
 pub fn allocate_typed(size: usize, descriptor: Descriptor) -> *mut c_void {
     match descriptor.as_bitmap() {
-        Some(bits) => allocate_with_trailer(TYPED.get(), size, bits),
-        None => allocate_array(1, size, descriptor),
+        Some(bits) => allocate_with_trailer(WITH_BITMAP.get(), size, bits),
+        None if descriptor.is_pure() => allocate_with_trailer(TYPED.get(), size, descriptor),
+        None => allocate_with_trailer(IMPURE_TYPED.get(), size, descriptor),
     }
 }
 
@@ -79,11 +99,17 @@ pub fn allocate_typed(size: usize, descriptor: Descriptor) -> *mut c_void {
 /// `bitmap` must have enough words for `bits` bits.
 pub unsafe fn describe_bitmap(bitmap: *const usize, bits: usize) -> Descriptor {
     start::start();
+    // SAFETY: the caller's bitmap has that many bits.
+    let is_set = |bit: &usize| unsafe { bitmap.add(bit / BITS).read() } >> (bit % BITS) & 1 != 0;
+    let bits = (0..bits).rfind(is_set).map_or(0, |last| last + 1);
     let words = bits.div_ceil(BITS);
     // SAFETY: the caller's bitmap has that many words.
     let word = |index: usize| unsafe { bitmap.add(index).read() } & usize::MAX >> (BITS - (bits - index * BITS).min(BITS));
     if bits <= Descriptor::BITMAP_WORDS {
         return Descriptor::bitmap(if bits == 0 { 0 } else { word(0) });
+    }
+    if (0..bits).all(|bit| is_set(&bit)) {
+        return Descriptor::length(bits * WORD);
     }
     let Some(record) = alloc::allocate_slowly(Kind::LIBGC_POINTER_FREE_UNCOLLECTABLE, (1 + words) * WORD, 0)
     else {
