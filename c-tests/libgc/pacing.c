@@ -71,6 +71,19 @@ static void descriptors(void) {
     }
 }
 
+static void descriptors_that_the_program_closes(void) {
+    static int *handles[800];
+    GC_INIT();
+    MUST(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){1024, 1024}));
+    GC_word before = GC_get_gc_no();
+    for (int round = 0; round < 30; round++) {
+        for (int i = 0; i < 800; i++) MUST((*(handles[i] = handle_with(close_file, 24)) = open("/dev/null", O_RDONLY)) >= 0);
+        for (int i = 0; i < 800; i++) close(*handles[i]), GC_register_finalizer(handles[i], 0, 0, 0, 0);
+    }
+    CHECK(GC_get_gc_no() - before < 15, "%lu collections", GC_get_gc_no() - before);
+    descriptors();
+}
+
 static void allocate_a_farewell(void *, void *) { MUST(GC_MALLOC(200)); pending--; }
 
 static void finalizers_that_allocate(void) {
@@ -181,6 +194,7 @@ static void a_weak_table_that_is_cleaned_after_collections(void) {
 SCENARIOS(SCENARIO(a_loop_that_disables_collection), SCENARIO(a_loop_that_disables_it_natively),
           SCENARIO(a_weak_table_that_is_cleaned_after_collections),
           SCENARIO(undeclared_memory), SCENARIO(declared_memory), SCENARIO(memory_that_is_taken_back_brings_no_collection),
-          SCENARIO(descriptors), SCENARIO(finalizers_that_allocate), SCENARIO(a_quiet_program_shrinks),
+          SCENARIO(descriptors), SCENARIO(descriptors_that_the_program_closes),
+          SCENARIO(finalizers_that_allocate), SCENARIO(a_quiet_program_shrinks),
           SCENARIO(a_trickle_is_enough_to_shrink), SCENARIO(chains_of_ordered_finalizers), SCENARIO(long_chains_of_ordered_finalizers),
           SCENARIO(a_call_releases_everything), SCENARIO(the_least_heap_may_be_small))

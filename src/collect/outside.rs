@@ -1,5 +1,6 @@
 //! Telling the pacer of memory and descriptors outside the heap, which only finalizers release.
 
+use super::finalizers;
 use super::pacing::CollectionKind;
 use super::pacing::constants::*;
 use super::pacing::outside::{Descriptors, OutsideMemory};
@@ -25,6 +26,8 @@ pub(super) struct Outside {
     /// When the process's memory was last looked at.
     memory_look: Duration,
     descriptors: Descriptors,
+    /// Whether a full collection has ended since they last called for one.
+    has_collected: bool,
     /// What the open descriptors call for, until a thread comes to do it.
     pub descriptor_need: Option<DescriptorNeed>,
 }
@@ -44,12 +47,14 @@ impl Outside {
         memory: OutsideMemory::UNSEEN,
         memory_look: Duration::ZERO,
         descriptors: Descriptors::UNSEEN,
+        has_collected: false,
         descriptor_need: None,
     };
 
     pub fn after_collection(&mut self, kind: CollectionKind) {
         if kind == CollectionKind::Full {
             self.declared = 0;
+            self.has_collected = true;
             self.descriptor_need = None;
         }
         self.finalizers = 0;
@@ -118,9 +123,16 @@ impl Locked {
             NEXT_LOOK.store((time + wait).as_nanos() as u64, Relaxed);
             self.finalizers().empty_inboxes();
             outside.finalizers += self.finalizers().take_count();
+            if let Some(found) = &found
+                && outside.has_collected
+                && !finalizers::any_due()
+            {
+                outside.descriptors.settle(found.open);
+            }
             if let Some(found) = found
                 && outside.descriptors.observe(found.open, found.limit)
             {
+                outside.has_collected = false;
                 let is_scarce = found.open > SCARCE_DESCRIPTORS.of(found.limit);
                 outside.descriptor_need =
                     Some(if is_scarce { DescriptorNeed::OnePause } else { DescriptorNeed::AnyCollection });

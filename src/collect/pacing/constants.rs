@@ -112,6 +112,9 @@ pub const LOOK_PER_FREE_DESCRIPTOR: Duration = Duration::from_nanos(25);
 pub const LONGEST_DESCRIPTOR_LOOK: Duration = Duration::from_micros(500);
 /// How many descriptors finalizers may hold, however high the limit, unless as many others are open.
 pub const IDLE_DESCRIPTORS: usize = 1024;
+/// However many descriptors the program has used before, the way to its limit counts as at least this long.
+pub const SPARE_DESCRIPTORS: Share = Share(1, 8);
+pub const LEAST_SPARE_DESCRIPTORS: usize = 128;
 /// Beyond this share of their limit, descriptors matter more than short pauses. Half way there, slices had their turn.
 pub const SCARCE_DESCRIPTORS: Share = Share(3, 4);
 

@@ -63,10 +63,14 @@ pub struct Descriptors {
     fewest: Option<usize>,
     /// How many were open at the last look.
     last: usize,
+    /// How many were open when they last brought a collection, until its result is known.
+    asked_at: Option<usize>,
+    /// How many the program was itself using, if that collection closed none. Up to this many bring no other.
+    in_use: usize,
 }
 
 impl Descriptors {
-    pub const UNSEEN: Self = Self { fewest: None, last: 0 };
+    pub const UNSEEN: Self = Self { fewest: None, last: 0, asked_at: None, in_use: 0 };
 
     /// Takes in how many are `open`. Returns the time until the next look, which is longer far from the `limit`,
     /// and shorter while their number changes near it.
@@ -80,12 +84,26 @@ impl Descriptors {
         }
     }
 
+    /// Takes in how many are `open` after a full collection, once its finalizers have run.
+    pub fn settle(&mut self, open: usize) {
+        if let Some(before) = self.asked_at.take() {
+            // The program may have closed them itself just then, so one success does not undo all that was learned.
+            self.in_use = if open >= before { before } else { self.in_use / 2 };
+        }
+    }
+
     /// Takes in how many are `open`. Returns whether they have come half way to the `limit`, which calls for a
-    /// collection. If they all stay open, that happens only a logarithmic number of times.
+    /// collection. If they all stay open, or the program closes them itself, that happens only a logarithmic number
+    /// of times.
     pub fn observe(&mut self, open: usize, limit: usize) -> bool {
         let fewest = self.fewest.map_or(open, |fewest| fewest.min(open));
-        let allowed = (limit.saturating_sub(fewest) / 2).min(fewest.max(IDLE_DESCRIPTORS));
-        let is_due = open > fewest + allowed;
+        let kept_free = SPARE_DESCRIPTORS.of(limit).max(LEAST_SPARE_DESCRIPTORS);
+        let needed = fewest.max(self.in_use.min(limit.saturating_sub(kept_free)));
+        let allowed = (limit.saturating_sub(needed) / 2).min(needed.max(IDLE_DESCRIPTORS));
+        let is_due = open > needed + allowed;
+        if is_due {
+            self.asked_at = Some(open);
+        }
         self.fewest = Some(if is_due { open } else { fewest });
         is_due
     }
@@ -160,5 +178,24 @@ mod tests {
         }
         let futile = (10..1 << 20).filter(|&open| descriptors.observe(open, 1 << 20)).count();
         assert!(futile < 32, "{futile} collections while all stay open");
+    }
+
+    #[test]
+    fn descriptors_that_the_program_closes_itself_soon_bring_no_collection() {
+        let mut descriptors = Descriptors::UNSEEN;
+        let mut collections = 0;
+        for open in (0..100).flat_map(|_| 10..900) {
+            descriptors.settle(open);
+            collections += usize::from(descriptors.observe(open, 1024));
+        }
+        assert!(collections <= 6, "{collections} collections");
+
+        // A leak that begins now is met before the limit, and soon as early as ever.
+        let mut leak = || {
+            descriptors.settle(10);
+            (10..1024).find(|&open| descriptors.observe(open, 1024)).expect("a collection")
+        };
+        let levels: [usize; 10] = core::array::from_fn(|_| leak());
+        assert!(levels[0] <= 961 && levels[9] == 518, "{levels:?}");
     }
 }
