@@ -20,7 +20,7 @@ pub fn run(lab: &Lab, chosen: &[String]) -> Result<()> {
     }
     scripts.sort();
     let names = choose("client", scripts.iter().map(|script| name_of(script)), chosen)?;
-    lab.build(&["tidemark-gc"])?;
+    lab.build(&[])?;
     let columns =
         ["Program", "Boehm, s", "Tidemark, s", "Ratio", "With short pauses", "Boehm, MB", "Tidemark, MB"];
     let table = Table::new("Debian's programs", 14, &columns);

@@ -16,7 +16,7 @@ pub const SECONDS: u32 = 20;
 const LOAD: [&str; 4] = ["--threads=1", "--connections=16", "--timeout=60s", "--latency"];
 
 pub fn run(lab: &Lab, seconds: u32) -> Result<()> {
-    lab.build(&["tidemark-gc"])?;
+    lab.build(&[])?;
     let contenders =
         lab.collector_modes(&lab.compile_crystal(&repository().join("bench/http_server.cr"))?)?;
     let columns = ["Collector", "Requests a second", "99% within, ms", "Longest, ms", "Peak, MB"];

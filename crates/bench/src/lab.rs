@@ -46,14 +46,16 @@ impl Lab {
         Ok(Self { rounds, quick, built, build_first, scratch })
     }
 
-    /// Brings the release builds of `packages` up to date.
-    pub fn build(&self, packages: &[&str]) -> Result<()> {
+    /// Brings the release builds of the libraries and of `others` up to date.
+    pub fn build(&self, others: &[&str]) -> Result<()> {
         if !self.build_first {
             return Ok(());
         }
         let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
         cargo.args(["build", "--release", "--quiet"]).current_dir(repository());
-        succeed(cargo.args(packages.iter().flat_map(|package| ["--package", package])))
+        // Built alone, the collector would lack its C features, which the second package turns on.
+        let packages = ["tidemark-gc", "tidemark-malloc"].iter().chain(others);
+        succeed(cargo.args(packages.flat_map(|package| ["--package", package])))
     }
 
     /// Compiles `sources`, which are relative to `bench/`, into the program `name`.

@@ -7,7 +7,7 @@ use crate::race::race;
 use crate::table::{Table, rounded};
 
 pub fn run(lab: &Lab, counts: &[u32]) -> Result<()> {
-    lab.build(&["tidemark-gc", "tidemark-malloc", "tidemark-cli"])?;
+    lab.build(&["tidemark-cli"])?;
     let flags = ["-fno-omit-frame-pointer", "-fsanitize=leak"];
     let program = lab.compile("many_stacks", &["many_stacks.c"], &flags[..1])?;
     let sanitized = lab.compile("many_stacks_lsan", &["many_stacks.c"], &flags)?;

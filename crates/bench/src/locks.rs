@@ -10,7 +10,7 @@ const CASES: [&str; 6] = ["small", "mixed_small", "fragmented", "large", "mixed_
 
 pub fn run(lab: &Lab, chosen: &[String]) -> Result<()> {
     let names = choose("case", CASES.map(String::from), chosen)?;
-    lab.build(&["tidemark-gc", "tidemark-malloc"])?;
+    lab.build(&[])?;
     let program = lab.compile("locks", &["locks.c"], &["-I../include", "-lgc"])?;
     let columns = ["Case", "Acquisitions for each MiB", "Boehm, s", "Tidemark, s"];
     let table = Table::new("The lock, with 64 threads", 12, &columns);

@@ -15,7 +15,7 @@ const MOST_RATIO: f64 = 1.3;
 const ALLOWANCE_MB: f64 = 4.0;
 
 pub fn run(lab: &Lab, chosen: &[String], quiet_seconds: u32) -> Result<()> {
-    lab.build(&["tidemark-gc", "tidemark-malloc"])?;
+    lab.build(&[])?;
     let on_libgc = lab.compile("memory-libgc", &["memory/main.c"], &["-lgc"])?;
     let on_malloc = lab.compile("memory-malloc", &["memory/main.c"], &MALLOC_FLAGS)?;
     // The default peer comes first, and Tidemark last.
@@ -71,7 +71,7 @@ fn excess(peer: [f64; 2], ours: [f64; 2]) -> String {
 
 /// Runs `bench/soak.c` through libgc's interface and through `malloc`, one after the other.
 pub fn soak(lab: &Lab, seconds: u32, interval: u32) -> Result<()> {
-    lab.build(&["tidemark-gc", "tidemark-malloc"])?;
+    lab.build(&[])?;
     let contenders = [
         lab.on_tidemark("The collector", &lab.compile("soak-libgc", &["soak.c"], &["-lgc"])?)?,
         lab.on_tidemark_malloc("malloc", &lab.compile("soak-malloc", &["soak.c"], &MALLOC_FLAGS)?)?,

@@ -58,7 +58,7 @@ type Heat = Vec<Contender>;
 
 pub fn run(lab: &Lab, chosen: &[String], milliseconds: u32) -> Result<()> {
     let cases = cases(chosen)?;
-    lab.build(&["tidemark-gc", "tidemark-malloc", "tidemark-bench"])?;
+    lab.build(&["tidemark-bench"])?;
     lab.compile("plugin.so", &["plugin.c"], &["-shared", "-fPIC"])?;
     let mut slower = Vec::new();
     for (title, heats) in [("Beside Boehm", collectors(lab)?), ("Beside glibc's malloc", mallocs(lab)?)] {

@@ -7,7 +7,7 @@ use crate::race::{Contender, race};
 use crate::table::{Table, rounded};
 
 pub fn run(lab: &Lab, sizes_mb: &[u32]) -> Result<()> {
-    lab.build(&["tidemark-gc", "tidemark-malloc"])?;
+    lab.build(&[])?;
     let program = lab.compile("pause", &["pause.c"], &["-lgc"])?;
     let incremental = |contender: &Contender| {
         contender.named(&format!("{}, incremental", contender.label)).env("GC_ENABLE_INCREMENTAL", "1")

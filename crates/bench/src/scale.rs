@@ -32,7 +32,7 @@ pub fn run(lab: &Lab, chosen: &[String]) -> Result<()> {
     let workloads = workloads::names(&[])?;
     let names = choose("job", workloads.iter().cloned().chain(CASES.map(|case| case.0.into())), chosen)?;
     let is_chosen = |name: &str| names.iter().any(|chosen| chosen == name);
-    lab.build(&["tidemark-gc", "tidemark-malloc"])?;
+    lab.build(&[])?;
 
     let mut jobs = Vec::new();
     for name in workloads.iter().filter(|name| is_chosen(name)) {

@@ -19,7 +19,7 @@ const SMALLEST_TUNED_HEAP_MB: f64 = 32.0;
 
 pub fn run(lab: &Lab, chosen: &[String]) -> Result<()> {
     let names = names(chosen)?;
-    lab.build(&["tidemark-gc", "tidemark-malloc"])?;
+    lab.build(&[])?;
     let mut columns =
         vec![NAME, "Boehm, s", "Tidemark, s", SPEED, "By CPU time", "Boehm, MB", "Tidemark, MB"];
     if !lab.quick {
