@@ -253,7 +253,22 @@ APART void run_a_stream_beside_a_false_pointer(size_t neighbour_size, bool is_ne
 static void a_word_that_names_a_free_slot_does_not_keep_a_stream(void) { run_a_stream_beside_a_false_pointer(8, true); }
 static void a_word_that_names_a_dying_span_does_not_keep_a_stream(void) { run_a_stream_beside_a_false_pointer(100, false); }
 
-TESTS(TEST(a_word_that_names_a_free_slot_does_not_keep_a_stream), TEST(a_word_that_names_a_dying_span_does_not_keep_a_stream),
+/* The frames are roots, as ECL's are, and the program never writes them. Their memory last held a table of cells. */
+static void old_words_in_a_pointer_free_stack_do_not_keep_a_stream(void) {
+    enum { STACK = 512 * KIB, FRAMES = 2 * KIB };
+    root = gc_malloc(8);
+    void *volatile *table = gc_malloc(STACK);
+    for (size_t i = 0; i < STACK / sizeof *table; i++) table[i] = root;
+    gc_free((void *)table);
+    char *volatile stack = gc_malloc_atomic(STACK);
+    CHECK(stack == (char *)table);
+    gc_add_roots(stack, stack + FRAMES);
+    for (int i = 0; i < 4000000; i++) advance_the_stream();
+    CHECK(stats().live_bytes < 16 * MIB && stack);
+}
+
+TESTS(TEST(old_words_in_a_pointer_free_stack_do_not_keep_a_stream),
+      TEST(a_word_that_names_a_free_slot_does_not_keep_a_stream), TEST(a_word_that_names_a_dying_span_does_not_keep_a_stream),
       TEST(stale_words_in_the_slow_path_do_not_keep_a_stream), TEST(garbage_takes_a_few_megabytes), TEST(the_heap_follows_live_data),
       TEST(false_pointers_keep_garbage_until_they_are_blacklisted), TEST(blacklisted_pages_are_avoided),
       TEST(the_limit_gives_enomem_and_leaves_live_objects_whole), TEST(finalizers_run_before_allocation_gives_up),

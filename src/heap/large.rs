@@ -15,10 +15,25 @@ const UNCACHED_HEAP: usize = 64 << 20;
 /// What a new object must hold.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Contents {
-    /// Whatever its memory held before.
+    /// Anything, such as what its memory held before.
     Any,
     /// Only zeros.
     Zeros,
+}
+
+/// How much of the start of a new large object must be zero.
+///
+/// A runtime may keep a stack in a pointer-free object, and push its frames as roots. An old address in a word that
+/// the outermost frames never write would keep its object for good, and with it all of a queue or a lazy stream.
+fn bytes_to_clear(kind: Kind, bytes: usize, contents: Contents) -> usize {
+    const OUTERMOST_FRAMES: usize = 4 << 10;
+    /// Clearing those frames adds little to the cost of filling an object of this size.
+    const SMALLEST_STACK: usize = 32 * OUTERMOST_FRAMES;
+    match contents {
+        Contents::Zeros => bytes,
+        Contents::Any if kind.traits().collected && bytes >= SMALLEST_STACK => OUTERMOST_FRAMES,
+        Contents::Any => 0,
+    }
 }
 
 /// The part of a new object that has yet to be zeroed, which can be done without the lock.
@@ -90,7 +105,7 @@ impl Heap {
         let unzeroed = self.clear_if_verifying(kind, unzeroed);
         let next = start + length * PAGE;
         let row = Row { start: next, count: taken.pages.len() / length - 1, is_zero: unzeroed.end <= next };
-        let end = if contents == Contents::Zeros { unzeroed.end.min(start + bytes) } else { start };
+        let end = unzeroed.end.min(start + bytes_to_clear(kind, bytes, contents));
         Ok((start, NeedsZeroing(unzeroed.start.min(end)..end), row))
     }
 
